@@ -1,0 +1,3 @@
+from ci_prof.cli import main
+
+main()

@@ -1,0 +1,44 @@
+"""The per-user cache of SDKs, runner bundles and exported models."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ci_prof import progress
+from ci_prof.errors import DeadlineError
+
+LOCK_TIMEOUT_S = 3600
+
+
+def root() -> Path:
+    if chosen := os.environ.get("CI_PROF_CACHE"):
+        return Path(chosen).expanduser().resolve()
+    import platformdirs
+
+    return platformdirs.user_cache_path("ci_prof")
+
+
+def entry(section: str, key: str) -> Path:
+    return root() / section / key[:32]
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Let one process at a time fill a cache entry. The system frees the lock of a killed holder."""
+    import filelock
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(f"{folder}.lock")
+    try:
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        progress.step(f"Waiting for another ci_prof that is writing {folder}")
+        try:
+            lock.acquire(timeout=LOCK_TIMEOUT_S)
+        except filelock.Timeout:
+            raise DeadlineError(f"Another ci_prof has held {folder} for an hour. End it and run again.") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,84 @@
+"""Every error that a user can meet, with its exit code. The command line catches them once."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    PASSED = 0
+    GATE_FAILED = 1
+    BAD_INPUT = 2
+    NOT_MEASURED = 3
+
+
+class CiProfError(Exception):
+    """The message names the subject and the remedy; `evidence` is output of the program that failed."""
+
+    kind = "error"
+    exit_code = ExitCode.NOT_MEASURED
+
+    def __init__(self, message: str, evidence: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.evidence = evidence
+
+
+class InputError(CiProfError):
+    kind = "bad-input"
+    exit_code = ExitCode.BAD_INPUT
+
+
+class ConfigError(InputError):
+    kind = "bad-config"
+
+
+class SourceMissingError(InputError):
+    """The function or file that a model comes from is not in this checkout."""
+
+    kind = "source-missing"
+
+
+class CheckoutError(CiProfError):
+    kind = "checkout-failed"
+
+
+class SetupError(CiProfError):
+    kind = "setup-failed"
+
+
+class ExportError(CiProfError):
+    kind = "export-failed"
+
+
+class BuildError(CiProfError):
+    kind = "build-failed"
+
+
+class DeadlineError(CiProfError):
+    kind = "deadline"
+
+
+class RunnerError(CiProfError):
+    kind = "runner-failed"
+
+
+class RunnerCrashError(RunnerError):
+    kind = "runner-crashed"
+
+
+class RunnerHangError(RunnerError):
+    kind = "runner-hung"
+
+
+class PublishError(CiProfError):
+    kind = "publish-failed"
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or lists the choices."""
+    names = sorted(choices)
+    by_lower = {name.lower(): name for name in names}
+    if close := get_close_matches(word.lower(), by_lower, n=1):
+        return f"Did you mean '{by_lower[close[0]]}'?"
+    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."

@@ -1,0 +1,98 @@
+"""Reading users' files with clear errors, and writing ours whole or not at all."""
+
+import codecs
+import contextlib
+import hashlib
+import json
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from ci_prof.errors import InputError
+
+
+def checked_size(path: Path, what: str, max_bytes: int | None = None) -> int:
+    """The size of a regular, readable, non-empty file. `what` is a noun such as "trace"."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"The {what} {path} does not exist. Check the path.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None
+    if not stat.S_ISREG(status.st_mode):
+        found = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
+        raise InputError(f"The {what} {path} is {found}. Name a file.")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"Cannot read the {what} {path}: permission denied. Check its owner and mode.")
+    if status.st_size == 0:
+        raise InputError(f"The {what} {path} is empty. Write or copy it again.")
+    if max_bytes is not None and status.st_size > max_bytes:
+        raise InputError(
+            f"The {what} {path} has {status.st_size:,} bytes, and the limit is {max_bytes:,}. Is it the right file?"
+        )
+    return status.st_size
+
+
+def read_text(path: Path, what: str, max_bytes: int) -> str:
+    """Text as editors save it: UTF-8 with or without a byte order mark, or UTF-16 with one."""
+    checked_size(path, what, max_bytes)
+    data = path.read_bytes()
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: the {what} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def digest_file(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def digest_value(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = _partial_name(path)
+    try:
+        partial.write_text(text, encoding="utf-8", errors="replace")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def building(folder: Path) -> Iterator[Path]:
+    """An empty folder that takes the place of `folder` only if the block succeeds."""
+    partial = _partial_name(folder)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        if folder.exists():
+            shutil.rmtree(folder)
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def link_folder(source: Path, destination: Path) -> None:
+    """Copy a folder of files that nobody edits, sharing their storage where the file system allows."""
+
+    def link_or_copy(old: str, new: str) -> None:
+        try:
+            os.link(old, new)
+        except OSError:
+            shutil.copy2(old, new)
+
+    with building(destination) as partial:
+        shutil.copytree(source, partial, copy_function=link_or_copy, dirs_exist_ok=True)
+
+
+def _partial_name(path: Path) -> Path:
+    return path.with_name(f".partial-{secrets.token_hex(6)}")

@@ -1,0 +1,94 @@
+"""The one place that starts subprocesses. Each has a deadline, and its children end with it."""
+
+import contextlib
+import os
+import signal
+import subprocess  # noqa: TID251
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from ci_prof.errors import DeadlineError
+
+MAX_OUTPUT_BYTES = 256 << 20
+NOT_FOUND = 127
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0
+
+    @property
+    def ending(self) -> str:
+        """How the process ended, to follow its name in a sentence."""
+        return describe_ending(self.code)
+
+    @property
+    def evidence(self) -> str:
+        return tail(self.stderr.strip() or self.stdout)
+
+
+def run(
+    argv: Sequence[str | Path], *, timeout_s: float, cwd: Path | None = None, env: Mapping[str, str] | None = None
+) -> Finished:
+    """Run to the end, or raise DeadlineError. A program that cannot start ends with 127, as in a shell."""
+    # Files rather than pipes: a grandchild that holds a pipe open would make the wait outlast the process.
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        try:
+            child = subprocess.Popen(
+                argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
+            )
+        except OSError as error:
+            return Finished(NOT_FOUND, "", f"{argv[0]}: {error.strerror}")
+        overdue = threading.Event()
+
+        def expire() -> None:
+            overdue.set()
+            _kill_group(child.pid)
+
+        # A timer, because Popen.wait(timeout) polls, and would wake beside the model that is being timed.
+        timer = threading.Timer(timeout_s, expire)
+        try:
+            timer.start()
+            child.wait()
+        finally:
+            timer.cancel()
+            _kill_group(child.pid)
+            child.wait()
+        finished = Finished(child.returncode, _read_end(stdout), _read_end(stderr))
+    if overdue.is_set():
+        raise DeadlineError(f"{Path(argv[0]).name} did not finish within {timeout_s:g} s.", finished.evidence)
+    return finished
+
+
+def describe_ending(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    try:
+        return f"was killed by {signal.Signals(-code).name}"
+    except ValueError:
+        return f"was killed by signal {-code}"
+
+
+def tail(text: str, lines: int = 15) -> str:
+    return "\n".join(line[:300] for line in text.strip().splitlines()[-lines:])
+
+
+def _kill_group(leader: int) -> None:
+    # macOS answers PermissionError for a group that holds only zombies.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def _read_end(stream: IO[bytes]) -> str:
+    stream.seek(max(0, stream.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
+    return stream.read().decode(errors="replace")

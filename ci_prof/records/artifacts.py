@@ -1,0 +1,83 @@
+"""What export and build produce: a model artifact and a runner bundle, each a folder with a manifest."""
+
+from typing import Literal
+
+from pydantic import NonNegativeInt
+
+from ci_prof.records.base import Document, Failure, FileName, Record
+from ci_prof.records.cases import SideName
+
+ARTIFACT_FILE = "artifact.json"
+BUNDLE_FILE = "bundle.json"
+MODEL_FILE = "model.pte"
+ETRECORD_FILE = "model.etrecord"
+
+
+class TensorFile(Record):
+    """Raw little-endian elements. `dim_order` lists the dimensions from outermost to innermost in the file."""
+
+    file: FileName
+    dtype: str
+    shape: tuple[NonNegativeInt, ...]
+    dim_order: tuple[NonNegativeInt, ...]
+
+
+class Scalar(Record):
+    value: bool | int | float | str | None
+
+
+class ModelFacts(Record):
+    """What is known of a model without running it."""
+
+    digest: str
+    inputs_digest: str
+    reference_digest: str | None
+    inputs_origin: Literal["given", "generated"]
+    size_bytes: NonNegativeInt
+    planned_memory_bytes: NonNegativeInt
+    delegate_calls: NonNegativeInt
+    portable_operators: dict[str, NonNegativeInt]
+
+
+class ModelArtifact(Document):
+    noun = "model artifact"
+
+    facts: ModelFacts
+    method: str
+    data_files: tuple[FileName, ...]
+    inputs: tuple[TensorFile | Scalar, ...]
+    # Generated inputs with zeros for integers, for a model that rejects the ones in `inputs`.
+    spare_inputs: tuple[TensorFile | Scalar, ...] | None = None
+    reference_outputs: tuple[TensorFile, ...] | None
+    notes: tuple[str, ...] = ()
+    digests: dict[FileName, str]
+
+
+class RunnerFacts(Record):
+    digest: str
+    executorch: str
+    platform: str
+    compiler: str
+
+
+class RunnerBundle(Document):
+    noun = "runner bundle"
+
+    facts: RunnerFacts
+    digests: dict[FileName, str]
+
+
+class SideFiles(Record):
+    """One side of one case: the folders under models/ and runners/, or why there are none."""
+
+    model: FileName | None = None
+    executorch: str | None = None
+    runner: FileName | None = None
+    failure: Failure | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Sides(Document):
+    noun = "list of exported sides"
+
+    cases: dict[FileName, dict[SideName, SideFiles]]

@@ -1,0 +1,71 @@
+"""What every record and every JSON file has in common."""
+
+import json
+from pathlib import Path
+from typing import Annotated, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+
+from ci_prof import files
+from ci_prof.errors import CiProfError, InputError
+
+FORMAT_VERSION = 1
+MAX_DOCUMENT_BYTES = 256 << 20
+
+# One path component, so that a record can never point outside the folder that holds it.
+FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.+-]*$", max_length=200)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True, allow_inf_nan=False, protected_namespaces=())
+
+    def replace(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Document(Record):
+    """A record that is a file of its own."""
+
+    noun: ClassVar[str]
+    format_version: int = FORMAT_VERSION
+
+    def save(self, path: Path) -> None:
+        files.write_text(path, self.model_dump_json(indent=1) + "\n")
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        text = files.read_text(path, cls.noun, MAX_DOCUMENT_BYTES)
+        remedy = "Restore the file, or make it again with ci_prof."
+        try:
+            data = json.loads(text)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}:{error.lineno}: the {cls.noun} is not JSON ({error.msg}). {remedy}") from None
+        except (RecursionError, ValueError):
+            raise InputError(f"The {cls.noun} {path} nests too deeply or holds an absurd number. {remedy}") from None
+        version = data.get("format_version") if isinstance(data, dict) else None
+        if not isinstance(version, int):
+            raise InputError(f"{path} is not a ci_prof {cls.noun}: it has no format_version. {remedy}")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"The {cls.noun} {path} has format version {version}, and this ci_prof reads up to "
+                f"{FORMAT_VERSION}. Upgrade ci_prof."
+            )
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"]))
+            raise InputError(f"{path} is not a valid {cls.noun}: {where}: {first['msg']}. {remedy}") from None
+
+
+class Failure(Record):
+    """An error, kept as a result."""
+
+    kind: str
+    message: str
+    evidence: str = ""
+    exit_code: int
+
+    @classmethod
+    def of(cls, error: CiProfError) -> Self:
+        return cls(kind=error.kind, message=error.message, evidence=error.evidence, exit_code=error.exit_code)

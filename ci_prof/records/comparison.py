@@ -1,0 +1,98 @@
+"""The judged result of a run. Every report is a view of this one document."""
+
+from typing import Literal
+
+from ci_prof.errors import CiProfError
+from ci_prof.records.artifacts import RunnerFacts
+from ci_prof.records.base import Document, Failure, Record
+from ci_prof.records.cases import Case, Evidence, MetricName, Revision, State, Verdict
+from ci_prof.records.results import Category, Environment, OperatorKind, Pairing
+
+
+class MetricChange(Record):
+    """Values are in the metric's unit. `verdict` is None for a metric that has no gate or nothing to compare with."""
+
+    name: MetricName
+    evidence: Evidence | None
+    base: float | None
+    head: float
+    change_pct: float | None = None
+    interval_pct: tuple[float, float] | None = None
+    threshold_pct: float | None = None
+    limit: float | None = None
+    over_limit: bool = False
+    verdict: Verdict | None = None
+
+
+class OutputCheck(Record):
+    against: Literal["reference", "base", "finite"]
+    # "differs" is a disagreement that this change is not blamed for.
+    outcome: Literal["agrees", "differs", "wrong"]
+    error_pct: float | None = None
+    tolerance_pct: float | None = None
+    detail: str
+
+
+class Cause(Record):
+    """An operator's part of a latency change, from traced inferences."""
+
+    operator: str
+    kind: OperatorKind
+    category: Category
+    base_ns: float
+    head_ns: float
+    change_ns: float
+    share: float
+    base_calls: float
+    head_calls: float
+
+
+class CaseComparison(Record):
+    """`change_pct` and `interval_pct` are those of latency; `verdict` covers every gate."""
+
+    id: str
+    verdict: Verdict
+    state: State | None = None
+    reason: str
+    change_pct: float | None = None
+    interval_pct: tuple[float, float] | None = None
+    detectable_pct: float | None = None
+    causes: tuple[Cause, ...] = ()
+    exit_code: int = 0
+    case: Case
+    metrics: tuple[MetricChange, ...] = ()
+    outputs: tuple[OutputCheck, ...] = ()
+    # Calls to each operator that run outside the delegate in head and did not in the base.
+    new_portable_operators: dict[str, int] = {}
+    failure: Failure | None = None
+    pairing: Pairing = "not-measured"
+    launches: int = 0
+    confidence_pct: float | None = None
+    measuring_s: float = 0
+    environment: Environment | None = None
+    base_runner: RunnerFacts | None = None
+    head_runner: RunnerFacts | None = None
+    notes: tuple[str, ...] = ()
+
+    def metric(self, name: MetricName) -> MetricChange | None:
+        return next((metric for metric in self.metrics if metric.name == name), None)
+
+
+class Comparison(Document):
+    """`verdict` is the gravest of the cases'. `error` is set, and there are no cases, when the run could not start."""
+
+    noun = "comparison"
+
+    verdict: Verdict
+    exit_code: int
+    report_only: bool = False
+    base: Revision | None = None
+    head: Revision | None = None
+    cases: tuple[CaseComparison, ...] = ()
+    error: Failure | None = None
+    reproduce: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of_error(cls, error: CiProfError) -> "Comparison":
+        return cls(verdict="failed", exit_code=error.exit_code, error=Failure.of(error))

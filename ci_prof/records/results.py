@@ -1,0 +1,94 @@
+"""What measuring produces, and what a baseline keeps of it."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import AwareDatetime, NonNegativeFloat, PositiveFloat
+
+from ci_prof.records.artifacts import ModelFacts, RunnerFacts
+from ci_prof.records.base import Document, Failure, Record
+from ci_prof.records.cases import Case, Revision
+
+Category = Literal["Convolution", "GEMM", "Data Movement", "Elementwise", "Other"]
+OperatorKind = Literal["delegated", "portable", "overhead"]
+Pairing = Literal["lockstep", "process-pairs", "solo", "not-measured"]
+
+
+class Environment(Record):
+    """The machine that measured. Stored timings are comparable only within one environment."""
+
+    device: str
+    cores: int
+    os: str
+    platform: str
+
+
+class Launch(Record):
+    """One process of one side. `turns_ns` holds the median of each turn, in the order of the rounds."""
+
+    latency_ns: PositiveFloat
+    load_ns: PositiveFloat
+    first_inference_ns: PositiveFloat
+    peak_memory_bytes: PositiveFloat
+    turns_ns: tuple[PositiveFloat, ...] = ()
+
+
+class OperatorTime(Record):
+    """Self time within one inference, with one figure for each traced launch."""
+
+    name: str
+    kind: OperatorKind
+    category: Category
+    calls: NonNegativeFloat
+    launches_ns: tuple[NonNegativeFloat, ...]
+
+
+class Agreement(Record):
+    """How far outputs are from the expected ones. A `mismatch`, such as another shape, leaves no figure."""
+
+    error_pct: NonNegativeFloat | None = None
+    mismatch: str | None = None
+
+
+class SideResult(Record):
+    model: ModelFacts
+    runner: RunnerFacts
+    launches: tuple[Launch, ...] = ()
+    tail_latency_ns: PositiveFloat | None = None
+    operators: tuple[OperatorTime, ...] = ()
+    reference_agreement: Agreement | None = None
+    # NaN or infinite output elements, other than those that the reference outputs have too.
+    non_finite_outputs: int = 0
+
+
+class CaseResult(Document):
+    """A side has a result or a failure, never both. When head fails, the base is not measured."""
+
+    noun = "case result"
+
+    case: Case
+    environment: Environment | None = None
+    pairing: Pairing = "not-measured"
+    base: SideResult | None = None
+    head: SideResult | None = None
+    base_failure: Failure | None = None
+    head_failure: Failure | None = None
+    base_agreement: Agreement | None = None
+    measuring_s: NonNegativeFloat = 0
+    notes: tuple[str, ...] = ()
+
+
+class Baseline(Document):
+    """One job's measurement of one case."""
+
+    noun = "baseline"
+
+    case: Case
+    revision: Revision
+    measured_at: AwareDatetime
+    environment: Environment
+    result: SideResult
+
+
+def now() -> datetime:
+    return datetime.now().astimezone()

@@ -1,0 +1,51 @@
+"""Quantities as people write and read them."""
+
+import re
+from typing import Literal
+
+Unit = Literal["ns", "bytes", "count"]
+
+DURATION_NS = {"ns": 1.0, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9, "min": 60e9, "h": 3600e9}
+SIZE_BYTES = {"b": 1.0, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2.0**10, "mib": 2.0**20, "gib": 2.0**30}
+
+_QUANTITY = re.compile(r"\s*(\d{1,15}(?:\.\d*)?|\.\d+)\s*([^\W\d]+|%|)\s*")
+
+
+def parse_percent(value: object) -> float:
+    """`2%` and `2 %` are 2.0. A bare number is refused, since 0.02 could mean 2% or 0.02%."""
+    return _parse(value, {"%": 1.0}, "a percentage", "2%")
+
+
+def parse_duration_ns(value: object) -> float:
+    return _parse(value, DURATION_NS, "a duration", "30ms, 5s or 10min")
+
+
+def parse_size_bytes(value: object) -> float:
+    return _parse(value, SIZE_BYTES, "a size", "500kB, 20MB or 1GiB")
+
+
+def _parse(value: object, scales: dict[str, float], what: str, example: str) -> float:
+    match = _QUANTITY.fullmatch(str(value))
+    if match and (scale := scales.get(match[2].lower())):
+        return float(match[1]) * scale
+    raise ValueError(f"'{value}' is not {what}. Write a number with its unit, such as {example}.")
+
+
+def format_quantity(value: float, unit: Unit) -> str:
+    if unit == "count":
+        return f"{value:,.0f}"
+    scales = {"ns": (("s", 1e9), ("ms", 1e6), ("µs", 1e3)), "bytes": (("GB", 1e9), ("MB", 1e6), ("kB", 1e3))}[unit]
+    for name, scale in scales:
+        if abs(value) >= scale * 0.9995:
+            scaled = abs(value) / scale
+            return f"{value / scale:.{0 if scaled >= 99.95 else 1 if scaled >= 9.995 else 2}f} {name}"
+    return f"{value:.0f} {'ns' if unit == 'ns' else 'B'}"
+
+
+def format_change(percent: float) -> str:
+    digits = 0 if abs(percent) >= 100 else 1 if abs(percent) >= 3 else 2
+    return f"{round(percent, digits) + 0.0:+,.{digits}f}%"
+
+
+def plural(count: int, noun: str, nouns: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
