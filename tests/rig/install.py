@@ -1,0 +1,65 @@
+"""`python -m tests.rig.install`: fetch what the action's tests need into .rig/. It needs no root."""
+
+import asyncio
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+
+from tests.rig.tools import BIN, PROJECT, RIG, WHEELHOUSE
+
+PROGRAMS = {"act": ">=0.2.87,<0.3", "actionlint": ">=1.7.12,<2"}
+CONDA_PREFIX = RIG / "conda"
+PIP_TIMEOUT_S = 900
+
+
+def install_programs(specs: list[str]) -> None:
+    import rattler
+
+    async def fetch() -> None:
+        records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, CONDA_PREFIX, show_progress=False)
+
+    shutil.rmtree(CONDA_PREFIX, ignore_errors=True)
+    asyncio.run(fetch())
+    BIN.mkdir(exist_ok=True)
+    for name in PROGRAMS:
+        (BIN / name).unlink(missing_ok=True)
+        (BIN / name).symlink_to(Path("..", CONDA_PREFIX.name, "bin", name))
+
+
+def fill_wheelhouse(requirements: list[str]) -> None:
+    shutil.rmtree(WHEELHOUSE, ignore_errors=True)
+    pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([*pip, "--wheel-dir", WHEELHOUSE, *requirements], check=True, timeout=PIP_TIMEOUT_S)
+
+
+def ensure(name: str, wanted: list[str], results: list[Path], install: Callable[[list[str]], None]) -> None:
+    """Install, unless the same things were installed for the same platform and are still there."""
+    stamp = RIG / f"{name}.stamp"
+    key = "\n".join([sysconfig.get_platform(), sys.implementation.cache_tag, *wanted])
+    if stamp.exists() and stamp.read_text() == key and all(path.exists() for path in results):
+        return
+    print(f"Installing the test rig's {name} into {RIG}", file=sys.stderr)
+    RIG.mkdir(exist_ok=True)
+    stamp.unlink(missing_ok=True)
+    try:
+        install(wanted)
+    except Exception as error:  # noqa: BLE001 (py-rattler's errors have no common base)
+        sys.exit(f"Could not install the {name}: {error}\nCheck the network connection, and run this again.")
+    stamp.write_text(key)
+
+
+def main() -> None:
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text())
+    specs = [f"{name} {versions}" for name, versions in PROGRAMS.items()]
+    requirements = [*project["build-system"]["requires"], *project["project"]["dependencies"]]
+    ensure("programs", specs, [BIN / name for name in PROGRAMS], install_programs)
+    ensure("wheelhouse", requirements, [WHEELHOUSE], fill_wheelhouse)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,33 @@
+"""Where the installed parts of the rig are, and what a test does when one is missing."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+PROJECT = Path(__file__).resolve().parents[2]
+RIG = PROJECT / ".rig"
+BIN = RIG / "bin"
+WHEELHOUSE = RIG / "wheelhouse"
+INSTALL_HINT = "run `python -m tests.rig.install`"
+
+
+def require(condition: object, reason: str) -> None:
+    """Skip the test unless `condition` holds. In CI it fails instead, since a skip there would pass unnoticed."""
+    if condition:
+        return
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+def program(name: str) -> Path:
+    path = BIN / name
+    require(path.exists(), f"{name} is not installed: {INSTALL_HINT}")
+    return path
+
+
+def offline_pip() -> dict[str, str]:
+    """The environment in which pip can install ci_prof's core with no network."""
+    require(WHEELHOUSE.is_dir(), f"there is no wheelhouse: {INSTALL_HINT}")
+    return {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(WHEELHOUSE), "PIP_CONFIG_FILE": os.devnull}
