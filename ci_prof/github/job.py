@@ -1,0 +1,71 @@
+"""What a step hands to the runner: the job summary, step outputs and annotations."""
+
+import os
+import secrets
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Literal
+
+from ci_prof import progress
+from ci_prof.errors import PublishError
+
+# GitHub drops a larger summary whole.
+MAX_SUMMARY_BYTES = 1 << 20
+MIN_SUMMARY_BYTES = 8 << 10
+MAX_OUTPUT_CHARS = 4096
+MAX_UTF8_BYTES_PER_CHAR = 4
+
+
+def write_summary(render: Callable[[int], str]) -> bool:
+    """Add `render(max_chars)` to the step's summary. False if there is no summary to add to."""
+    if not (name := os.environ.get("GITHUB_STEP_SUMMARY")):
+        return False
+    path = Path(name)
+    used = path.stat().st_size if path.is_file() else 0
+    # The blank line ends whatever block the step wrote last.
+    gap = "\n\n" if used else ""
+    room = MAX_SUMMARY_BYTES - used - len(gap)
+    if room < MIN_SUMMARY_BYTES:
+        warn("This step's summary is full, so the report is not in it. Publish in a step of its own.")
+        return False
+    text = render(room)
+    if len(text.encode(errors="replace")) > room:
+        text = render(room // MAX_UTF8_BYTES_PER_CHAR)
+    _append(path, gap + text, "GITHUB_STEP_SUMMARY")
+    return True
+
+
+def set_outputs(outputs: Mapping[str, str]) -> None:
+    if not (name := os.environ.get("GITHUB_OUTPUT")):
+        return
+    # A delimiter that no value can foresee, so that a value cannot end itself and set another output.
+    end = f"ci_prof_{secrets.token_hex(16)}"
+    text = "".join(f"{key}<<{end}\n{value[:MAX_OUTPUT_CHARS]}\n{end}\n" for key, value in outputs.items())
+    _append(Path(name), text, "GITHUB_OUTPUT")
+
+
+def annotate(level: Literal["warning", "error"], message: str) -> None:
+    """Show a message on the run's page. The runner reads both streams, and standard output may hold JSON."""
+    if _in_workflow():
+        escaped = message[:MAX_OUTPUT_CHARS].replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+        print(f"::{level} title=ci_prof::{escaped}", file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    if _in_workflow():
+        annotate("warning", message)
+    else:
+        progress.warn(message)
+
+
+def _in_workflow() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def _append(path: Path, text: str, variable: str) -> None:
+    try:
+        with path.open("a", encoding="utf-8", errors="replace") as stream:
+            stream.write(text)
+    except OSError as error:
+        raise PublishError(f"Cannot write to {path}: {error.strerror}. Check {variable}.") from None
