@@ -8,7 +8,7 @@ import os
 import secrets
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ci_prof.errors import InputError
@@ -51,6 +51,18 @@ def read_text(path: Path, what: str, max_bytes: int) -> str:
 def digest_file(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def digest_folder(folder: Path, but: str) -> dict[str, str]:
+    return {path.name: digest_file(path) for path in sorted(folder.iterdir()) if path.name != but}
+
+
+def verify_folder(folder: Path, digests: Mapping[str, str], remedy: str) -> None:
+    for name, digest in digests.items():
+        if not (folder / name).is_file():
+            raise InputError(f"{folder / name} is missing. {remedy}")
+        if digest_file(folder / name) != digest:
+            raise InputError(f"{folder / name} has changed since ci_prof wrote it. {remedy}")
 
 
 def digest_value(value: object) -> str:

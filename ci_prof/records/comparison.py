@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from ci_prof.errors import CiProfError
 from ci_prof.records.artifacts import RunnerFacts
 from ci_prof.records.base import Document, Failure, Record
@@ -19,6 +21,8 @@ class MetricChange(Record):
     change_pct: float | None = None
     interval_pct: tuple[float, float] | None = None
     threshold_pct: float | None = None
+    # Set where the gate's floor, and not its percentage, is what `threshold_pct` comes from.
+    floor: float | None = None
     limit: float | None = None
     over_limit: bool = False
     verdict: Verdict | None = None
@@ -63,7 +67,7 @@ class CaseComparison(Record):
     metrics: tuple[MetricChange, ...] = ()
     outputs: tuple[OutputCheck, ...] = ()
     # Calls to each operator that run outside the delegate in head and did not in the base.
-    new_portable_operators: dict[str, int] = {}
+    new_portable_operators: dict[str, int] = Field(default_factory=dict)
     failure: Failure | None = None
     pairing: Pairing = "not-measured"
     launches: int = 0

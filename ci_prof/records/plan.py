@@ -39,9 +39,10 @@ class Design(Record):
 
 
 class Measuring(Record):
-    """`budget_s` is None when it follows from the model's speed."""
+    """A budget that `stretches` grows to fit a model that is too slow for it."""
 
-    budget_s: PositiveFloat | None
+    budget_s: PositiveFloat
+    stretches: bool
     timeout_s: PositiveFloat
     pairing: PairingChoice
 
@@ -60,6 +61,8 @@ class PlannedCase(Record):
     measuring: Measuring
     # Stored baselines, oldest first, for a plan that has no base to measure.
     history: tuple[Baseline, ...] = ()
+    # The plan has a base, and the base lacks this case.
+    added: bool = False
 
 
 class Plan(Document):
@@ -70,7 +73,8 @@ class Plan(Document):
     head: Revision
     policy: Policy
     skip_identical: bool
-    cases: tuple[PlannedCase, ...]
-    # The arguments of the command that repeats this run.
+    cases: tuple[PlannedCase, ...] = Field(min_length=1)
+    # The arguments of the command that repeats this run, and apart from them its --only patterns.
     reproduce: tuple[str, ...]
+    only: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

@@ -1,9 +1,9 @@
 """What measuring produces, and what a baseline keeps of it."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import AwareDatetime, NonNegativeFloat, PositiveFloat
+from pydantic import AwareDatetime, NonNegativeFloat, PositiveFloat, model_validator
 
 from ci_prof.records.artifacts import ModelFacts, RunnerFacts
 from ci_prof.records.base import Document, Failure, Record
@@ -61,6 +61,11 @@ class SideResult(Record):
     non_finite_outputs: int = 0
 
 
+def same_work(base: SideResult, head: SideResult) -> bool:
+    """Whether two sides of a case have one model, the same inputs and reference outputs, and one runner."""
+    return base.model == head.model and base.runner.digest == head.runner.digest
+
+
 class CaseResult(Document):
     """A side has a result or a failure, never both. When head fails, the base is not measured."""
 
@@ -88,6 +93,12 @@ class Baseline(Document):
     measured_at: AwareDatetime
     environment: Environment
     result: SideResult
+
+    @model_validator(mode="after")
+    def _was_measured(self) -> Self:
+        if not self.result.launches:
+            raise ValueError("it holds no launches")
+        return self
 
 
 def now() -> datetime:

@@ -13,6 +13,7 @@ from ci_prof.records.results import CaseResult
 
 RESULT_FILE = "result.json"
 _GITIGNORE = "# A ci_prof run folder.\n*\n"
+_START = '{\n "format_version"'
 
 
 def trace_file(side: SideName) -> str:
@@ -70,26 +71,39 @@ class RunFolder:
         """Make the folder ready for a new run. An earlier run in it is removed, so that none of it is read again."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"The output folder {self.path} is a file. Name a folder.")
-        ours = (self.plan_file, self.sides_file, self.comparison_file, self.report_file)
-        folders = (self.models, self.runners, self.cases)
-        if not self._was_ours() and (taken := [path.name for path in (*ours, *folders) if path.exists()]):
+        if not self._was_ours() and (taken := [path.name for path in self._parts() if path.exists()]):
             raise InputError(
                 f"The output folder {self.path} is not a run folder, and ci_prof would overwrite its {taken[0]}. "
                 "Name a new or empty folder."
             )
-        for path in ours:
-            path.unlink(missing_ok=True)
-        for folder in folders:
-            if folder.exists():
-                shutil.rmtree(folder)
+        self.clear()
         self.path.mkdir(parents=True, exist_ok=True)
         if not any(self.path.iterdir()):
             files.write_text(self.path / ".gitignore", _GITIGNORE)
 
+    def holds(self, path: Path) -> bool:
+        """Whether starting a run here would remove that file or run."""
+        real = path.resolve()
+        return real == self.path.resolve() or any(real.is_relative_to(part.resolve()) for part in self._parts())
+
+    def clear(self) -> None:
+        for path in self._parts():
+            if path.is_dir():
+                shutil.rmtree(path)
+            path.unlink(missing_ok=True)
+
+    def _parts(self) -> tuple[Path, ...]:
+        """The files that prove a folder ours come last, so that a removal that is cut short can be repeated."""
+        return (
+            self.report_file,
+            self.cases,
+            self.models,
+            self.runners,
+            self.sides_file,
+            self.comparison_file,
+            self.plan_file,
+        )
+
     def _was_ours(self) -> bool:
-        for path in (self.plan_file, self.comparison_file):
-            if path.is_file():
-                with path.open("rb") as stream:
-                    if b'"format_version"' in stream.read(64):
-                        return True
-        return False
+        marks = {self.path / ".gitignore": _GITIGNORE, self.plan_file: _START, self.comparison_file: _START}
+        return any(path.is_file() and path.read_bytes().startswith(mark.encode()) for path, mark in marks.items())

@@ -1,0 +1,120 @@
+"""The `gates` section, and how its layers combine into the gates of one case."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+from pydantic import GetJsonSchemaHandler
+from pydantic_core import CoreSchema
+
+from ci_prof.config.values import BytesOrOff, CountOrOff, NanosecondsOrOff, PercentOrOff, Section, is_off, one_of
+from ci_prof.records.cases import Gate, Gates, MetricName, Precision
+
+DEFAULT_GATES: dict[MetricName, Gate] = {
+    # Two builds of the same code can differ by 1% from memory layout alone.
+    "latency": Gate(change_pct=2),
+    # Loading is mostly page faults, and varies far more than inference.
+    "load_time": Gate(change_pct=25, floor=5e6),
+    "peak_memory": Gate(change_pct=10, floor=2e6),
+    "size": Gate(change_pct=5, floor=4e3),
+    "planned_memory": Gate(change_pct=10, floor=100e3),
+    "portable_operators": Gate(change_pct=0),
+}
+
+# Wide enough for rounding and quantisation noise, and far below the 100% or so of a wrong result.
+DEFAULT_TOLERANCE_PCT: dict[Precision, float] = {
+    "fp32": 0.1,
+    "fp16": 5,
+    "int8": 15,
+    "int8-dynamic": 10,
+    "int4": 40,
+    "int4-channel": 50,
+}
+
+BaseOutputs = Literal["auto", "always", "off"]
+
+
+class _GateSection(Section):
+    """A percentage alone is `change`, any other quantity alone is `limit`, and `off` switches both off."""
+
+    change: PercentOrOff = None
+    """The least increase that fails."""
+
+    @classmethod
+    def expand_short_form(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            return data
+        if is_off(data):
+            return {"change": "off", "limit": "off"}
+        if cls is CountGate or isinstance(data, str):
+            return {"change" if "%" in str(data) else "limit": data}
+        raise ValueError(f"'{data}' has no unit. Write a percentage such as 2%, a limit with its unit, or off.")
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [handler(core), {"type": ["string", "integer"]}, {"const": False}]}
+
+
+class TimeGate(_GateSection):
+    floor: NanosecondsOrOff = None
+    """A smaller increase never fails, whatever its percentage."""
+    limit: NanosecondsOrOff = None
+    """The most that head may have, whatever the base has."""
+
+
+class SizeGate(_GateSection):
+    floor: BytesOrOff = None
+    """A smaller increase never fails, whatever its percentage."""
+    limit: BytesOrOff = None
+    """The most that head may have, whatever the base has."""
+
+
+class CountGate(_GateSection):
+    floor: CountOrOff = None
+    """A smaller increase never fails."""
+    limit: CountOrOff = None
+    """The most that head may have, whatever the base has."""
+
+
+class GatesSection(Section):
+    """What fails a case. Keys that are left out keep the value of the wider scope."""
+
+    latency: TimeGate | None = None
+    """The median time of one inference."""
+    load_time: TimeGate | None = None
+    """The time to load the program and initialise its method."""
+    peak_memory: SizeGate | None = None
+    """The runner's peak resident memory."""
+    size: SizeGate | None = None
+    """The .pte and its .ptd files."""
+    planned_memory: SizeGate | None = None
+    """The buffers of the method's memory plan."""
+    portable_operators: CountGate | None = None
+    """Calls to operators outside the delegate."""
+    outputs: PercentOrOff = None
+    """How far outputs may be from the expected ones. The default follows the precision."""
+    base_outputs: Annotated[BaseOutputs, one_of(BaseOutputs)] = "auto"
+    """When outputs must match the base's. `auto` is when there are no reference outputs to judge them by."""
+
+
+def resolve(layers: Iterable[GatesSection], precision: Precision) -> Gates:
+    """Each layer changes only what it names."""
+    gates = Gates(metrics=DEFAULT_GATES, output_tolerance_pct=DEFAULT_TOLERANCE_PCT[precision])
+    for layer in layers:
+        metrics = {name: _apply(gate, getattr(layer, name)) for name, gate in gates.metrics.items()}
+        gates = gates.replace(metrics=metrics)
+        if "outputs" in layer.model_fields_set:
+            gates = gates.replace(output_tolerance_pct=layer.outputs)
+        if "base_outputs" in layer.model_fields_set:
+            gates = gates.replace(base_outputs=layer.base_outputs)
+    return gates
+
+
+def _apply(gate: Gate, section: TimeGate | SizeGate | CountGate | None) -> Gate:
+    if section is None:
+        return gate
+    named = section.model_fields_set
+    return Gate(
+        change_pct=section.change if "change" in named else gate.change_pct,
+        floor=(section.floor or 0) if "floor" in named else gate.floor,
+        limit=section.limit if "limit" in named else gate.limit,
+    )

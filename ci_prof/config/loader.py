@@ -1,0 +1,88 @@
+"""Finds and validates ci_prof.yaml. Every error gives the file, the line and a remedy."""
+
+import os
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from ci_prof.config import cases, yaml_file
+from ci_prof.config.schema import Config
+from ci_prof.config.yaml_file import Location, YamlFile
+from ci_prof.errors import ConfigError, suggest
+from ci_prof.records.cases import Case
+
+FILE_NAMES = ("ci_prof.yaml", "ci_prof.yml")
+MAX_CASES = 2000
+_MAX_ERRORS = 10
+_MAPPING = "expected keys and values here. Check the indentation, and the colon after each key."
+_MESSAGES = {
+    "missing": "this key is required. Add it.",
+    "too_short": "this is empty. List at least one, or remove the key.",
+    "string_too_short": "this is empty. Give it a value, or remove the key.",
+    "model_type": _MAPPING,
+    "dict_type": _MAPPING,
+    "string_type": "expected text here. Put quotes around it.",
+    "tuple_type": "expected a list here. Start each entry with a dash.",
+}
+
+
+def find(start: Path) -> Path | None:
+    """The nearest config in `start` or above it, within one git repository."""
+    for folder in (start, *start.parents):
+        for name in FILE_NAMES:
+            if (folder / name).exists():
+                return folder / name
+        if (folder / ".git").exists():
+            break
+    return None
+
+
+def locate(chosen: Path | None) -> Path:
+    path = chosen or find(Path.cwd())
+    if path is None:
+        raise ConfigError("There is no ci_prof.yaml here or above. Write one with `ci_prof init`, or use --config.")
+    return path.absolute().parent.resolve() / path.name
+
+
+def load(path: Path, shown_as: str | None = None) -> Config:
+    document = yaml_file.read(path, shown_as or os.path.relpath(path))
+    try:
+        config = Config.model_validate(document.data)
+    except ValidationError as error:
+        problems = [document.explain(*_describe(details)) for details in error.errors()]
+        raise ConfigError("\n".join(list(dict.fromkeys(problems))[:_MAX_ERRORS])) from None
+    _check_references(config, document)
+    return config
+
+
+def _describe(details: ErrorDetails) -> tuple[Location, str]:
+    location, context = details["loc"], details.get("ctx", {})
+    if details["type"] == "key":
+        return (*location, context["key"]), context["message"]
+    if details["type"] == "value_error":
+        return location, str(context["error"])
+    wanted = details["msg"].removeprefix("Input ").partition(", unable")[0]
+    return location, _MESSAGES.get(details["type"], f"'{str(details['input'])[:80]}' {wanted}.")
+
+
+def _check_references(config: Config, document: YamlFile) -> None:
+    for name, model in config.models.items():
+        for target in model.targets or ():
+            if target not in config.targets:
+                remedy = suggest(target, config.targets)
+                raise document.error(("models", name, "targets"), f"there is no target '{target}'. {remedy}")
+    # Folded, because ids are folder names and some file systems ignore case.
+    by_id: dict[str, Case] = {}
+    for case in cases.expand(config):
+        if other := by_id.get(case.id.casefold()):
+            message = f"its case '{case.id}' has the same id as one of '{other.model}'. Rename a model or a target."
+            raise document.error(("models", case.model), message)
+        by_id[case.id.casefold()] = case
+        if len(by_id) > MAX_CASES:
+            raise document.error(("models",), f"there are more than {MAX_CASES:,} cases. Split them among configs.")
+    for index, override in enumerate(config.overrides):
+        for pattern in override.cases:
+            if not any(cases.matches(case, pattern) for case in by_id.values()):
+                remedy = suggest(pattern, (case.id for case in by_id.values()))
+                raise document.error(("overrides", index, "cases"), f"'{pattern}' matches no case. {remedy}")

@@ -1,0 +1,24 @@
+# `ci_prof schema` prints every key. Paths are relative to this file.
+models:
+  example: zoo:toy_cnn  # A bundled model; put yours in its place.
+
+  # A function that returns (module, example_inputs):
+  # encoder:
+  #   source: my_app.models:build_encoder
+  #   precision: [fp32, int8]
+  #   files: [weights/encoder.pt]  # What it reads that git does not hold.
+
+  # Or the script that writes the file you ship:
+  # detector:
+  #   command: python export.py --output "$CI_PROF_OUTPUT/detector.pte"
+
+  # Or a .pte that is in git:
+  # classifier:
+  #   pte: models/classifier.pte
+
+gates:
+  latency: 2%
+  size: 5%
+
+# To watch the verdicts for a while before they can fail a pull request:
+# report_only: true

@@ -1,0 +1,105 @@
+"""Reads YAML into plain data, and remembers the line of every key and item."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from ci_prof import files
+from ci_prof.errors import ConfigError
+
+MAX_BYTES = 256 << 10
+MAX_DEPTH = 32
+MAX_VALUES = 100_000  # After aliases are expanded.
+
+Location = tuple[str | int, ...]
+_TAG = "tag:yaml.org,2002:"
+
+
+@dataclass
+class YamlFile:
+    shown_as: str
+    data: Any = None
+    lines: dict[Location, int] = field(default_factory=dict)
+
+    def where(self, location: Location) -> str:
+        """`file:line` of a value, or of the nearest one that contains it."""
+        while location and location not in self.lines:
+            location = location[:-1]
+        return f"{self.shown_as}:{self.lines.get(location, 1)}"
+
+    def error(self, location: Location, message: str) -> ConfigError:
+        return ConfigError(self.explain(location, message))
+
+    def explain(self, location: Location, message: str) -> str:
+        path = ".".join(str(part) for part in location if isinstance(part, str))
+        return f"{self.where(location)}: {path + ': ' if path else ''}{message}"
+
+
+def read(path: Path, shown_as: str) -> YamlFile:
+    text = files.read_text(path, "config", MAX_BYTES)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = MAX_DEPTH
+    document = YamlFile(shown_as)
+    try:
+        if root := yaml.compose(text):
+            document.data = _Converter(yaml, document).convert(root, ())
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        line = mark.line + 1 if mark else 1
+        raise ConfigError(f"{shown_as}:{line}: this is not valid YAML. {_advice(error)}") from None
+    except (YAMLError, ValueError) as error:
+        raise ConfigError(f"{shown_as}: this is not valid YAML: {str(error).splitlines()[0]}. Mend it.") from None
+    return document
+
+
+def _advice(error: MarkedYAMLError) -> str:
+    problem = f"{error.context or ''} {error.problem or ''}".strip()
+    if "\\t" in problem:
+        return "Indent with spaces, not tabs."
+    if "max_depth" in problem:
+        return f"It nests more than {MAX_DEPTH} levels deep."
+    return f"Check the indentation, brackets and quotes ({problem})."
+
+
+@dataclass
+class _Converter:
+    yaml: YAML
+    document: YamlFile
+    values: int = 0
+
+    def convert(self, node: Node, location: Location, depth: int = 0) -> Any:
+        self.values += 1
+        if self.values > MAX_VALUES or depth > MAX_DEPTH:
+            limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
+            raise self.document.error(location[:1], f"its aliases expand to more than {limits}. Use fewer.")
+        if isinstance(node, MappingNode):
+            return self._mapping(node, location, depth + 1)
+        if isinstance(node, SequenceNode):
+            self.document.lines |= {(*location, i): item.start_mark.line + 1 for i, item in enumerate(node.value)}
+            return [self.convert(item, (*location, i), depth + 1) for i, item in enumerate(node.value)]
+        # No key takes a date, so text that looks like one stays text.
+        return node.value if str(node.tag) == f"{_TAG}timestamp" else self.yaml.constructor.construct_object(node)
+
+    def _mapping(self, node: MappingNode, location: Location, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, ScalarNode):
+                raise self.document.error(location, "a key must be plain text. Quote it.")
+            if str(key.tag) == f"{_TAG}merge":
+                for source in value.value if isinstance(value, SequenceNode) else [value]:
+                    if not isinstance(source, MappingNode):
+                        raise self.document.error(location, "`<<` merges mappings only. Name one.")
+                    merged = self.convert(source, location, depth) | merged
+                continue
+            here = (*location, key.value)
+            earlier = self.document.lines.get(here)
+            self.document.lines[here] = key.start_mark.line + 1
+            if key.value in own:
+                raise self.document.error(here, f"this key is on line {earlier} too. Keep one of the two.")
+            own[key.value] = self.convert(value, here, depth)
+        return merged | own
