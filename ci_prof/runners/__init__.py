@@ -1,0 +1,1 @@
+"""Building and caching runner bundles. native/ holds their C++ sources."""

@@ -1,0 +1,162 @@
+// Loads one model, and then runs it whenever the conductor asks.
+//
+//   runner --model FILE --method NAME --threads N [--data FILE]... [--input SPEC]... [--outputs PREFIX] [--etdump FILE]
+//
+// Every reply is one line of comma-separated integers. The first two come unasked: the load time, and the time of
+// the first inference. Then, from standard input:
+//
+//   turn SETTLE_COUNT SETTLE_NS KEEP_COUNT KEEP_NS   runs and discards inferences until both of the first two figures
+//                                                    are reached, then likewise keeps some, and replies their times
+//   finish                                           writes the ETDump, replies the peak memory in bytes, and ends
+
+#include <cinttypes>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <executorch/devtools/etdump/etdump_flatcc.h>
+#include <executorch/runtime/platform/runtime.h>
+
+#include "workload.h"
+
+// The SDK exports these two functions but not their header.
+namespace executorch::extension::threadpool {
+class ThreadPool {
+ public:
+  bool _unsafe_reset_threadpool(uint32_t threads);
+};
+ThreadPool* get_threadpool();
+}  // namespace executorch::extension::threadpool
+
+namespace ci_prof {
+namespace {
+
+using namespace executorch::runtime;
+
+// Lets the trace hold the load and the kept inferences, without the cold and discarded ones between them.
+class PausableTracer final : public executorch::etdump::ETDumpGen {
+ public:
+  bool paused = false;
+
+  void create_event_block(const char* name) override {
+    if (!paused) ETDumpGen::create_event_block(name);
+  }
+  EventTracerEntry start_profiling(const char* name, ChainID chain, DebugHandle handle) override {
+    return paused ? EventTracerEntry{} : ETDumpGen::start_profiling(name, chain, handle);
+  }
+  void end_profiling(EventTracerEntry entry) override {
+    if (!paused) ETDumpGen::end_profiling(entry);
+  }
+  EventTracerEntry start_profiling_delegate(const char* name, DelegateDebugIntId id) override {
+    return paused ? EventTracerEntry{} : ETDumpGen::start_profiling_delegate(name, id);
+  }
+  void end_profiling_delegate(EventTracerEntry entry, const void* metadata, size_t size) override {
+    if (!paused) ETDumpGen::end_profiling_delegate(entry, metadata, size);
+  }
+  void log_profiling_delegate(const char* name, DelegateDebugIntId id, et_timestamp_t start, et_timestamp_t end,
+                              const void* metadata, size_t size) override {
+    if (!paused) ETDumpGen::log_profiling_delegate(name, id, start, end, metadata, size);
+  }
+};
+
+struct Options {
+  std::string model, method = "forward", outputs, etdump;
+  std::vector<std::string> data_files, inputs;
+  uint32_t threads = 1;
+};
+
+Options parse_options(int argc, char** argv) {
+  Options options;
+  for (int i = 1; i < argc; i += 2) {
+    const std::string flag = argv[i];
+    if (i + 1 == argc) fail(flag + " needs a value");
+    const char* value = argv[i + 1];
+    if (flag == "--model") options.model = value;
+    else if (flag == "--method") options.method = value;
+    else if (flag == "--threads") options.threads = std::strtoul(value, nullptr, 10);
+    else if (flag == "--data") options.data_files.push_back(value);
+    else if (flag == "--input") options.inputs.push_back(value);
+    else if (flag == "--outputs") options.outputs = value;
+    else if (flag == "--etdump") options.etdump = value;
+    else fail("unknown flag " + flag);
+  }
+  return options;
+}
+
+void reply(FILE* replies, const std::vector<uint64_t>& numbers) {
+  for (size_t i = 0; i < numbers.size(); ++i) std::fprintf(replies, "%s%" PRIu64, i ? "," : "", numbers[i]);
+  std::fputc('\n', replies);
+  std::fflush(replies);
+}
+
+uint64_t peak_memory_bytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+  return usage.ru_maxrss;
+#else
+  return static_cast<uint64_t>(usage.ru_maxrss) * 1024;
+#endif
+}
+
+// The span is a sum of inference times, so it leaves out the copying of inputs.
+void repeat(Workload& workload, uint64_t count, uint64_t span_ns, std::vector<uint64_t>& times) {
+  times.clear();
+  for (uint64_t spent = 0; times.size() < count || spent < span_ns; spent += times.back())
+    times.push_back(workload.infer());
+}
+
+int serve(const Options& options) {
+  // Kernels may print, so replies get the real standard output to themselves.
+  FILE* replies = fdopen(dup(STDOUT_FILENO), "w");
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+
+  runtime_init();
+  if (!executorch::extension::threadpool::get_threadpool()->_unsafe_reset_threadpool(options.threads))
+    fail("cannot start " + std::to_string(options.threads) + " threads");
+
+  PausableTracer* tracer = options.etdump.empty() ? nullptr : new PausableTracer;
+  const auto pause_tracer = [tracer](bool paused) {
+    if (tracer) tracer->paused = paused;
+  };
+  Workload workload(options.model, options.data_files, options.method, std::unique_ptr<EventTracer>(tracer));
+  reply(replies, {workload.load()});
+
+  workload.bind_inputs(options.inputs);
+  pause_tracer(true);
+  const uint64_t first_ns = workload.infer();
+  if (!options.outputs.empty()) workload.write_outputs(options.outputs);
+  reply(replies, {first_ns});
+
+  std::vector<uint64_t> times;
+  char line[128];
+  while (std::fgets(line, sizeof line, stdin)) {
+    uint64_t settle_count, settle_ns, keep_count, keep_ns;
+    if (std::sscanf(line, "turn %" SCNu64 " %" SCNu64 " %" SCNu64 " %" SCNu64, &settle_count, &settle_ns, &keep_count,
+                    &keep_ns) == 4) {
+      pause_tracer(true);
+      repeat(workload, settle_count, settle_ns, times);
+      pause_tracer(false);
+      repeat(workload, keep_count, keep_ns, times);
+      reply(replies, times);
+    } else if (std::strcmp(line, "finish\n") == 0) {
+      if (tracer) {
+        const auto trace = tracer->get_etdump_data();
+        write_file(options.etdump, trace.buf, trace.size);
+      }
+      reply(replies, {peak_memory_bytes()});
+      _exit(0);  // Freeing a large model takes time, and nobody needs it done.
+    } else {
+      fail(std::string("unknown command: ") + line);
+    }
+  }
+  return 1;
+}
+
+}  // namespace
+}  // namespace ci_prof
+
+int main(int argc, char** argv) { return ci_prof::serve(ci_prof::parse_options(argc, argv)); }

@@ -1,0 +1,108 @@
+"""The C++ SDK inside the executorch wheel: an installed copy, or a downloaded one."""
+
+import platform
+import re
+import shutil
+import sys
+import tempfile
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ci_prof import cache, files, process, progress
+from ci_prof.errors import BuildError
+
+DEFAULT_VERSION = "1.5.1"
+FIRST_VERSION_WITH_SDK = (1, 5)
+DOWNLOAD_TIMEOUT_S = 600
+# The SDK's libraries do not link Python, so the wheel for any supported Python will do.
+WHEEL_PYTHON = "3.11"
+WHEEL_PLATFORMS = {
+    "linux-x86_64": "manylinux_2_28_x86_64",
+    "linux-aarch64": "manylinux_2_28_aarch64",
+    "darwin-arm64": "macosx_14_0_arm64",
+}
+
+
+def host_platform() -> str:
+    return f"{sys.platform}-{platform.machine().lower()}"
+
+
+def installed_version() -> str | None:
+    """The executorch of this interpreter, found by name because importlib.metadata is slow to import."""
+    found = (path.name for folder in sys.path for path in Path(folder).glob("executorch-*.dist-info"))
+    return next((name.removeprefix("executorch-").removesuffix(".dist-info") for name in found), None)
+
+
+def version_for(installed: str | None) -> str:
+    """The runner's version for models exported with the `installed` executorch: that release, if it has an SDK."""
+    release = re.fullmatch(r"((\d+)\.(\d+)\.\d+)(\+cpu|\+cu\d+)?", installed or "")
+    if release and (int(release[2]), int(release[3])) >= FIRST_VERSION_WITH_SDK:
+        return release[1]
+    return DEFAULT_VERSION
+
+
+def obtain(version: str, target_platform: str) -> Path:
+    """The folder that holds include/ and lib/."""
+    if target_platform == host_platform():
+        keep_installed(version, list(map(Path, sys.path)))
+    folder = _cached(version, target_platform)
+    with cache.locked(folder):
+        if not _has_sdk(folder):
+            with files.building(folder) as partial, tempfile.TemporaryDirectory() as downloads:
+                unpack(_download(version, target_platform, Path(downloads)), partial)
+    return folder
+
+
+def keep_installed(version: str, site_folders: Sequence[Path]) -> None:
+    """If that release is installed in one of the folders, copy its SDK into the cache, which saves the download."""
+    folder = _cached(version, host_platform())
+    for site in site_folders:
+        installed = any((site / f"executorch-{version}{tag}.dist-info").is_dir() for tag in ("", "+cpu"))
+        if installed and _has_sdk(site / "executorch"):
+            with cache.locked(folder):
+                if not _has_sdk(folder):
+                    with files.building(folder) as partial:
+                        for part in ("include", "lib"):
+                            shutil.copytree(site / "executorch" / part, partial / part)
+            return
+
+
+def _cached(version: str, target_platform: str) -> Path:
+    return cache.entry("sdks", files.digest_value([version, target_platform]))
+
+
+def unpack(wheel: Path, folder: Path) -> None:
+    try:
+        with zipfile.ZipFile(wheel) as archive:
+            for member in archive.infolist():
+                if member.filename.startswith(("executorch/include/", "executorch/lib/")):
+                    member.filename = member.filename.removeprefix("executorch/")
+                    archive.extract(member, folder)
+    except zipfile.BadZipFile as error:
+        raise BuildError(f"{wheel.name} is damaged ({error}). Run `pip cache purge` and try again.") from None
+    if not _has_sdk(folder):
+        raise BuildError(f"{wheel.name} holds no C++ SDK. Choose ExecuTorch 1.5.0 or newer.")
+
+
+def _has_sdk(folder: Path) -> bool:
+    return (folder / "include/executorch/extension/module/module.h").is_file() and any(
+        folder.glob("lib/libexecutorch_backend_xnnpack.*")
+    )
+
+
+def _download(version: str, target_platform: str, folder: Path) -> Path:
+    if target_platform not in WHEEL_PLATFORMS:
+        raise BuildError(f"ExecuTorch has no SDK for {target_platform}. Use one of: {', '.join(WHEEL_PLATFORMS)}.")
+    progress.step(f"Downloading the ExecuTorch {version} SDK for {target_platform}")
+    pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
+    wanted = ["--python-version", WHEEL_PYTHON, "--platform", WHEEL_PLATFORMS[target_platform]]
+    finished = process.run([*pip, *wanted, "--dest", folder, f"executorch=={version}"], timeout_s=DOWNLOAD_TIMEOUT_S)
+    wheel = next(folder.glob("executorch-*.whl"), None)
+    if not finished.ok or wheel is None:
+        raise BuildError(
+            f"pip could not download executorch {version} for {target_platform}. Check that this version exists, "
+            "and that pip is installed and reaches its index.",
+            process.tail(finished.evidence, 4),
+        )
+    return wheel
