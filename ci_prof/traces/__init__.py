@@ -1,0 +1,1 @@
+"""Reading traces into one operator table, with no torch."""

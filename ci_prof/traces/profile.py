@@ -1,0 +1,152 @@
+"""The operator table: where the time of one inference goes."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ci_prof.errors import InputError
+from ci_prof.records.results import Category, OperatorKind
+from ci_prof.traces import etdump, nesting
+from ci_prof.traces.categories import categorise
+from ci_prof.traces.etdump import Events, Ints
+
+FRAMEWORK = "Framework overhead"
+UNATTRIBUTED = "Unattributed delegate time"
+UNNAMED = "Unnamed operators"
+
+_INFERENCE = "Method::execute"
+_LOAD = "Program::load_method"
+_KERNEL_PREFIX = "native_call_"
+_FRAMEWORK_EVENTS = {_INFERENCE, "Method::step", "OPERATOR_CALL", "JF_CALL", "MOVE_CALL", "FREE_CALL"}
+_NODE_NUMBER = re.compile(r" #\d+$")
+
+
+@dataclass(frozen=True)
+class Operator:
+    """Self time and calls within one inference. `share` is of the mean inference."""
+
+    name: str
+    kind: OperatorKind
+    category: Category
+    calls: float
+    mean_ns: float
+    median_ns: float
+    share: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    """`operators` are in order of falling share, and their shares sum to 1."""
+
+    latencies_ns: Ints
+    load_ns: int | None
+    operators: tuple[Operator, ...]
+    events: int
+    notes: tuple[str, ...]
+
+
+def read(path: Path, *, by_node: bool = False) -> Profile:
+    """One row for each kind of operator, or with `by_node` for each place in the graph where one is called."""
+    events = etdump.read(path)
+    try:
+        tree = nesting.build(events)
+    except nesting.NestingError as error:
+        raise etdump.DamagedTraceError(path, str(error)) from None
+    duration = events.end_ns - events.start_ns
+    inferences = np.flatnonzero(_named(events, _INFERENCE) & (tree.parent == nesting.NO_PARENT))
+    if not len(inferences):
+        raise InputError(f"The trace {path} holds no inference. Run the model before writing the ETDump.")
+    if not duration[inferences].any():
+        raise InputError(f"The trace {path} has no timings. Record it on a platform layer with a real clock.")
+
+    inference = _inference_of(tree.parent, inferences)
+    inside = np.flatnonzero(inference >= 0)
+    labels, row = _rows(events, tree, inside, by_node)
+    loads = duration[_named(events, _LOAD)]
+    misfits = "The delegate's own events last longer than its call, perhaps in another unit, so they are left out."
+    return Profile(
+        latencies_ns=duration[inferences],
+        load_ns=int(loads.sum()) if len(loads) else None,
+        operators=_aggregate(labels, row, inference[inside], tree.self_ns[inside], len(inferences)),
+        events=len(duration),
+        notes=(misfits,) if tree.misfits else (),
+    )
+
+
+def _named(events: Events, name: str) -> np.ndarray:
+    return np.isin(events.name, [code for code, text in enumerate(events.names) if text == name])
+
+
+def _inference_of(parent: Ints, inferences: Ints) -> Ints:
+    """For each event, the number of the inference that contains it, or -1."""
+    root = np.arange(len(parent))
+    while (above := parent[root]).max() >= 0:
+        root = np.where(above >= 0, above, root)
+    number = np.full(len(parent), -1)
+    number[inferences] = np.arange(len(inferences))
+    return number[root]
+
+
+def _rows(
+    events: Events, tree: nesting.Tree, inside: Ints, by_node: bool
+) -> tuple[list[tuple[str, OperatorKind]], Ints]:
+    """The rows of the table, and the row of each event in `inside`."""
+    leaf = np.ones(len(tree.parent), bool)
+    leaf[tree.parent[tree.parent >= 0]] = False
+    # Only the call knows its instruction; the kernel's or the delegate's event within it may not.
+    caller = np.where(leaf & ~_named(events, "OPERATOR_CALL") & ~_named(events, "DELEGATE_CALL"), tree.parent, -1)
+    instruction = np.where(caller >= 0, events.instruction[caller], events.instruction)[inside] if by_node else 0
+    keys = ((instruction + 1) * len(events.names) + events.name[inside]) * 4
+    distinct, row_of_key = np.unique(keys + 2 * events.from_delegate[inside] + leaf[inside], return_inverse=True)
+    labels: dict[tuple[str, OperatorKind], int] = {}
+    rows = []
+    for key in distinct.tolist():
+        place, code = divmod(key // 4, len(events.names))
+        name, kind = _label(events.names[code], from_delegate=bool(key & 2), leaf=bool(key & 1))
+        if not by_node:
+            name = _NODE_NUMBER.sub("", name)
+        elif name != FRAMEWORK:
+            name = f"{name} (instruction {place - 1})"
+        rows.append(labels.setdefault((name, kind), len(labels)))
+    return list(labels), np.array(rows)[row_of_key]
+
+
+def _label(name: str, *, from_delegate: bool, leaf: bool) -> tuple[str, OperatorKind]:
+    if from_delegate:
+        return name, "delegated"
+    if name == "DELEGATE_CALL":
+        return UNATTRIBUTED, "overhead"
+    if name == "OPERATOR_CALL" and leaf:
+        # Primitive and custom operators emit no event with their name, and a custom one can be costly.
+        return UNNAMED, "portable"
+    if name in _FRAMEWORK_EVENTS:
+        return FRAMEWORK, "overhead"
+    return name.removeprefix(_KERNEL_PREFIX), "portable"
+
+
+def _aggregate(
+    labels: list[tuple[str, OperatorKind]], row: Ints, inference: Ints, self_ns: Ints, inferences: int
+) -> tuple[Operator, ...]:
+    cells, cell_of_event = np.unique(row * inferences + inference, return_inverse=True)
+    cell_ns = np.bincount(cell_of_event, weights=self_ns)
+    by_row = np.split(cell_ns, np.searchsorted(cells, np.arange(1, len(labels)) * inferences))
+    calls = np.bincount(row)
+    total_ns = cell_ns.sum()
+    operators = [
+        Operator(
+            name=name,
+            kind=kind,
+            category="Other" if kind == "overhead" else categorise(name),
+            calls=float(calls[index] / inferences),
+            mean_ns=float(times.sum() / inferences),
+            # An inference that did not call the operator spent no time in it.
+            median_ns=float(np.median(np.pad(times, (0, inferences - len(times)))))
+            if 2 * len(times) >= inferences
+            else 0,
+            share=float(times.sum() / total_ns),
+        )
+        for index, ((name, kind), times) in enumerate(zip(labels, by_row, strict=True))
+    ]
+    return tuple(sorted(operators, key=lambda operator: (-operator.share, operator.name)))
