@@ -1,0 +1,76 @@
+"""One side's source tree, and a digest of its content."""
+
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from ci_prof import files
+from ci_prof.checkouts import git
+from ci_prof.records.cases import Revision
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """`project` holds the config. `head` is set on the base alone: the tree that it must keep out of."""
+
+    root: Path
+    project: Path
+    in_git: bool
+    head: "Checkout | None" = None
+    # The files of head that the base has been given links to.
+    shared: set[Path] = field(default_factory=set)
+
+    @classmethod
+    def containing(cls, project: Path) -> "Checkout":
+        root = git.top_level(project)
+        return cls(root or project, project, in_git=root is not None)
+
+    @cached_property
+    def contents(self) -> dict[str, str]:
+        """A digest for each file that git tracks or would track, submodules included."""
+        return _contents(self.root) if self.in_git else {}
+
+    @cached_property
+    def tracked(self) -> frozenset[str]:
+        return frozenset(git.listing(self.root, "ls-files", "--recurse-submodules"))
+
+    def own_path(self, written: str) -> Path:
+        """A path from the config, on this side even if it leads into head by an absolute path or a link."""
+        path = Path(os.path.normpath(self.project / Path(written).expanduser()))
+        if not self.head:
+            return path
+        if not path.is_relative_to(self.root):
+            # A path that leaves the repository means what it means from head's folder.
+            path = self.head.own_path(written)
+        real = path.resolve()
+        if real.is_relative_to(self.head.root) and real not in self.shared:
+            return self.root / real.relative_to(self.head.root)
+        return path
+
+    def revision(self) -> Revision:
+        if not self.in_git:
+            return Revision(label="working tree")
+        branch = git.attempt(self.root, "symbolic-ref", "--short", "--quiet", "HEAD").stdout.strip()
+        dirty = bool(git.ask(self.root, "status", "--porcelain"))
+        return Revision(label=branch or "HEAD", commit=git.commit_of(self.root, "HEAD"), dirty=dirty)
+
+
+def _contents(root: Path) -> dict[str, str]:
+    contents: dict[str, str] = {}
+    stale = git.listing(root, "ls-files", "--modified", "--others", "--exclude-standard")
+    for entry in git.listing(root, "ls-files", "--stage", "-v"):
+        details, path = entry.split("\t", 1)
+        flag, mode, contents[path], _ = details.split()
+        # Git's own digest may be out of date for a file that it was told not to watch, and for a submodule.
+        if flag != "H" or mode == "160000":
+            stale.append(path)
+    for name in stale:
+        path = root / name
+        if (path / ".git").exists():
+            contents |= {f"{name.rstrip('/')}/{inner}": digest for inner, digest in _contents(path).items()}
+        elif path.is_file():
+            contents[name] = files.digest_file(path)
+        else:
+            contents.pop(name, None)
+    return contents

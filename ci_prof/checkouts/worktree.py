@@ -1,0 +1,61 @@
+"""A temporary git worktree of the base, with its submodules."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from ci_prof import progress
+from ci_prof.checkouts import git
+from ci_prof.checkouts.checkout import Checkout
+from ci_prof.errors import CheckoutError
+
+
+@contextlib.contextmanager
+def base_checkout(head: Checkout, commit: str) -> Iterator[Checkout]:
+    progress.step(f"Checking out the base, {commit[:7]}")
+    with contextlib.ExitStack() as cleanup:
+        scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="ci_prof-base-"))).resolve()
+        root = scratch / (head.root.name or "base")
+        _add(head.root, commit, root, cleanup)
+        project = root / head.project.relative_to(head.root)
+        project.mkdir(parents=True, exist_ok=True)
+        yield Checkout(root, project, in_git=True, head=head)
+
+
+def _add(repository: Path, commit: str, tree: Path, cleanup: contextlib.ExitStack) -> None:
+    # Twice forced, since git locks a worktree while it is being added, and an interrupt can leave it so.
+    cleanup.callback(git.attempt, repository, "worktree", "remove", "--force", "--force", tree)
+    git.ask(repository, "worktree", "add", "--quiet", "--detach", tree, commit)
+    in_head = git.submodules(repository)
+    for path, pinned in git.submodules(tree).items():
+        if (repository / path / ".git").exists():
+            # Head's clone of the submodule nearly always has the base's commit, which saves the network.
+            _ensure_commit(repository / path, pinned)
+            _add(repository / path, pinned, tree / path, cleanup)
+        elif path not in in_head:
+            _clone_submodule(tree, path)
+        # A submodule that head has left empty stays empty in the base too.
+
+
+def _ensure_commit(submodule: Path, commit: str) -> None:
+    if git.commit_of(submodule, commit):
+        return
+    fetched = git.attempt(submodule, "fetch", "--quiet", "origin", commit)
+    if not git.commit_of(submodule, commit):
+        raise CheckoutError(
+            f"The base needs commit {commit[:7]} of the submodule {submodule}, and it could not be fetched. "
+            "Fetch it there, and run again.",
+            fetched.evidence,
+        )
+
+
+def _clone_submodule(tree: Path, path: str) -> None:
+    # Marked active for this command alone; `--init` would write to the user's .git/config.
+    finished = git.attempt(tree, "-c", "submodule.active=.", "submodule", "update", "--recursive", "--", path)
+    if not finished.ok:
+        raise CheckoutError(
+            f"The base has a submodule {path} that head lacks, and it could not be cloned. Check its URL and your "
+            "access to it.",
+            finished.evidence,
+        )

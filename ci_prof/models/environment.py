@@ -1,0 +1,120 @@
+"""The Python environment that one side exports in: its interpreter, its variables and what is installed."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_prof import process, progress
+from ci_prof.checkouts import git
+from ci_prof.checkouts.checkout import Checkout
+from ci_prof.errors import DeadlineError, InputError, SetupError
+
+WORKER = Path(__file__).parent / "worker"
+_QUICK_TIMEOUT_S = 120
+
+
+@dataclass(frozen=True)
+class Installation:
+    """What worker/inventory.py finds. `copied_from` maps importable names to the local folder they were built in."""
+
+    python_version: str
+    versions: dict[str, str]
+    site_folders: list[str]
+    copied_from: dict[str, str]
+
+
+@dataclass(frozen=True)
+class SideEnvironment:
+    python: Path
+    variables: dict[str, str]
+    installation: Installation
+
+
+def find_python(name: str) -> Path:
+    # Not resolved: a virtual environment's interpreter is a link, and its path is what selects the environment.
+    if found := shutil.which(name):
+        return Path(found).absolute()
+    raise InputError(f"There is no Python interpreter '{name}'. Give --python a command on PATH, or a path.")
+
+
+def prepare(checkout: Checkout, python: Path, setup: str | None, timeout_s: float, scratch: Path) -> SideEnvironment:
+    """With a `setup` command, the side gets a virtual environment under `scratch` that is layered on `python`'s."""
+    variables = {name: _on_side(value, checkout) for name, value in os.environ.items()}
+    for name in git.LOCATION_VARIABLES:
+        variables.pop(name, None)
+    variables |= {"PWD": str(checkout.project), "PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0"}
+    variables["CI_PROF_SIDE"] = "base" if checkout.head else "head"
+    variables["PATH"] = prepend(variables, "PATH", python.parent)
+    if setup:
+        python = _layered_venv(python, scratch / "venv", variables)
+        variables |= {"VIRTUAL_ENV": str(scratch / "venv"), "PATH": prepend(variables, "PATH", python.parent)}
+        progress.step(f"Running setup for {variables['CI_PROF_SIDE']}")
+        _run_setup(setup, checkout, variables, timeout_s)
+    return SideEnvironment(python, variables, take_inventory(python, variables))
+
+
+def prepend(variables: dict[str, str], name: str, *folders: Path) -> str:
+    return os.pathsep.join(filter(None, [*map(str, folders), variables.get(name)]))
+
+
+def shell(command: str, checkout: Checkout) -> list[str]:
+    if checkout.head and re.search(rf"(?<![\w./-]){re.escape(str(checkout.head.root))}(?![\w.-])", command):
+        raise InputError(
+            f"The command `{command}` names {checkout.head.root}, so the base would run head's files. "
+            "Use paths that are relative to the config."
+        )
+    return ["bash", "-e", "-o", "pipefail", "-c", command] if shutil.which("bash") else ["sh", "-e", "-c", command]
+
+
+def take_inventory(python: Path, variables: dict[str, str] | None = None) -> Installation:
+    finished = process.run([python, WORKER / "inventory.py"], timeout_s=_QUICK_TIMEOUT_S, env=variables)
+    try:
+        return Installation(**json.loads(finished.stdout.splitlines()[-1]))
+    except (IndexError, ValueError, TypeError):
+        message = f"{python} could not list its packages. Name a working Python 3.10 or newer with --python."
+        raise SetupError(message, finished.evidence) from None
+
+
+def _on_side(value: str, checkout: Checkout) -> str:
+    """Point a variable such as PYTHONPATH or GITHUB_WORKSPACE at the base, where the base has that path."""
+    if not checkout.head:
+        return value
+    parts = value.split(os.pathsep)
+    for index, part in enumerate(parts):
+        if part.startswith("/") and (real := Path(os.path.realpath(part))).is_relative_to(checkout.head.root):
+            own = checkout.root / real.relative_to(checkout.head.root)
+            parts[index] = str(own) if os.path.lexists(own) else part
+    return os.pathsep.join(parts)
+
+
+def _layered_venv(parent: Path, folder: Path, variables: dict[str, str]) -> Path:
+    """What the side installs shadows the parent's packages and never changes them; torch need not be fetched again."""
+    inherited = take_inventory(parent, variables)
+    has_pip = "pip" in inherited.versions
+    options = ["--without-pip"] if has_pip else []
+    finished = process.run([parent, "-m", "venv", *options, folder], timeout_s=_QUICK_TIMEOUT_S, env=variables)
+    if not finished.ok:
+        message = f"{parent} could not make a virtual environment for `setup`. Install its venv module."
+        raise SetupError(message, finished.evidence)
+    lines = (f"import site; site.addsitedir({site!a})\n" for site in inherited.site_folders)
+    # Last in the alphabet, so that the side's own editable installs come first.
+    (next(folder.glob("lib/python*/site-packages")) / "~parent.pth").write_text("".join(lines))
+    python = folder / "bin/python"
+    for name in ("pip", "pip3") if has_pip else ():
+        (folder / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.quote(str(python))} -m pip "$@"\n')
+        (folder / "bin" / name).chmod(0o755)
+    return python
+
+
+def _run_setup(setup: str, checkout: Checkout, variables: dict[str, str], timeout_s: float) -> None:
+    try:
+        finished = process.run(shell(setup, checkout), timeout_s=timeout_s, cwd=checkout.project, env=variables)
+    except DeadlineError as error:
+        message = f"The setup command did not finish within {timeout_s:g} s. Mend it, or raise export_timeout."
+        raise SetupError(message, error.evidence) from None
+    if not finished.ok:
+        raise SetupError(f"The setup command `{setup}` {finished.ending}. Mend it.", finished.evidence)

@@ -1,0 +1,110 @@
+"""Keeps the base's export out of head's tree, and learns which files an export reads.
+
+The work inside the export's Python processes is done by worker/guard/sitecustomize.py.
+"""
+
+import glob
+import json
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ci_prof import cache
+from ci_prof.checkouts.checkout import Checkout
+from ci_prof.errors import ExportError, SourceMissingError
+from ci_prof.models.environment import WORKER, SideEnvironment, prepend
+
+
+def declared_files(checkout: Checkout, patterns: Sequence[str]) -> dict[str, Path]:
+    """The files that a model's `files` name, by their path from the config's folder."""
+    found: dict[str, Path] = {}
+    for pattern in patterns:
+        if not (matches := _expand(checkout, pattern)):
+            raise SourceMissingError(f"`files` lists {pattern}, which matches nothing. Fetch it, or mend the path.")
+        found |= matches
+    return dict(sorted(found.items()))
+
+
+def share_with_base(base: Checkout, patterns: Sequence[str]) -> tuple[str, ...]:
+    """Link into the base the declared files that git does not hold, and return their paths from its root."""
+    assert base.head
+    shared = []
+    for pattern in patterns:
+        for path in _expand(base.head, pattern).values():
+            relative = os.path.relpath(path, base.head.root)
+            if relative.startswith("../") or relative in base.head.tracked:
+                continue
+            own = base.root / relative
+            if not os.path.lexists(own):
+                own.parent.mkdir(parents=True, exist_ok=True)
+                own.symlink_to(path.resolve())
+            # Unless the base has a file of its own there, from git or from its setup.
+            if own.resolve() == path.resolve():
+                base.shared.add(path.resolve())
+                shared.append(relative)
+    return tuple(shared)
+
+
+def _expand(checkout: Checkout, pattern: str) -> dict[str, Path]:
+    literal = checkout.own_path(pattern)
+    if literal.exists():
+        matches = {pattern: literal}
+    else:
+        start = checkout.head.project if checkout.head and pattern.startswith("..") else checkout.project
+        names = glob.glob(os.path.expanduser(pattern), root_dir=start, recursive=True)  # noqa: PTH111, PTH207
+        matches = {name: checkout.own_path(name) for name in names}
+    found = {name: path for name, path in matches.items() if path.is_file()}
+    for name, folder in matches.items():
+        found |= {f"{name}/{path.relative_to(folder)}": path for path in folder.rglob("*") if path.is_file()}
+    return found
+
+
+@dataclass(frozen=True)
+class Watch:
+    """One export under the guard. Start its processes with `variables`, and ask afterwards what they did."""
+
+    checkout: Checkout
+    environment: SideEnvironment
+    scratch: Path
+    started_ns: int = field(default_factory=time.time_ns)
+
+    def variables(self, import_folders: Sequence[Path]) -> dict[str, str]:
+        head = self.checkout.head
+        copied = self.environment.installation.copied_from
+        settings = {
+            "log": str(self._log),
+            "root": str(self.checkout.root),
+            "head": str(head.root) if head else None,
+            "unwatched": [str(WORKER), str(cache.root()), str(self.scratch)],
+            "shared": list(map(str, self.checkout.shared)),
+            "copied_from_head": {n: p for n, p in copied.items() if head and Path(p).is_relative_to(head.root)},
+        }
+        (self.scratch / "guard.json").write_text(json.dumps(settings))
+        variables = self.environment.variables
+        return variables | {
+            "CI_PROF_GUARD": str(self.scratch / "guard.json"),
+            "PYTHONPATH": prepend(variables, "PYTHONPATH", WORKER / "guard", *import_folders),
+        }
+
+    def refuse_trespass(self) -> None:
+        """Even when the export caught the guard's exception and carried on, its result cannot be trusted."""
+        if attempts := self._logged("trespass"):
+            raise ExportError(
+                f"The base's export tried to use head's {attempts[0]}, and would have measured head twice. "
+                "Use a relative path, list shared weights under `files`, or install the project with `setup`."
+            )
+
+    def reads(self) -> list[Path]:
+        """The files, other than those of installed packages, that the export read and did not make itself."""
+        paths = (Path(name) for name in sorted(set(self._logged("read")) - set(self._logged("write"))))
+        return [path for path in paths if path.is_file() and path.stat().st_ctime_ns < self.started_ns]
+
+    @property
+    def _log(self) -> Path:
+        return self.scratch / "guard.log"
+
+    def _logged(self, kind: str) -> list[str]:
+        entries = map(json.loads, self._log.read_text().splitlines()) if self._log.exists() else ()
+        return [subject for logged_kind, subject in entries if logged_kind == kind]

@@ -1,0 +1,117 @@
+"""The three ways to get a model's files: our export worker, the user's command, or a ready file."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_prof import process
+from ci_prof.checkouts.checkout import Checkout
+from ci_prof.config.schema import ModelSection
+from ci_prof.errors import DeadlineError, ExportError, InputError, SourceMissingError
+from ci_prof.models.artifact import ModelFiles
+from ci_prof.models.environment import WORKER, shell
+from ci_prof.models.isolation import Watch
+from ci_prof.records.cases import Case
+
+_ERROR_OF_KIND = {"missing": SourceMissingError, "misuse": InputError, "failed": ExportError}
+
+
+@dataclass(frozen=True)
+class Job:
+    """One export, which may write into `output`."""
+
+    model: ModelSection
+    case: Case
+    watch: Watch
+    import_folders: list[Path]
+    output: Path
+    timeout_s: float
+
+    def run(self, argv: list[str], subject: str) -> process.Finished:
+        variables = self.watch.variables(self.import_folders) | {
+            "CI_PROF_OUTPUT": str(self.output),
+            "CI_PROF_PRECISION": self.case.precision,
+            "CI_PROF_BACKEND": self.case.backend,
+            "CI_PROF_SEED": str(self.model.seed),
+        }
+        try:
+            finished = process.run(argv, timeout_s=self.timeout_s, cwd=self.watch.checkout.project, env=variables)
+        except DeadlineError as error:
+            message = f"{subject} did not finish within {self.timeout_s:g} s. Mend it, or raise export_timeout."
+            raise ExportError(message, error.evidence) from None
+        self.watch.refuse_trespass()
+        return finished
+
+
+def by_worker(job: Job) -> ModelFiles:
+    model, environment = job.model, job.watch.environment
+    name = model.source or f"zoo:{model.zoo}"
+    if missing := [package for package in ("torch", "executorch") if package not in environment.installation.versions]:
+        raise ExportError(
+            f"Exporting {name} needs {' and '.join(missing)}, which {environment.python} lacks. Install ci_prof's "
+            "`export` extra, or name another interpreter with --python."
+        )
+    request = {key: getattr(model, key) for key in ("source", "zoo", "args", "seed", "method")}
+    request |= {"precision": job.case.precision, "backend": job.case.backend}
+    (job.output / "request.json").write_text(json.dumps(request))
+    finished = job.run([str(environment.python), str(WORKER / "launch.py"), str(job.output)], f"The export of {name}")
+    if not (job.output / "reply.json").exists():
+        remedy = "Check that the machine has enough memory." if finished.code == -9 else "Mend what it reports."
+        raise ExportError(f"The export of {name} {finished.ending}. {remedy}", finished.evidence)
+    reply = json.loads((job.output / "reply.json").read_text())
+    if error := reply.get("error"):
+        raise _ERROR_OF_KIND[error["kind"]](error["message"], error["evidence"])
+    return _collected(job.output, name, reply["notes"])
+
+
+def by_command(job: Job) -> ModelFiles:
+    model, checkout = job.model, job.watch.checkout
+    assert model.command
+    declared = checkout.own_path(model.pte) if model.pte else None
+    before = _stamp(declared)
+    finished = job.run(shell(model.command, checkout), f"The command `{model.command}`")
+    if not finished.ok:
+        raise ExportError(f"The command `{model.command}` {finished.ending}. Mend it.", finished.evidence)
+    if declared and _stamp(declared) == before:
+        left = " The file there is from an earlier run." if before else ""
+        raise ExportError(f"The command `{model.command}` did not write {model.pte}.{left} Make it write that file.")
+    return ready(model, checkout) if declared else _collected(job.output, f"from `{model.command}`", [])
+
+
+def ready(model: ModelSection, checkout: Checkout) -> ModelFiles:
+    def existing(written: str) -> Path:
+        path = checkout.own_path(written)
+        if not path.exists():
+            raise SourceMissingError(f"The file {written} does not exist. Make it, or mend its path in the config.")
+        return path
+
+    assert model.pte
+    return ModelFiles(
+        pte=existing(model.pte),
+        shown_as=model.pte,
+        data=list(map(existing, model.data)),
+        inputs=list(map(existing, model.inputs)),
+        outputs=list(map(existing, model.outputs)),
+        etrecord=existing(model.etrecord) if model.etrecord else None,
+    )
+
+
+def _collected(folder: Path, shown_as: str, notes: list[str]) -> ModelFiles:
+    programs = sorted(folder.glob("*.pte"))
+    if len(programs) != 1:
+        raise ExportError(
+            f"The export {shown_as} left {len(programs)} .pte files in $CI_PROF_OUTPUT. Write exactly one there, or "
+            "name the file under `pte`."
+        )
+
+    def numbered(prefix: str) -> list[Path]:
+        matches = (re.fullmatch(rf"{prefix}[_-]?(\d*)\.(npy|bin)", path.name) for path in folder.iterdir())
+        return [folder / match[0] for match in sorted(filter(None, matches), key=lambda match: int(match[1] or 0))]
+
+    data, etrecord = sorted(folder.glob("*.ptd")), min(folder.glob("*.etrecord"), default=None)
+    return ModelFiles(programs[0], shown_as, data, numbered("input"), numbered("output"), etrecord, notes)
+
+
+def _stamp(path: Path | None) -> tuple[int, int] | None:
+    return (path.stat().st_ino, path.stat().st_ctime_ns) if path and path.exists() else None

@@ -1,0 +1,148 @@
+"""What a .pte says about itself: its inputs, outputs, operators and memory plan. Needs no torch."""
+
+import mmap
+import struct
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from flatbuffers import number_types, table
+
+from ci_prof import files
+from ci_prof.errors import InputError, suggest
+from ci_prof.models.tensors import DTYPE_OF_SCALAR_TYPE, TensorSpec
+from ci_prof.records.artifacts import Scalar
+
+IDENTIFIER = b"ET12"
+_LFS_POINTER = b"version https://git-lfs"
+# Members of the schema's unions.
+_NULL, _INT, _BOOL, _DOUBLE, _TENSOR, _STRING = 1, 2, 3, 4, 5, 6
+_KERNEL_CALL, _DELEGATE_CALL = 1, 2
+
+
+@dataclass(frozen=True)
+class Method:
+    """A scalar input is fixed at export, so it comes with its value."""
+
+    inputs: tuple[TensorSpec | Scalar, ...]
+    outputs: tuple[TensorSpec | Scalar, ...]
+    planned_memory_bytes: int
+    delegate_calls: int
+    portable_operators: dict[str, int]
+
+
+def read_method(path: Path, name: str, shown_as: str) -> Method:
+    size = files.checked_size(path, "model")
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        _check_header(data[:64], size, shown_as)
+        try:
+            plans = {plan.text(0): plan for plan in _Table(data, struct.unpack_from("<I", data)[0]).tables(1)}
+            if name not in plans:
+                raise InputError(f"The model {shown_as} has no method '{name}'. {suggest(name, plans)}")
+            return _method(plans[name], shown_as)
+        except (struct.error, TypeError, IndexError, ValueError):
+            raise InputError(f"The model {shown_as} is cut off or damaged. Export or copy it again.") from None
+
+
+def check_data_file(path: Path) -> None:
+    size = files.checked_size(path, "data file")
+    with path.open("rb") as stream:
+        header = stream.read(48).ljust(48, b"\0")
+    if header[4:6] != b"FT":
+        raise InputError(f"{path} is not an ExecuTorch .ptd file. {_what_instead(header, '.ptd')}")
+    _check_length(size, sum(struct.unpack_from("<QQ", header, 32)), f"data file {path}")
+
+
+def _check_header(header: bytes, size: int, shown_as: str) -> None:
+    if header[4:8] != IDENTIFIER:
+        raise InputError(f"{shown_as} is not an ExecuTorch program. {_what_instead(header, '.pte')}")
+    if header[8:12] == b"eh00":
+        length, program, segments_at, segments = struct.unpack_from("<IQQQ", header.ljust(64, b"\0"), 12)
+        # Headers from before ExecuTorch 1.0 end before the size of the segments.
+        _check_length(size, max(program, segments_at + (segments if length >= 32 else 0)), f"model {shown_as}")
+
+
+def _check_length(size: int, expected: int, subject: str) -> None:
+    if size < expected:
+        raise InputError(f"The {subject} is cut off: it has {size:,} of {expected:,} bytes. Export or copy it again.")
+
+
+def _what_instead(header: bytes, wanted: str) -> str:
+    if header.startswith(_LFS_POINTER):
+        return "It is a Git LFS pointer; fetch the file with `git lfs pull`."
+    if header[8:12] == b"ED00":
+        return "It is a trace; read it with `ci_prof analyze`."
+    if header.startswith(b"PK"):
+        return f"It is a zip archive, perhaps a PyTorch checkpoint; export it to a {wanted} first."
+    return f"Name a {wanted} file that ExecuTorch wrote."
+
+
+class _Table:
+    """A FlatBuffer table whose fields are read by slot number."""
+
+    def __init__(self, data: mmap.mmap, position: int) -> None:
+        self._data = data
+        self._table = table.Table(data, position)
+
+    def _offset(self, slot: int) -> int:
+        return int(self._table.Offset(4 + 2 * slot))
+
+    def number(self, slot: int, flags: Any = number_types.Int32Flags) -> Any:
+        return self._table.GetSlot(4 + 2 * slot, flags.py_type(0), flags)
+
+    def text(self, slot: int) -> str:
+        offset = self._offset(slot)
+        return str(self._table.String(self._table.Pos + offset).decode()) if offset else ""
+
+    def numbers(self, slot: int, code: str) -> tuple[int, ...]:
+        if not (offset := self._offset(slot)):
+            return ()
+        return struct.unpack_from(f"<{self._table.VectorLen(offset)}{code}", self._data, self._table.Vector(offset))
+
+    def tables(self, slot: int) -> list["_Table"]:
+        distances = self.numbers(slot, "I")
+        start = self._table.Vector(self._offset(slot)) if distances else 0
+        return [_Table(self._data, start + 4 * index + distance) for index, distance in enumerate(distances)]
+
+    def union(self) -> tuple[int, "_Table"]:
+        member = _Table(self._data, self._table.Indirect(self._table.Pos + self._offset(1)))
+        return self.number(0, number_types.Uint8Flags), member
+
+
+def _method(plan: _Table, shown_as: str) -> Method:
+    values, operators = plan.tables(2), plan.tables(6)
+    calls = [instruction.union() for chain in plan.tables(5) for instruction in chain.tables(2)]
+    kernels = (operators[call.number(0)] for kind, call in calls if kind == _KERNEL_CALL)
+    names = [(operator.text(0), operator.text(1)) for operator in kernels]
+    # Named as in a trace. Primitives, such as views and size arithmetic, touch no data and are left out.
+    portable = Counter(f"{name.split('::')[-1]}.{overload}" for name, overload in names if not _is_primitive(name))
+    return Method(
+        inputs=tuple(_value(values[index], shown_as) for index in plan.numbers(3, "i")),
+        outputs=tuple(_value(values[index], shown_as) for index in plan.numbers(4, "i")),
+        planned_memory_bytes=sum(plan.numbers(8, "Q")),
+        delegate_calls=sum(kind == _DELEGATE_CALL for kind, _ in calls),
+        portable_operators=dict(sorted(portable.items())),
+    )
+
+
+def _is_primitive(name: str) -> bool:
+    return name.startswith(("executorch_prim::", "aten::sym_", "aten::_local_scalar_dense"))
+
+
+def _value(value: _Table, shown_as: str) -> TensorSpec | Scalar:
+    kind, member = value.union()
+    if kind == _TENSOR and (dtype := DTYPE_OF_SCALAR_TYPE.get(member.number(0, number_types.Int8Flags))):
+        shape, dim_order = member.numbers(2, "i"), member.numbers(3, "B")
+        if min(shape, default=0) < 0 or sorted(dim_order) != list(range(len(shape))):
+            raise ValueError("impossible tensor")
+        return TensorSpec(dtype, shape, dim_order, dynamic=member.number(8, number_types.Int8Flags) != 0)
+    flags = {_INT: number_types.Int64Flags, _BOOL: number_types.BoolFlags, _DOUBLE: number_types.Float64Flags}
+    if kind in flags:
+        return Scalar(value=member.number(0, flags[kind]))
+    if kind in (_STRING, _NULL):
+        return Scalar(value=member.text(0) if kind == _STRING else None)
+    raise InputError(
+        f"The model {shown_as} takes or returns a list, or a tensor of a packed type. ci_prof passes plain tensors "
+        "and scalars; export a method that uses those."
+    )

@@ -1,0 +1,106 @@
+"""Tensors as raw files, the form that the runner reads and writes."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ci_prof import files
+from ci_prof.errors import InputError
+from ci_prof.records.artifacts import TensorFile
+
+# ExecuTorch's numbers for the element types.
+DTYPE_OF_SCALAR_TYPE = {
+    0: "uint8", 1: "int8", 2: "int16", 3: "int32", 4: "int64", 5: "float16", 6: "float32", 7: "float64",
+    9: "complex64", 10: "complex128", 11: "bool", 15: "bfloat16", 27: "uint16", 28: "uint32", 29: "uint64",
+}  # fmt: skip
+MAX_GENERATED_ELEMENTS = 1 << 29
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """What a method declares. The shape of a `dynamic` tensor is its upper bound."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    dim_order: tuple[int, ...]
+    dynamic: bool = False
+
+    @property
+    def whole(self) -> bool:
+        return "int" in self.dtype or self.dtype == "bool"
+
+    def admits(self, shape: tuple[int, ...]) -> bool:
+        if self.dynamic and len(shape) == len(self.shape):
+            return all(size <= bound for size, bound in zip(shape, self.shape, strict=True))
+        return shape == self.shape
+
+
+def read(folder: Path, tensor: TensorFile) -> Array:
+    return _from_raw(folder / tensor.file, tensor.dtype, tensor.shape, tensor.dim_order)
+
+
+def write(path: Path, array: Array, dtype: str, dim_order: tuple[int, ...] | None = None) -> TensorFile:
+    order = tuple(range(array.ndim)) if dim_order is None else dim_order
+    stored = array.transpose(order)
+    if dtype == "bfloat16":
+        # numpy has no such type. It is the upper half of a float32, here rounded to the nearest.
+        stored = (stored.astype(np.float32).view(np.uint32) + 0x8000) >> 16
+    stored.astype(_storage(dtype)).tofile(path)
+    return TensorFile(file=path.name, dtype=dtype, shape=array.shape, dim_order=order)
+
+
+def generate(spec: TensorSpec, seed: int, index: int, whole_value: int) -> Array:
+    """Fractions above zero suit roots and logarithms; 0 and 1 are the values most likely to be valid indices."""
+    if math.prod(spec.shape) > MAX_GENERATED_ELEMENTS:
+        raise InputError(f"Input {index} has the shape {list(spec.shape)}, too large to generate. Give it in `inputs`.")
+    if spec.whole:
+        return np.full(spec.shape, 1 if spec.dtype == "bool" else whole_value, spec.dtype)
+    return np.asarray(0.05 + 0.95 * np.random.default_rng([seed, index]).random(spec.shape, np.float32))
+
+
+def read_users_file(path: Path, spec: TensorSpec, role: str) -> Array:
+    """A .npy file, or raw elements in the tensor's own type and order. `role` is such as "input 0"."""
+    size = files.checked_size(path, f"file for {role}")
+    with path.open("rb") as stream:
+        start = stream.read(6)
+    wanted = f"{spec.dtype} {'up to ' if spec.dynamic else ''}{list(spec.shape)}"
+    if start != b"\x93NUMPY":
+        expected = math.prod(spec.shape) * _storage(spec.dtype).itemsize
+        if size != expected or path.suffix.lower() in (".npy", ".npz", ".pt"):
+            raise InputError(
+                f"{path} is neither a .npy file nor the {expected:,} raw bytes of {role}, which is {wanted}. "
+                "Save it with numpy.save."
+            )
+        return _from_raw(path, spec.dtype, spec.shape, spec.dim_order)
+    try:
+        array: Array = np.load(path, allow_pickle=False, mmap_mode="r")
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path} is cut off or holds no plain array ({error}). Save it again.") from None
+    if not spec.admits(array.shape) or not _converts(array, spec):
+        raise InputError(f"{path} is {array.dtype} {list(array.shape)}, and {role} is {wanted}. Save it that way.")
+    return np.array(array)
+
+
+def _converts(array: Array, spec: TensorSpec) -> bool:
+    """Floating-point values may be rounded to the method's precision; whole ones must survive."""
+    if array.dtype.kind not in ("biufc" if "complex" in spec.dtype else "biuf"):
+        return False
+    with np.errstate(invalid="ignore"):
+        return not spec.whole or bool((array.astype(spec.dtype) == array).all())
+
+
+def _storage(dtype: str) -> np.dtype[Any]:
+    return np.dtype("uint16" if dtype == "bfloat16" else dtype)
+
+
+def _from_raw(path: Path, dtype: str, shape: tuple[int, ...], dim_order: tuple[int, ...]) -> Array:
+    array = np.fromfile(path, _storage(dtype))
+    if dtype == "bfloat16":
+        array = (array.astype(np.uint32) << 16).view(np.float32)
+    return array.reshape([shape[axis] for axis in dim_order]).transpose(np.argsort(np.array(dim_order, int)))

@@ -1,0 +1,112 @@
+"""Python imports this at start-up in every process of an export, because its folder leads PYTHONPATH.
+
+It logs the files that the export opens. For the base it also redirects imports that lead into head's tree, as those of
+an editable install do, and refuses to open head's files. It guards against accidents, and is no sandbox.
+"""
+
+import importlib.util
+import json
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any
+
+_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib/", "/usr/share/")
+_INSTALLED = ("/site-packages/", "/dist-packages/", ".egg-info/", ".dist-info/", "/.git/")
+
+
+class Guard:
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self.root: str = settings["root"]
+        self.head: str | None = settings["head"]
+        self.shared = set(settings["shared"])
+        self.copied_from_head: dict[str, str] = settings["copied_from_head"]
+        # The environment itself often lies inside head's tree, as .venv.
+        environments = {os.path.dirname(os.__file__), os.path.dirname(sys.executable)}
+        environments |= {os.path.dirname(os.path.realpath(sys.executable)), os.path.join(sys.prefix, "pyvenv.cfg")}
+        self.unwatched = tuple(os.path.realpath(path) + "/" for path in (*settings["unwatched"], *environments))
+        self.log = os.open(settings["log"], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+
+    def note(self, kind: str, subject: str) -> None:
+        os.write(self.log, (json.dumps([kind, subject]) + "\n").encode())
+
+    def watched(self, path: str) -> str | None:
+        """The real path, unless it belongs to the system or to an installed package."""
+        if any(part in path + "/" for part in _INSTALLED):
+            return None
+        real = os.path.realpath(path)
+        inside = real + "/"
+        if inside.startswith(self.unwatched) or any(part in inside for part in _INSTALLED):
+            return None
+        return None if real.startswith(_SYSTEM) and not inside.startswith((f"{self.root}/", f"{self.head}/")) else real
+
+    def in_base(self, path: str) -> str | None:
+        """The base's counterpart of a path in head's tree; None for any other path."""
+        real = self.watched(path)
+        if not real or not self.head or real in self.shared or (real + "/").startswith(self.root + "/"):
+            return None
+        return self.root + real[len(self.head) :] if (real + "/").startswith(self.head + "/") else None
+
+    def on_audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event != "open" or isinstance(arguments[0], int):
+            return
+        path = os.fsdecode(arguments[0])
+        if "/__pycache__/" in path:
+            folder, _, name = path.rpartition("/__pycache__/")
+            path = f"{folder}/{name.partition('.')[0]}.py"
+        if not (real := self.watched(path)):
+            return
+        if self.head and self.in_base(real) and os.path.isfile(real):
+            self.note("trespass", "file " + os.path.relpath(real, self.head))
+            raise PermissionError(f"the base may not open {real}, which belongs to head")
+        self.note("write" if arguments[2] & (os.O_WRONLY | os.O_RDWR) else "read", real)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec is None:
+            return None
+        if name in self.copied_from_head and not (spec.origin or "").startswith(self.root + "/"):
+            return self.instead_of_copy(name)
+        if spec.has_location and spec.origin and (own := self.in_base(spec.origin)):
+            if not os.path.exists(own):
+                raise ModuleNotFoundError(f"No module named {name!r} in the base; only head has it", name=name)
+            return importlib.util.spec_from_file_location(name, own)
+        folders = list(spec.submodule_search_locations or ())
+        if any(map(self.in_base, folders)):
+            spec.submodule_search_locations = [self.in_base(folder) or folder for folder in folders]
+        return spec
+
+    def instead_of_copy(self, name: str) -> ModuleSpec:
+        """The installed package is a copy of head's code, so look where the base keeps its own."""
+        project = self.in_base(self.copied_from_head[name]) or self.root
+        spec = PathFinder.find_spec(name, [os.path.join(project, "src"), project])
+        if spec is None:
+            self.note("trespass", f"installed package {name}")
+            raise ImportError(f"{name} was installed from head's tree")
+        return spec
+
+
+def install() -> None:
+    with open(os.environ["CI_PROF_GUARD"]) as stream:
+        guard = Guard(json.load(stream))
+    if guard.head:
+        for index, entry in enumerate(sys.path):
+            if (own := guard.in_base(entry)) and os.path.exists(own):
+                sys.path[index] = own
+        sys.meta_path.insert(0, guard)
+    sys.addaudithook(guard.on_audit)
+
+
+def run_shadowed_sitecustomize() -> None:
+    here = os.path.dirname(__file__)
+    spec = PathFinder.find_spec("sitecustomize", [entry for entry in sys.path if entry != here])
+    if spec and spec.loader:
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+
+
+if __name__ == "sitecustomize" and "CI_PROF_GUARD" in os.environ:
+    install()
+    run_shadowed_sitecustomize()

@@ -1,0 +1,18 @@
+"""`python launch.py FOLDER` exports the model that FOLDER/request.json describes."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+
+# Not "ci_prof": the side may have none, or a version of its own.
+PACKAGE = "_ci_prof_worker"
+
+if __name__ == "__main__":
+    here = Path(__file__).parent
+    # Our module names must not shadow the user's.
+    sys.path = [entry for entry in sys.path if Path(entry).resolve() != here.resolve()]
+    spec = importlib.util.spec_from_file_location(PACKAGE, here / "__init__.py")
+    assert spec
+    sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+    importlib.import_module(f"{PACKAGE}.main").main(Path(sys.argv.pop()))

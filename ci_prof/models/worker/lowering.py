@@ -1,0 +1,57 @@
+"""Lowers a model to a .pte, and writes its inputs, reference outputs and ETRecord beside it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.export.graph_signature import InputKind, OutputKind
+
+from .problems import explain
+from .source import EagerRun, Example, tensors_in
+
+
+def write_files(example: Example, reference: EagerRun, method: str, backend: str, folder: Path) -> list[str]:
+    """Returns notes for the report."""
+    notes = []
+    try:
+        program = _lower(example, method, backend, etrecord=True)
+        program.get_etrecord().save(str(folder / "model.etrecord"))
+    except Exception as error:  # noqa: BLE001 - ETRecords fail in many ways on models that lower well without one
+        (folder / "model.etrecord").unlink(missing_ok=True)
+        program = _lower(example, method, backend, etrecord=False)
+        notes.append(f"No ETRecord could be made ({explain(error).splitlines()[-1]}).")
+    with (folder / "model.pte").open("wb") as stream:
+        program.write_to_file(stream)
+    _save(tensors_in((example.args, example.kwargs)), folder, "input")
+    _save([*_changed_inputs(program.exported_program(method), reference), *reference.outputs], folder, "output")
+    return notes
+
+
+def _lower(example: Example, method: str, backend: str, *, etrecord: bool) -> Any:
+    # Registers the quantised operators that stay outside the delegate.
+    import executorch.extension.pybindings.portable_lib
+    import executorch.kernels.quantized  # noqa: F401
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+    from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
+
+    return to_edge_transform_and_lower(
+        {method: example.export()},
+        partitioner=[XnnpackPartitioner()] if backend == "xnnpack" else [],
+        compile_config=EdgeCompileConfig(_check_ir_validity=False),
+        generate_etrecord=etrecord,
+    ).to_executorch()
+
+
+def _changed_inputs(program: torch.export.ExportedProgram, reference: EagerRun) -> list[torch.Tensor]:
+    signature = program.graph_signature
+    names = [spec.arg.name for spec in signature.input_specs if spec.kind == InputKind.USER_INPUT]
+    changed = [str(spec.target) for spec in signature.output_specs if spec.kind == OutputKind.USER_INPUT_MUTATION]
+    return [reference.inputs_afterwards[names.index(name)] for name in changed]
+
+
+def _save(tensors: list[torch.Tensor], folder: Path, prefix: str) -> None:
+    for index, tensor in enumerate(tensors):
+        # numpy has no bfloat16, and float32 holds every value of it.
+        exact = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
+        np.save(folder / f"{prefix}{index}.npy", exact.detach().numpy())

@@ -1,0 +1,51 @@
+"""The steps of one export. The outcome goes to reply.json, since users' code may print anything."""
+
+import json
+import os
+import random
+import sys
+from pathlib import Path
+from typing import Any
+
+from .problems import ExportProblem, explain
+
+
+def main(folder: Path) -> None:
+    request = json.loads((folder / "request.json").read_text())
+    reply: dict[str, Any]
+    try:
+        reply = {"notes": _export(request, folder)}
+    except ExportProblem as problem:
+        reply = {"error": problem.reply}
+    except (Exception, SystemExit) as error:  # noqa: BLE001 - users' code and torch may raise anything
+        name = request["source"] or f"zoo:{request['zoo']}"
+        message = f"{name} failed to export as {request['precision']} for {request['backend']}. Mend what it reports."
+        reply = {"error": ExportProblem("failed", message, explain(error)).reply}
+    (folder / "reply.json").write_text(json.dumps(reply))
+    sys.stderr.flush()
+    # Tearing torch down takes a second, and a thread that the user's code left running would block it for good.
+    os._exit(0)
+
+
+def _export(request: dict[str, Any], folder: Path) -> list[str]:
+    import numpy as np
+    import torch
+
+    from . import lowering, precision, source
+
+    # One thread makes sums, and so reference outputs and calibration, the same on every run.
+    torch.set_num_threads(1)
+
+    def seed() -> None:
+        random.seed(request["seed"])
+        np.random.seed(request["seed"])
+        torch.manual_seed(request["seed"])
+
+    # Before the import, for a module that draws as it loads; and after, so that what it drew does not matter.
+    seed()
+    build = source.find_builder(request["source"], request["zoo"])
+    seed()
+    example = source.call_builder(build, request["args"], request["source"] or request["zoo"])
+    reference = example.run_eagerly()
+    example = precision.convert(example, request["precision"])
+    return lowering.write_files(example, reference, request["method"], request["backend"], folder)

@@ -1,0 +1,73 @@
+"""Casting and quantising an eager model."""
+
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+from .problems import ExportProblem
+from .source import Example
+
+INT4_GROUP = 32
+_PT2E_OPTIONS: dict[str, dict[str, Any]] = {
+    "int8": {},
+    "int8-dynamic": {"is_dynamic": True},
+    "int4-channel": {"is_dynamic": True, "weight_qmin": -8, "weight_qmax": 7},
+}
+
+
+def convert(example: Example, precision: str) -> Example:
+    if precision == "fp32":
+        return example
+    if precision == "fp16":
+        return _half(example)
+    return _int4_in_groups(example) if precision == "int4" else _pt2e(example, precision)
+
+
+def _half(example: Example) -> Example:
+    def cast(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.half() if tensor.is_floating_point() else tensor
+
+    args, kwargs = tree_map_only(torch.Tensor, cast, (example.args, example.kwargs))
+    return Example(example.module.half(), args, kwargs)
+
+
+def _pt2e(example: Example, precision: str) -> Example:
+    from executorch.backends.xnnpack.quantizer.xnnpack_quantizer import (
+        XNNPACKQuantizer,
+        get_symmetric_quantization_config,
+    )
+    from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+    config = get_symmetric_quantization_config(is_per_channel=True, **_PT2E_OPTIONS[precision])
+    quantizer = XNNPACKQuantizer()
+    if precision == "int4-channel":
+        # XNNPACK has four-bit kernels for linear layers alone.
+        quantizer.set_operator_type(torch.ops.aten.linear.default, config)
+    else:
+        quantizer.set_global(config)
+    prepared = prepare_pt2e(example.export().module(), quantizer)
+    Example(prepared, example.args, example.kwargs).run_eagerly(keep="activation_post_process")
+    converted = convert_pt2e(prepared)
+    if not any("quantized_decomposed" in str(node.target) for node in converted.graph.nodes):
+        raise _nothing_to_quantise(precision, "layer that XNNPACK's quantiser takes")
+    return Example(converted, example.args, example.kwargs)
+
+
+def _int4_in_groups(example: Example) -> Example:
+    from torchao.quantization import Int8DynamicActivationIntxWeightConfig, quantize_
+    from torchao.quantization.granularity import PerGroup
+
+    def fits(module: torch.nn.Module, _name: str = "") -> bool:
+        return isinstance(module, torch.nn.Linear) and module.in_features % INT4_GROUP == 0
+
+    if not any(map(fits, example.module.modules())):
+        raise _nothing_to_quantise("int4", f"linear layer whose input width is a multiple of {INT4_GROUP}")
+    config = Int8DynamicActivationIntxWeightConfig(weight_dtype=torch.int4, weight_granularity=PerGroup(INT4_GROUP))
+    quantize_(example.module, config, filter_fn=fits)
+    return example
+
+
+def _nothing_to_quantise(precision: str, layer: str) -> ExportProblem:
+    message = f"The model has no {layer}, so as {precision} it would still be fp32. Remove that precision from it."
+    return ExportProblem("misuse", message)

@@ -1,0 +1,88 @@
+"""Getting the eager model and its example inputs from a function."""
+
+import copy
+import functools
+import importlib
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from . import zoo
+from .problems import ExportProblem
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+@dataclass(frozen=True)
+class EagerRun:
+    outputs: list[torch.Tensor]
+    # ExecuTorch returns the inputs that a method changed in place, ahead of its outputs.
+    inputs_afterwards: list[Any]
+
+
+@dataclass(frozen=True)
+class Example:
+    module: torch.nn.Module
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def fresh_inputs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        return copy.deepcopy((self.args, self.kwargs))
+
+    def run_eagerly(self, keep: str | None = None) -> EagerRun:
+        """Undoes changes to the inputs and to the module's buffers, but for buffers whose name contains `keep`."""
+        args, kwargs = self.fresh_inputs()
+        buffers = {name: value.clone() for name, value in self.module.named_buffers() if not (keep and keep in name)}
+        with torch.no_grad():
+            outputs = [tensor.clone() for tensor in tensors_in(self.module(*args, **kwargs))]
+            for name, value in buffers.items():
+                self.module.get_buffer(name).data = value
+        return EagerRun(outputs, tree_leaves((args, kwargs)))
+
+    def export(self) -> torch.export.ExportedProgram:
+        with torch.no_grad():
+            return torch.export.export(self.module, *self.fresh_inputs())
+
+
+def find_builder(source: str | None, zoo_name: str | None) -> Callable[..., Any]:
+    if source is None:
+        return zoo.MODELS[str(zoo_name)]
+    module_name, _, attribute = source.partition(":")
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if not f"{module_name}.".startswith(f"{error.name}."):
+            raise
+        remedy = "Modules are found from the config's folder and its src/; or install yours with `setup`."
+        raise ExportProblem("missing", f"There is no module '{module_name}'. {remedy}") from None
+    try:
+        builder: Callable[..., Any] = functools.reduce(getattr, attribute.split("."), module)  # type: ignore[assignment]
+    except AttributeError:
+        close = get_close_matches(attribute, dir(module), n=1)
+        remedy = f"Did you mean '{close[0]}'?" if close else "Check `source` in the config."
+        raise ExportProblem("missing", f"The module '{module_name}' has no '{attribute}'. {remedy}") from None
+    return builder
+
+
+def call_builder(builder: Callable[..., Any], args: dict[str, Any], name: str) -> Example:
+    wanted = "Name a function that returns (module, example_inputs)."
+    try:
+        signature = inspect.signature(builder)
+        signature.bind(**args)
+    except TypeError as error:
+        remedy = f"Set `args` to fit {signature}." if callable(builder) else wanted
+        raise ExportProblem("misuse", f"{name} cannot be called: {error}. {remedy}") from None
+    built = builder(**args)
+    if not (isinstance(built, tuple | list) and len(built) == 2 and isinstance(built[0], torch.nn.Module)):
+        raise ExportProblem("misuse", f"{name} returned a {type(built).__name__}. {wanted}")
+    module, inputs = built[0].eval(), built[1]
+    if hasattr(inputs, "keys"):
+        return Example(module, (), dict(inputs))
+    return Example(module, tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {})
