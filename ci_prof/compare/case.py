@@ -1,0 +1,152 @@
+"""The verdict of one case."""
+
+from ci_prof.compare import causes, metrics, outputs, paired, reasons, stored
+from ci_prof.errors import ExitCode
+from ci_prof.records.base import Failure
+from ci_prof.records.cases import Gate, Gates, State, Verdict
+from ci_prof.records.comparison import CaseComparison, MetricChange
+from ci_prof.records.plan import PlannedCase
+from ci_prof.records.results import CaseResult, SideResult, same_work
+
+Decision = tuple[Verdict, State | None, str]
+
+_NO_RESULT = Failure(
+    kind="no-result",
+    message="This case was planned, and has no result. Its job was cancelled or never ran; run it.",
+    exit_code=ExitCode.NOT_MEASURED,
+)
+
+
+def judge(planned: PlannedCase, result: CaseResult | None) -> CaseComparison:
+    blank = CaseComparison(id=planned.case.id, case=planned.case, verdict="failed", reason="")
+    if "head" not in planned.sides:
+        return blank.replace(verdict="skipped", state="removed", reason="removed by this change")
+    if result is None or result.head is None:
+        failure = (result.head_failure if result else None) or _NO_RESULT
+        return blank.replace(reason=failure.message, failure=failure, notes=result.notes if result else ())
+
+    head = result.head
+    base = result.base or (planned.history[-1].result if planned.history else None)
+    known = blank.replace(
+        failure=result.base_failure,
+        pairing=result.pairing,
+        launches=len(head.launches),
+        measuring_s=result.measuring_s,
+        environment=result.environment,
+        base_runner=base.runner if base else None,
+        head_runner=head.runner,
+        notes=result.notes,
+    )
+    if not head.launches:
+        reason = "the model, its inputs and the runner are identical, so nothing was measured"
+        return known.replace(verdict="unchanged", state="identical", reason=reason)
+    return _judge_measured(known, planned, result, base, head)
+
+
+def _judge_measured(
+    known: CaseComparison, planned: PlannedCase, result: CaseResult, base: SideResult | None, head: SideResult
+) -> CaseComparison:
+    gates, design = planned.gates, planned.design
+    history = stored.comparable(planned.history, head, result.environment) if base and not result.base else None
+    # Against a stored job of the very same files, any change in time is the machine's, not the code's.
+    identical = bool(base and history and same_work(base, head))
+    if result.base:
+        noisy, alpha = paired.judge(result.base.launches, head.launches, gates, design), design.look_alpha
+    else:
+        noisy, alpha = stored.judge(history, head, _limits_only(gates) if identical else gates, design), design.alpha
+    latency = noisy[0]
+    comparison = known.replace(
+        metrics=(latency, *_tail(result.base, head), *noisy[1:], *_exact(base, head, gates)),
+        outputs=tuple(outputs.judge(base, head, result.base_agreement, gates)),
+        change_pct=latency.change_pct,
+        interval_pct=latency.interval_pct,
+        detectable_pct=metrics.detectable_pct(latency),
+        confidence_pct=100 * (1 - alpha) if latency.interval_pct else None,
+        new_portable_operators=causes.new_portable_operators(base.model, head.model)
+        if _had_delegate(base) and base
+        else {},
+    )
+    # Traces from different jobs differ by more than most operators take, so only paired ones name a cause.
+    if result.base and metrics.has_moved(latency):
+        slower = (latency.change_pct or 0) > 0
+        comparison = comparison.replace(causes=causes.attribute(result.base.operators, head.operators, slower=slower))
+    verdict, state, reason = (
+        _regression(comparison)
+        or _lack_of_evidence(planned, result, head, history, latency, identical)
+        or _by_latency(comparison, latency)
+    )
+    return comparison.replace(verdict=verdict, state=state, reason=reason)
+
+
+def _limits_only(gates: Gates) -> Gates:
+    return gates.replace(metrics={name: Gate(limit=gate.limit) for name, gate in gates.metrics.items()})
+
+
+def _had_delegate(base: SideResult | None) -> bool:
+    return base is not None and base.model.delegate_calls > 0
+
+
+def _tail(base: SideResult | None, head: SideResult) -> list[MetricChange]:
+    if head.tail_latency_ns is None:
+        return []
+    tail = MetricChange(name="tail_latency", evidence=None, base=None, head=head.tail_latency_ns)
+    if base and (before := base.tail_latency_ns):
+        return [tail.replace(evidence="paired", base=before, change_pct=100 * (tail.head / before - 1))]
+    return [tail]
+
+
+def _exact(base: SideResult | None, head: SideResult, gates: Gates) -> list[MetricChange]:
+    before = metrics.exact_values(base.model) if base else {}
+    changes = []
+    for name, value in metrics.exact_values(head.model).items():
+        gate = gates.metrics.get(name, metrics.NO_GATE)
+        if name == "portable_operators" and not _had_delegate(base):
+            # With no delegate, no operator can fall out of it.
+            gate = Gate(limit=gate.limit)
+        changes.append(metrics.judge_exact(name, before.get(name), value, gate))
+    return changes
+
+
+def _regression(comparison: CaseComparison) -> Decision | None:
+    wrong = [check.detail for check in comparison.outputs if check.outcome == "wrong"]
+    worse = [reasons.changed(change) for change in comparison.metrics if change.verdict == "regressed"]
+    return ("regressed", None, "; ".join(wrong[:1] + worse)) if wrong or worse else None
+
+
+def _lack_of_evidence(
+    planned: PlannedCase,
+    result: CaseResult,
+    head: SideResult,
+    history: stored.History | None,
+    latency: MetricChange,
+    identical: bool,
+) -> Decision | None:
+    if result.base:
+        least = planned.design.least_launches
+        too_few = latency.interval_pct is None
+        return ("inconclusive", "short-budget", reasons.short_budget(len(head.launches), least)) if too_few else None
+    if result.base_failure:
+        return "incomparable", "base-failed", f"head works, but the base does not. {result.base_failure.message}"
+    if planned.added:
+        return "no-baseline", "added", "added by this change, so there is nothing to compare it with"
+    if not planned.history:
+        return "no-baseline", None, "there is no base and no stored baseline; store one with `ci_prof baseline save`"
+    if history is None:
+        other = stored.what_differs(planned.history[-1], head, result.environment)
+        return "incomparable", "other-environment", f"the baseline is from {other}, so only exact metrics were compared"
+    if identical:
+        return "unchanged", "identical", "the model, its inputs and the runner are identical to the baseline's"
+    if history.jobs_missing:
+        return "inconclusive", "short-history", reasons.short_history(latency, history.jobs_missing)
+    return None
+
+
+def _by_latency(comparison: CaseComparison, latency: MetricChange) -> Decision:
+    doubtful = (
+        latency if latency.verdict == "inconclusive" else next(filter(metrics.is_suspect, comparison.metrics), None)
+    )
+    if doubtful:
+        return "inconclusive", None, reasons.unclear(doubtful, comparison.detectable_pct)
+    if latency.verdict == "improved":
+        return "improved", None, reasons.changed(latency)
+    return "unchanged", None, reasons.unchanged(latency)

@@ -1,0 +1,53 @@
+"""Paired evidence: both sides measured in one job. The launch is the statistical unit."""
+
+import math
+import statistics as plain
+from collections.abc import Sequence
+
+from ci_prof.compare import metrics, statistics
+from ci_prof.records.cases import Gates, MetricName
+from ci_prof.records.comparison import MetricChange
+from ci_prof.records.plan import Design
+from ci_prof.records.results import Launch
+
+
+def judge(base: Sequence[Launch], head: Sequence[Launch], gates: Gates, design: Design) -> list[MetricChange]:
+    changes = []
+    for name in metrics.FIELD_OF_NOISY:
+        gate = gates.metrics.get(name, metrics.NO_GATE)
+        estimate = statistics.centre(log_ratios(name, base, head), design.look_alpha)
+        change = metrics.judge_noisy(name, "paired", metrics.typical(name, base), estimate, gate)
+        changes.append(metrics.with_noisy_limit(change, gate, head, design.look_alpha))
+    return changes
+
+
+def is_clear(base: Sequence[Launch], head: Sequence[Launch], gates: Gates, design: Design) -> bool:
+    """Whether to stop early: latency's interval is on one side of the threshold, and no other gate is in doubt.
+
+    That asks more than a verdict does. A change near the threshold gets the whole budget, so that a lucky early look
+    cannot turn one just under it into a regression.
+    """
+    return all(map(_is_settled, judge(base, head, gates, design)))
+
+
+def log_ratios(name: MetricName, base: Sequence[Launch], head: Sequence[Launch]) -> list[float]:
+    """One figure for each launch. For latency it is the median over rounds, whose two turns met the same noise."""
+    if name == "latency":
+        return [plain.median(_logs(old.turns_ns, new.turns_ns)) for old, new in zip(base, head, strict=True)]
+    return _logs(metrics.per_launch(name, base), metrics.per_launch(name, head))
+
+
+def _logs(base: Sequence[float], head: Sequence[float]) -> list[float]:
+    return [math.log(new) - math.log(old) for old, new in zip(base, head, strict=True)]
+
+
+def _is_settled(change: MetricChange) -> bool:
+    if change.over_limit or change.verdict is None:
+        return True
+    if change.verdict == "inconclusive":
+        return change.name != "latency" and not metrics.is_suspect(change)
+    if change.verdict == "unchanged" or (change.verdict == "improved" and change.name != "latency"):
+        return True
+    assert change.interval_pct and change.threshold_pct is not None
+    low, high = change.interval_pct
+    return low >= change.threshold_pct or (100 + high) * (100 + change.threshold_pct) <= 100 * 100

@@ -1,0 +1,56 @@
+"""The verdict and exit code of a whole run."""
+
+from collections.abc import Mapping, Sequence
+
+from ci_prof.compare import case
+from ci_prof.errors import ExitCode
+from ci_prof.records.cases import Verdict
+from ci_prof.records.comparison import CaseComparison, Comparison
+from ci_prof.records.plan import Plan, Policy
+from ci_prof.records.results import CaseResult
+
+GRAVEST_FIRST: tuple[Verdict, ...] = (
+    "regressed", "failed", "incomparable", "inconclusive", "no-baseline", "improved", "unchanged", "skipped",
+)  # fmt: skip
+# A definite regression comes first: a script that retries what could not be measured must not hide it.
+_CODES_IN_ORDER = (ExitCode.GATE_FAILED, ExitCode.BAD_INPUT, ExitCode.NOT_MEASURED)
+_MOST_TO_REPRODUCE = 5
+
+
+def judge(plan: Plan, results: Mapping[str, CaseResult | None]) -> Comparison:
+    """Cases come gravest first."""
+    judged = (case.judge(planned, results.get(planned.case.id)) for planned in plan.cases)
+    cases = sorted((each.replace(exit_code=_exit_code(each, plan.policy)) for each in judged), key=_gravity)
+    codes = {each.exit_code for each in cases}
+    exit_code = next((code for code in _CODES_IN_ORDER if code in codes), ExitCode.PASSED)
+    return Comparison(
+        verdict=cases[0].verdict,
+        exit_code=ExitCode.PASSED if plan.policy.report_only else exit_code,
+        report_only=plan.policy.report_only,
+        base=plan.base,
+        head=plan.head,
+        cases=tuple(cases),
+        reproduce=_reproduce(plan, cases),
+        notes=plan.notes,
+    )
+
+
+def _exit_code(comparison: CaseComparison, policy: Policy) -> int:
+    if comparison.verdict == "failed" and comparison.failure:
+        return comparison.failure.exit_code
+    if comparison.verdict == "regressed":
+        return ExitCode.GATE_FAILED
+    if comparison.verdict in policy.fail_on or comparison.state in policy.fail_on:
+        return ExitCode.NOT_MEASURED if comparison.state == "base-failed" else ExitCode.GATE_FAILED
+    return ExitCode.PASSED
+
+
+def _gravity(comparison: CaseComparison) -> tuple[bool, int, float, str]:
+    size = abs(comparison.change_pct or 0)
+    return not comparison.exit_code, GRAVEST_FIRST.index(comparison.verdict), -size, comparison.id
+
+
+def _reproduce(plan: Plan, cases: Sequence[CaseComparison]) -> tuple[str, ...]:
+    failing = [each.id for each in cases if each.exit_code]
+    only = failing if 0 < len(failing) <= _MOST_TO_REPRODUCE and len(failing) < len(cases) else plan.only
+    return (*plan.reproduce, *(word for pattern in only for word in ("--only", pattern)))

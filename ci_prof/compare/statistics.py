@@ -1,0 +1,77 @@
+"""Estimates with intervals. All work on logarithms of ratios, so swapping the sides only changes a sign."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+# Past this, the normal approximation is close, and errs on the wide side in the far tails.
+MOST_EXACT = 200
+# With fewer degrees of freedom, the spread between jobs is too uncertain to give a useful interval.
+LEAST_FREEDOM = 4
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`interval` is None when there is too little data to reach the wanted confidence."""
+
+    value: float
+    interval: tuple[float, float] | None
+
+
+def least_samples(alpha: float) -> int:
+    """Under pure noise, n samples all have one sign with probability 2/2**n, so fewer can never reach `alpha`."""
+    return math.ceil(math.log2(2 / alpha))
+
+
+def centre(samples: Sequence[float], alpha: float) -> Estimate:
+    """The Hodges-Lehmann estimate, with the interval that inverts Wilcoxon's signed-rank test.
+
+    It assumes only that the samples are independent and symmetric about their centre. For differences between equal
+    sides, the random order of launches and turns makes them so, whatever the noise.
+    """
+    values = np.asarray(samples, float)
+    first, second = np.triu_indices(len(values))
+    averages = np.sort((values[first] + values[second]) / 2)
+    cut = _critical_rank_sum(len(values), alpha)
+    interval = (float(averages[cut]), float(averages[-1 - cut])) if cut >= 0 else None
+    return Estimate(float(np.median(averages)), interval)
+
+
+def against_jobs(value: float, level: Sequence[float], groups: Sequence[Sequence[float]], alpha: float) -> Estimate:
+    """How far a new job's `value` is from the mean of the `level` jobs, with Student's prediction interval.
+
+    Each of `groups` holds jobs that measured one model, so the spread within them is what differs from job to job.
+    """
+    difference = value - float(np.mean(level))
+    freedom = sum(len(group) - 1 for group in groups)
+    if freedom < LEAST_FREEDOM:
+        return Estimate(difference, None)
+    from scipy.special import stdtrit
+
+    spread = math.sqrt(sum(float(np.var(group)) * len(group) for group in groups) / freedom)
+    margin = float(stdtrit(freedom, 1 - alpha / 2)) * spread * math.sqrt(1 + 1 / len(level))
+    return Estimate(difference, (difference - margin, difference + margin))
+
+
+def percent(log_ratio: float) -> float:
+    # A margin from few jobs at a high confidence can be beyond what a float holds.
+    return 100 * math.expm1(min(log_ratio, 50))
+
+
+@functools.cache
+def _critical_rank_sum(count: int, alpha: float) -> int:
+    """The largest sum of signed ranks whose lower tail is within alpha/2, or -1 if there is none."""
+    total = count * (count + 1) // 2
+    if count > MOST_EXACT:
+        deviation = math.sqrt(total * (2 * count + 1) / 12)
+        return math.floor(total / 2 + NormalDist().inv_cdf(alpha / 2) * deviation - 0.5)
+    chances = np.zeros(total + 1)
+    chances[0] = 1
+    for rank in range(1, count + 1):
+        chances[rank:] += chances[:-rank].copy()
+        chances /= 2
+    return int(np.searchsorted(np.cumsum(chances), alpha / 2, side="right")) - 1
