@@ -1,0 +1,40 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import click
+
+from ci_prof import __version__
+from ci_prof.cli import baseline, checking, inspecting, publish, setting_up, stages
+from ci_prof.cli.console import handled
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="ci_prof")
+def cli() -> None:
+    """Did this change make the model slower, bigger or wrong, and which operator did it?
+
+    Exit codes: 0 passed, 1 a gate failed, 2 bad usage, config or input, 3 could not measure.
+    """
+
+
+for _command in (
+    setting_up.init,
+    setting_up.doctor,
+    setting_up.schema,
+    checking.check,
+    checking.compare,
+    stages.plan,
+    stages.export,
+    stages.build,
+    stages.run,
+    stages.report,
+    publish.publish,
+    inspecting.analyze,
+    inspecting.validate,
+    baseline.baseline,
+):
+    cli.add_command(_command)
+
+
+def main() -> None:
+    with handled():
+        cli(prog_name="ci_prof")

@@ -1,0 +1,90 @@
+"""`baseline save` and `baseline show`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ci_prof.cli import console
+from ci_prof.cli import options as flags
+
+store_option = click.option("--baselines", "store", type=flags.PATH, metavar="DIR", help="[default: the config's]")
+
+
+@click.group()
+def baseline() -> None:
+    """Store and list the accepted level of each case."""
+
+
+@baseline.command()
+@click.argument("run_folder", type=flags.PATH, required=False)
+@flags.config_option
+@flags.only_option
+@flags.target_option
+@flags.threads_option
+@flags.budget_option
+@flags.exporting_options
+@store_option
+@flags.json_option
+def save(run_folder: Path | None, store: Path | None, as_json: bool, **chosen: Any) -> None:
+    """Measure head, or take it from RUN_FOLDER, and store it as the accepted level."""
+    from ci_prof.pipeline import check, storing
+    from ci_prof.pipeline.options import Options
+    from ci_prof.records.run_folder import RunFolder
+    from ci_prof.report import terminal
+
+    options = Options(**chosen)
+    store = store or storing.store_of(options.config)
+    if run_folder:
+        folder = RunFolder(run_folder)
+    else:
+        with check.new_run_folder(None) as folder:
+            check.check(options, folder)
+    saved, unsaved = storing.save(folder, store, options.only, options.target)
+    if as_json:
+        not_saved = {case: failure.model_dump() for case, failure in unsaved.items()}
+        console.print_json({"saved": {case: str(path) for case, path in saved.items()}, "not_saved": not_saved})
+    else:
+        console.end_progress()
+        out = terminal.console()
+        for case, path in saved.items():
+            terminal.say(out, f"Saved {case} as {path}")
+        for case, failure in unsaved.items():
+            terminal.say(out, f"Did not save {case}: {failure.message}", "red")
+            terminal.show_evidence(out, failure)
+    sys.exit(min((failure.exit_code for failure in unsaved.values()), default=0))
+
+
+@baseline.command()
+@flags.config_option
+@flags.only_option
+@store_option
+@flags.json_option
+def show(config: Path | None, only: tuple[str, ...], store: Path | None, as_json: bool) -> None:
+    """List each case's newest baseline."""
+    from ci_prof.pipeline import storing
+    from ci_prof.report import terminal
+    from ci_prof.units import format_quantity
+
+    store = store or storing.store_of(config)
+    entries = storing.newest(store, only)
+    out = terminal.console()
+    if as_json:
+        console.print_json({"baselines": [entry.model_dump(mode="json") for entry in entries]})
+    elif entries:
+        rows = (
+            (
+                entry.id,
+                format_quantity(entry.latency_ms * 1e6, "ns"),
+                format_quantity(entry.size_bytes, "bytes"),
+                str(entry.jobs),
+                f"{entry.measured_at:%Y-%m-%d}",
+                (entry.commit or "-")[:7],
+                entry.environment.device,
+            )
+            for entry in entries
+        )
+        terminal.table(out, ("Case", ">Latency", ">Size", ">Jobs", "Measured", "Commit", "Device"), rows)
+    else:
+        terminal.say(out, f"There are no baselines in {store}. Store some with `ci_prof baseline save`.")

@@ -1,0 +1,66 @@
+"""`analyze` and `validate`: reading what a run left."""
+
+from pathlib import Path
+
+import click
+
+from ci_prof.cli import console
+from ci_prof.cli import options as flags
+from ci_prof.errors import InputError
+
+
+@click.command()
+@click.argument("path", type=flags.PATH)
+@flags.only_option
+@click.option("--side", type=click.Choice(["head", "base"]), default="head", help="In a run folder.  [default: head]")
+@click.option("--nodes", is_flag=True, help="A row for each place where an operator is called.")
+@click.option("--top", type=click.IntRange(min=1), default=20, show_default=True, help="The operators to list.")
+@flags.json_option
+def analyze(path: Path, only: tuple[str, ...], side: str, nodes: bool, top: int, as_json: bool) -> None:
+    """Show where the time goes, in an ETDump or a run folder."""
+    from ci_prof.report import analysis, terminal
+    from ci_prof.traces import profile
+
+    if not path.is_dir():
+        traces = {path.name: path}
+    else:
+        from ci_prof.pipeline import inspecting
+        from ci_prof.records.run_folder import RunFolder
+
+        traces = inspecting.traces(RunFolder(path), "base" if side == "base" else "head", only)
+    profiles = {title: profile.read(trace, by_node=nodes) for title, trace in traces.items()}
+    if as_json:
+        documents = [{"id": title, **analysis.as_json(each)} for title, each in profiles.items()]
+        # A single trace's keys stand at the top too, so that a file and a folder of one case read alike.
+        console.print_json(
+            (documents[0] if len(documents) == 1 else {}) | ({"cases": documents} if path.is_dir() else {})
+        )
+        return
+    out = terminal.console()
+    for title, each in profiles.items():
+        analysis.show(out, title, each, top)
+
+
+@click.command()
+@click.argument("run_folder", type=flags.PATH, required=False)
+@click.option("--results", type=flags.PATH, metavar="DIR", help="The same as RUN_FOLDER.")
+@flags.json_option
+def validate(run_folder: Path | None, results: Path | None, as_json: bool) -> None:
+    """Check that a run folder is whole.
+
+    Every planned case must have been measured, and every model, runner and trace must be intact. Exits with 1 if not.
+    """
+    from ci_prof.pipeline import inspecting
+    from ci_prof.records.run_folder import RunFolder
+    from ci_prof.report import terminal
+
+    if not (path := run_folder or results):
+        raise InputError("Name the run folder to validate.")
+    problems = inspecting.problems(RunFolder(path))
+    if as_json:
+        console.print_json({"valid": not problems, "problems": problems})
+    else:
+        out = terminal.console()
+        for line in [f"Problem: {problem}" for problem in problems] or [f"The run folder {path} is whole."]:
+            terminal.say(out, line)
+    raise SystemExit(1 if problems else 0)

@@ -1,0 +1,84 @@
+"""The flags that several commands share. Their names are the fields of pipeline.options.Options."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from ci_prof import units
+
+F = TypeVar("F", bound=Callable[..., Any])
+PATH = click.Path(path_type=Path)
+MOST_THREADS = 256
+
+
+class _Quantity(click.ParamType):
+    """A flag's name says its unit, so unlike in the config, a bare number will do."""
+
+    def __init__(self, name: str, unit: str, parse: Callable[[str], float], least: float, most: float) -> None:
+        self.name, self.unit, self.parse, self.least, self.most = name, unit, parse, least, most
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        text = str(value).strip()
+        try:
+            number = self.parse(text + self.unit if text[-1:].isdigit() else text)
+        except ValueError as error:
+            self.fail(str(error).replace(f"{text}{self.unit}'", f"{text}'"), param, ctx)
+        if not self.least <= number <= self.most:
+            self.fail(f"'{text}' is out of range. Choose from {self.least:g}{self.unit} to {self.most:g}{self.unit}.")
+        return number
+
+
+PERCENT = _Quantity("percent", "%", units.parse_percent, 0, math.inf)
+DURATION = _Quantity("duration", "s", lambda text: units.parse_duration_ns(text) / 1e9, 0.001, units.LONGEST_S)
+
+
+def _thread_counts(_ctx: click.Context, _param: click.Parameter, values: tuple[str, ...]) -> tuple[int, ...]:
+    words = [word.strip() for value in values for word in value.split(",")]
+    if not all(word.isdecimal() and 1 <= int(word) <= MOST_THREADS for word in words):
+        raise click.BadParameter(f"Give whole numbers from 1 to {MOST_THREADS}, such as 1,4.")
+    return tuple(map(int, words))
+
+
+def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document on standard output.")
+config_option = click.option("--config", type=PATH, metavar="FILE", help="[default: the nearest ci_prof.yaml]")
+base_option = click.option("--base", metavar="REF", help="The git commit, branch or tag to compare with.")
+only_option = click.option(
+    "--only", multiple=True, metavar="PATTERN", help="A case id, model name or glob. Repeatable."
+)
+target_option = click.option("--target", metavar="NAME", help="Only this target. `local` always exists.")
+threads_option = click.option(
+    "--threads", multiple=True, callback=_thread_counts, metavar="N,...", help="Thread counts."
+)
+budget_option = click.option(
+    "--budget", "budget_s", type=DURATION, help="The most time to measure a case, such as 30s."
+)
+python_option = click.option("--python", metavar="INTERPRETER", help="The Python that exports.  [default: ci_prof's]")
+output_option = click.option("--output", type=PATH, metavar="DIR", help="The run folder.  [default: one in the cache]")
+executorch_option = click.option("--executorch", metavar="VERSION", help="The ExecuTorch release of the runner.")
+
+measuring_options = together(
+    only_option,
+    target_option,
+    threads_option,
+    click.option("--threshold", "threshold_pct", type=PERCENT, help="The least slowdown that fails.  [default: 2]"),
+    budget_option,
+    click.option("--timeout", "timeout_s", type=DURATION, help="When a load or an inference counts as hung."),
+    click.option("--pairing", type=click.Choice(["auto", "lockstep", "process-pairs"]), help="How sides take turns."),
+    click.option("--report-only", is_flag=True, help="Exit with 0 whatever the verdict."),
+)
+exporting_options = together(
+    python_option,
+    click.option("--no-cache", "use_cache", flag_value=False, default=True, help="Export again, even if cached."),
+)

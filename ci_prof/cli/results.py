@@ -1,0 +1,21 @@
+"""Ends a command with a comparison: prints it, and exits with its code."""
+
+import sys
+from typing import NoReturn
+
+from ci_prof.cli import console
+from ci_prof.records.comparison import Comparison
+from ci_prof.records.run_folder import RunFolder
+
+
+def conclude(comparison: Comparison, folder: RunFolder, as_json: bool) -> NoReturn:
+    if as_json:
+        console.print_json({**comparison.model_dump(mode="json"), "run_folder": str(folder.path.absolute())})
+    else:
+        from ci_prof.report import terminal
+
+        console.end_progress()
+        out = terminal.console()
+        terminal.show(out, comparison)
+        terminal.say(out, f"Run folder: {folder.path}", "dim")
+    sys.exit(comparison.exit_code)

@@ -1,0 +1,151 @@
+"""The stages of a check, one at a time. They hand on their work through a run folder."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ci_prof.cli import console
+from ci_prof.cli import options as flags
+from ci_prof.errors import CiProfError, InputError
+
+
+@click.command()
+@flags.base_option
+@flags.config_option
+@flags.measuring_options
+@flags.json_option
+def plan(as_json: bool, **chosen: Any) -> None:
+    """List the cases; with --json, as a job matrix too."""
+    from ci_prof.pipeline import planning, projects
+    from ci_prof.pipeline.options import Options
+    from ci_prof.report import terminal
+
+    options = Options(**chosen)
+    head = projects.open_head(options.config)
+    with projects.open_base(head, options.base) as base:
+        made = planning.make_plan(head, base, options)
+    if as_json:
+        cases = [
+            {
+                **each.case.model_dump(),
+                **each.model_dump(mode="json", include={"sides", "gates", "design", "measuring"}),
+            }
+            for each in made.cases
+        ]
+        console.print_json({"matrix": planning.job_matrix(made), "cases": cases, "notes": made.notes})
+        return
+    console.end_progress()
+    rows = (
+        (p.case.id, p.case.precision, p.case.backend, p.case.target, str(p.case.threads), " and ".join(p.sides))
+        for p in made.cases
+    )
+    terminal.table(terminal.console(), ("Case", "Precision", "Backend", "Target", ">Threads", "Sides"), rows)
+
+
+@click.command()
+@flags.base_option
+@flags.config_option
+@flags.measuring_options
+@flags.exporting_options
+@flags.output_option
+@flags.json_option
+def export(output: Path | None, as_json: bool, **chosen: Any) -> None:
+    """Plan a run and export its models into a run folder."""
+    from ci_prof.pipeline import check
+    from ci_prof.pipeline.options import Options
+    from ci_prof.records.artifacts import MODEL_FILE
+    from ci_prof.report import terminal
+
+    with check.new_run_folder(output) as folder:
+        check.export(Options(**chosen), folder)
+    sides = [(case, name, side) for case, own in folder.sides().cases.items() for name, side in own.items()]
+    paths = [side.model and str(folder.models / side.model / MODEL_FILE) for _, _, side in sides]
+    if as_json:
+        models = [
+            {"id": case, "side": name, "pte": path, "failure": side.failure and side.failure.model_dump()}
+            for (case, name, side), path in zip(sides, paths, strict=True)
+        ]
+        console.print_json({"run_folder": str(folder.path.absolute()), "models": models})
+    else:
+        console.end_progress()
+        out = terminal.console()
+        for (case, name, side), path in zip(sides, paths, strict=True):
+            terminal.say(out, f"{case} ({name}): {side.failure.message if side.failure else path}")
+            terminal.show_evidence(out, side.failure)
+        terminal.say(out, f"Run folder: {folder.path}", "dim")
+    sys.exit(min((side.failure.exit_code for _, _, side in sides if side.failure), default=0))
+
+
+@click.command()
+@click.argument("run_folder", type=flags.PATH, required=False)
+@flags.config_option
+@flags.executorch_option
+@flags.json_option
+def build(run_folder: Path | None, config: Path | None, executorch: str | None, as_json: bool) -> None:
+    """Build the runner, into RUN_FOLDER or the cache."""
+    from ci_prof.pipeline import building
+    from ci_prof.records.run_folder import RunFolder
+
+    if run_folder and (config or executorch):
+        raise InputError("A run folder says which runners it needs. Leave out --config and --executorch.")
+    outcomes = building.build(RunFolder(run_folder)) if run_folder else building.build_cached(config, executorch)
+    for outcome in outcomes.values():
+        if isinstance(outcome, CiProfError):
+            raise outcome
+    if as_json:
+        console.print_json({"runners": [{"executorch": key, "path": str(path)} for key, path in outcomes.items()]})
+    else:
+        console.end_progress()
+        for version, path in outcomes.items():
+            click.echo(f"ExecuTorch {version}: {path}")
+
+
+@click.command()
+@click.argument("run_folder", type=flags.PATH, required=False)
+@flags.config_option
+@flags.measuring_options
+@flags.exporting_options
+@flags.output_option
+@flags.json_option
+def run(run_folder: Path | None, output: Path | None, as_json: bool, **chosen: Any) -> None:
+    """Measure, and compare with the stored baselines.
+
+    With RUN_FOLDER, measures what `export` and `build` put there. That needs no config, no torch and no compiler.
+    """
+    from ci_prof.cli.results import conclude
+    from ci_prof.pipeline import check
+    from ci_prof.pipeline.options import Options
+    from ci_prof.records.run_folder import RunFolder
+
+    options = Options(**chosen)
+    if run_folder is None:
+        with check.new_run_folder(output) as folder:
+            comparison = check.check(options, folder)
+    elif output or options != Options(only=options.only, target=options.target):
+        raise InputError(
+            "A run folder has its plan already. Only --only and --target apply; give the rest to `export`."
+        )
+    else:
+        folder = RunFolder(run_folder)
+        comparison = check.measure_and_report(folder, options.only, options.target)
+    conclude(comparison, folder, as_json)
+
+
+@click.command()
+@click.argument("run_folder", type=flags.PATH)
+@click.option("--markdown", is_flag=True, help="Print the Markdown report.")
+@flags.json_option
+def report(run_folder: Path, markdown: bool, as_json: bool) -> None:
+    """Judge a run folder's results, and write its report."""
+    from ci_prof.cli.results import conclude
+    from ci_prof.pipeline import reporting
+    from ci_prof.records.run_folder import RunFolder
+
+    folder = RunFolder(run_folder)
+    comparison = reporting.report(folder)
+    if markdown and not as_json:
+        click.echo(folder.report_file.read_bytes(), nl=False)
+        sys.exit(comparison.exit_code)
+    conclude(comparison, folder, as_json)

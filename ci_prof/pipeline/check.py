@@ -1,0 +1,62 @@
+"""The stages one after another."""
+
+import contextlib
+import secrets
+import shutil
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ci_prof import cache
+from ci_prof.pipeline import building, exporting, measuring, planning, projects, reporting
+from ci_prof.pipeline.options import Options
+from ci_prof.records.comparison import Comparison
+from ci_prof.records.run_folder import RunFolder
+from ci_prof.runners import compiler
+
+KEPT_RUNS = 20
+
+
+@contextlib.contextmanager
+def new_run_folder(output: Path | None) -> Iterator[RunFolder]:
+    """Without `output`, a folder in the cache, where only the newest are kept. One with no result is removed."""
+    if output is None:
+        runs = cache.root() / "runs"
+        finished = sorted(path.parent for path in runs.glob("*/comparison.json"))
+        for old in finished[: max(0, len(finished) + 1 - KEPT_RUNS)]:
+            shutil.rmtree(old, ignore_errors=True)
+        output = runs / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    folder, existed = RunFolder(output), output.exists()
+    folder.start()
+    try:
+        yield folder
+    except BaseException:
+        if not any(folder.cases.glob("*/*")):
+            folder.clear()
+            if not existed:
+                shutil.rmtree(output, ignore_errors=True)
+        raise
+
+
+def export(options: Options, folder: RunFolder, *, needs_compiler: bool = False) -> None:
+    head = projects.open_head(options.config)
+    with projects.open_base(head, options.base) as base:
+        plan = planning.make_plan(head, base, options)
+        if needs_compiler:
+            # Now, rather than after minutes of exporting.
+            compiler.find()
+        exporting.export(plan, head, base, options, folder)
+
+
+def check(options: Options, folder: RunFolder) -> Comparison:
+    export(options, folder, needs_compiler=True)
+    building.build(folder)
+    return measure_and_report(folder)
+
+
+def measure_and_report(folder: RunFolder, only: Sequence[str] = (), target: str | None = None) -> Comparison:
+    """A shard is judged on its own cases, and writes no report: that would pass for the whole run's."""
+    plan = folder.plan()
+    cases = planning.select(plan, only, target)
+    measuring.measure(plan, cases, folder)
+    return reporting.report(folder) if len(cases) == len(plan.cases) else reporting.judge(plan, cases, folder)

@@ -1,0 +1,164 @@
+"""Comparisons that need no config: of two model files, or of the heads of two run folders."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_prof import baselines, files
+from ci_prof.compare.design import design
+from ci_prof.config import cases as config_cases
+from ci_prof.config import gates as config_gates
+from ci_prof.config.schema import MeasureSection, PolicyKeys
+from ci_prof.errors import InputError, suggest
+from ci_prof.models import export
+from ci_prof.models.artifact import ModelFiles
+from ci_prof.pipeline import building, check, reporting
+from ci_prof.pipeline.options import Options
+from ci_prof.records.artifacts import SideFiles, Sides
+from ci_prof.records.cases import Case, Gates, Revision, SideName
+from ci_prof.records.comparison import Comparison
+from ci_prof.records.plan import Plan, PlannedCase, TargetSpec
+from ci_prof.records.results import now
+from ci_prof.records.run_folder import RESULT_FILE, RunFolder
+from ci_prof.runners import bundle, sdk
+
+# Shorter than a check's, since somebody is waiting for it.
+AUTO_BUDGET_S = 5
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What a config would say about two model files."""
+
+    method: str = "forward"
+    inputs: Sequence[Path] = ()
+    base_data: Sequence[Path] = ()
+    head_data: Sequence[Path] = ()
+    executorch: str | None = None
+    tolerance_pct: float | None = None
+
+    def arguments(self) -> tuple[str, ...]:
+        flags: dict[str, Sequence[object]] = {
+            "--method": [self.method] if self.method != "forward" else [],
+            "--input": self.inputs,
+            "--base-data": self.base_data,
+            "--head-data": self.head_data,
+            "--executorch": [self.executorch] if self.executorch else [],
+            "--same-outputs": [] if self.tolerance_pct is None else [f"{self.tolerance_pct:g}"],
+        }
+        return tuple(word for flag, values in flags.items() for value in values for word in (flag, str(value)))
+
+
+def compare_files(base: Path, head: Path, about: FileOptions, options: Options, folder: RunFolder) -> Comparison:
+    if options.target not in (None, "local"):
+        raise InputError(
+            f"There is no target '{options.target}' without a config. {suggest(options.target or '', ['local'])}"
+        )
+
+    def place(path: Path, data: Sequence[Path]) -> str:
+        beside = [candidate for candidate in [path.parent / f"{path.stem}.ptd"] if candidate.is_file()]
+        return export.place(ModelFiles(path, str(path), data or beside, about.inputs), about.method, 0, folder.models)
+
+    models: dict[SideName, str] = {"base": place(base, about.base_data), "head": place(head, about.head_data)}
+    version = about.executorch or sdk.version_for(sdk.installed_version())
+    runner = building.add_bundle(bundle.build(version, sdk.host_platform()), folder).name
+    sides = {name: SideFiles(model=model, executorch=version, runner=runner) for name, model in models.items()}
+
+    # Two files may well be two different models, so their outputs must match only on request.
+    gates = config_gates.resolve([], "fp32").replace(base_outputs="off")
+    if about.tolerance_pct is not None:
+        gates = gates.replace(output_tolerance_pct=about.tolerance_pct, base_outputs="always")
+    blank = Case(id="_", model=head.stem, method=about.method)
+    cases = [config_cases.with_id(blank.replace(threads=count)) for count in dict.fromkeys(options.threads or (1,))]
+    cases = config_cases.select(cases, options.only)
+    _plan(base, head, [(case, gates, ("base", "head")) for case in cases], options, about.arguments()).save(
+        folder.plan_file
+    )
+    Sides(cases=dict.fromkeys((case.id for case in cases), sides)).save(folder.sides_file)
+    return check.measure_and_report(folder)
+
+
+def compare_runs(base: RunFolder, head: RunFolder, options: Options, folder: RunFolder) -> Comparison:
+    """Measures the two runs' heads against each other, here and now."""
+    plan = _plan_of_runs(base, head, options, ())
+    runs: dict[SideName, RunFolder] = {"base": base, "head": head}
+    exported = {name: run.sides().cases for name, run in runs.items()}
+    sides = {
+        planned.case.id: {
+            name: _borrow(exported[name][planned.case.id]["head"], runs[name], folder) for name in planned.sides
+        }
+        for planned in plan.cases
+    }
+    plan.save(folder.plan_file)
+    Sides(cases=sides).save(folder.sides_file)
+    return check.measure_and_report(folder)
+
+
+def compare_recorded(base: RunFolder, head: RunFolder, options: Options, folder: RunFolder) -> Comparison:
+    """Measures nothing: the base run serves as the one stored baseline of the head run."""
+    plan, base_plan = _plan_of_runs(base, head, options, ("--recorded",)), base.plan()
+    cases = []
+    for planned in plan.cases:
+        case_id = planned.case.id
+        baseline = baselines.from_result(base_plan, base.result(case_id))
+        cases.append(planned.replace(history=(baseline,) if baseline else ()))
+        result = head.result(case_id)
+        if result and (result.head is None or result.head.launches):
+            alone = result.replace(base=None, base_failure=None, base_agreement=None)
+            alone.save(folder.cases / case_id / RESULT_FILE)
+    plan.replace(cases=tuple(cases)).save(folder.plan_file)
+    return reporting.report(folder)
+
+
+def _plan_of_runs(base: RunFolder, head: RunFolder, options: Options, arguments: tuple[str, ...]) -> Plan:
+    runs: dict[SideName, RunFolder] = {"base": base, "head": head}
+    had = {name: {p.case.id: p for p in run.plan().cases if "head" in p.sides} for name, run in runs.items()}
+    if not had["base"].keys() & had["head"].keys():
+        raise InputError(
+            f"{base.path} and {head.path} have no case in common. Compare two of their models/*/model.pte."
+        )
+    known = had["head"] | had["base"]
+    chosen = config_cases.select([planned.case for planned in known.values()], options.only)
+    cases = [(case, known[case.id].gates, tuple(name for name in runs if case.id in had[name])) for case in chosen]
+    return _plan(base.path, head.path, cases, options, arguments)
+
+
+def _plan(
+    base: Path,
+    head: Path,
+    cases: Sequence[tuple[Case, Gates, tuple[SideName, ...]]],
+    options: Options,
+    arguments: tuple[str, ...],
+) -> Plan:
+    policy = options.policy(PolicyKeys())
+    planned = (
+        PlannedCase(
+            case=case,
+            sides=sides,
+            target=TargetSpec(),
+            gates=options.gates(gates),
+            design=design(policy.false_alarm_pct, len(cases), options.gates(gates)),
+            measuring=options.measuring(MeasureSection(), AUTO_BUDGET_S),
+            added="base" not in sides,
+        )
+        for case, gates, sides in cases
+    )
+    return Plan(
+        created_at=now(),
+        base=Revision(label=str(base)),
+        head=Revision(label=str(head)),
+        policy=policy,
+        skip_identical=False,
+        cases=tuple(planned),
+        reproduce=("compare", str(base), str(head), *arguments, *options.arguments()),
+        only=options.only,
+    )
+
+
+def _borrow(side: SideFiles, source: RunFolder, folder: RunFolder) -> SideFiles:
+    for name, old, new in ((side.model, source.models, folder.models), (side.runner, source.runners, folder.runners)):
+        if name and not (old / name).is_dir():
+            raise InputError(f"{old / name} is gone, so it cannot be measured. --recorded compares the stored figures.")
+        if name and not (new / name).exists():
+            files.link_folder(old / name, new / name)
+    return side

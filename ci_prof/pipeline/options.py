@@ -1,0 +1,55 @@
+"""What the command line can change about a run, over what the config says."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_prof.config.schema import MeasureSection, PolicyKeys
+from ci_prof.records.cases import Gates
+from ci_prof.records.plan import Measuring, PairingChoice, Policy
+
+
+@dataclass(frozen=True)
+class Options:
+    config: Path | None = None
+    base: str | None = None
+    only: tuple[str, ...] = ()
+    target: str | None = None
+    threads: tuple[int, ...] = ()
+    threshold_pct: float | None = None
+    budget_s: float | None = None
+    timeout_s: float | None = None
+    pairing: PairingChoice | None = None
+    report_only: bool = False
+    python: str | None = None
+    use_cache: bool = True
+
+    def gates(self, gates: Gates) -> Gates:
+        if self.threshold_pct is None:
+            return gates
+        latency = gates.metrics["latency"].replace(change_pct=self.threshold_pct)
+        return gates.replace(metrics=gates.metrics | {"latency": latency})
+
+    def measuring(self, section: MeasureSection, auto_budget_s: float) -> Measuring:
+        budget_s = self.budget_s or section.budget
+        return Measuring(
+            budget_s=budget_s or auto_budget_s,
+            stretches=budget_s is None,
+            timeout_s=self.timeout_s or section.timeout,
+            pairing=self.pairing or section.pairing,
+        )
+
+    def policy(self, config: PolicyKeys) -> Policy:
+        report_only = self.report_only or config.report_only
+        return Policy(fail_on=config.fail_on, report_only=report_only, false_alarm_pct=config.false_alarms)
+
+    def arguments(self) -> tuple[str, ...]:
+        """The flags that decide what is measured and how it is judged."""
+        flags = {
+            "--target": self.target,
+            "--threads": ",".join(map(str, self.threads)) or None,
+            "--threshold": None if self.threshold_pct is None else f"{self.threshold_pct:g}",
+            "--budget": self.budget_s and f"{self.budget_s:g}s",
+            "--timeout": self.timeout_s and f"{self.timeout_s:g}s",
+            "--pairing": self.pairing,
+        }
+        return tuple(word for flag, value in flags.items() if value for word in (flag, str(value)))

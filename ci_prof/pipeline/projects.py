@@ -1,0 +1,69 @@
+"""Opens the two sides of a run: each one's checkout and config."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_prof.checkouts import git, worktree
+from ci_prof.checkouts.checkout import Checkout
+from ci_prof.config import loader
+from ci_prof.config.schema import Config
+from ci_prof.errors import InputError
+from ci_prof.records.base import Failure
+from ci_prof.records.cases import Revision
+
+
+@dataclass(frozen=True)
+class Project:
+    """A base with no config of its own has `borrowed` head's. So has one whose config is `broken`."""
+
+    checkout: Checkout
+    config_file: Path
+    config: Config
+    revision: Revision
+    borrowed: bool = False
+    broken: Failure | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def baselines(self) -> Path:
+        return self.checkout.own_path(self.config.baselines)
+
+
+def open_head(chosen_config: Path | None) -> Project:
+    config_file = loader.locate(chosen_config)
+    config = loader.load(config_file)
+    checkout = Checkout.containing(config_file.parent)
+    return Project(checkout, config_file, config, checkout.revision())
+
+
+@contextlib.contextmanager
+def open_base(head: Project, ref: str | None) -> Iterator[Project | None]:
+    """The base is where head left `ref`, so that what `ref` gained since is not counted as this change."""
+    if ref is None:
+        yield None
+        return
+    root = head.checkout.root
+    if not head.checkout.in_git:
+        raise InputError(
+            f"--base needs git and a repository, and {root} is in none. `ci_prof compare` takes two files."
+        )
+    tip = git.resolve(root, ref)
+    commit = git.fork_point(root, tip)
+    notes = [f"{ref} has moved on to {tip[:7]}. The base is {commit[:7]}, where head left it."] if commit != tip else []
+    with worktree.base_checkout(head.checkout, commit) as checkout:
+        config_file = checkout.own_path(str(head.config_file))
+        if not config_file.exists() and head.config_file.name in loader.FILE_NAMES:
+            config_file = next(filter(Path.exists, (checkout.project / n for n in loader.FILE_NAMES)), config_file)
+        config, broken = None, None
+        if not config_file.exists():
+            notes.append(f"The base has no {head.config_file.name}, so head's was used for both sides.")
+        else:
+            try:
+                config = loader.load(config_file, f"{commit[:7]}:{os.path.relpath(config_file, checkout.root)}")
+            except InputError as error:
+                broken = Failure.of(error)
+        revision = Revision(label=ref, commit=commit)
+        yield Project(checkout, config_file, config or head.config, revision, config is None, broken, tuple(notes))

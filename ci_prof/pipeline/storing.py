@@ -1,0 +1,70 @@
+"""Saving a run as baselines, and listing what is stored."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import AwareDatetime
+
+from ci_prof import baselines
+from ci_prof.compare import metrics
+from ci_prof.config import cases as config_cases
+from ci_prof.errors import ExitCode
+from ci_prof.pipeline import planning, projects
+from ci_prof.records.base import Failure, Record
+from ci_prof.records.results import Environment
+from ci_prof.records.run_folder import RunFolder
+
+_NOT_MEASURED = Failure(
+    kind="no-result",
+    message="That run did not measure it. Run `ci_prof baseline save` with no run folder.",
+    exit_code=ExitCode.NOT_MEASURED,
+)
+
+
+class Entry(Record):
+    """A case's newest baseline. `jobs` counts those that a comparison would read."""
+
+    id: str
+    latency_ms: float
+    size_bytes: int
+    jobs: int
+    measured_at: AwareDatetime
+    commit: str | None
+    environment: Environment
+
+
+def store_of(config: Path | None) -> Path:
+    return projects.open_head(config).baselines
+
+
+def save(
+    folder: RunFolder, store: Path, only: Sequence[str], target: str | None
+) -> tuple[dict[str, Path], dict[str, Failure]]:
+    """The file of each case that was saved, and the reason for each that was not."""
+    plan = folder.plan()
+    saved, unsaved = {}, {}
+    for planned in planning.select(plan, only, target):
+        result = folder.result(planned.case.id)
+        if baseline := baselines.from_result(plan, result):
+            saved[planned.case.id] = baselines.save(store, baseline)
+        elif "head" in planned.sides:
+            unsaved[planned.case.id] = (result.head_failure if result else None) or _NOT_MEASURED
+    return saved, unsaved
+
+
+def newest(store: Path, only: Sequence[str]) -> list[Entry]:
+    histories = [history for case_id in baselines.case_ids(store) if (history := baselines.history(store, case_id))]
+    chosen = config_cases.select([history[-1].case for history in histories], only) if histories else []
+    return [
+        Entry(
+            id=last.case.id,
+            latency_ms=metrics.typical("latency", last.result.launches) / 1e6,
+            size_bytes=last.result.model.size_bytes,
+            jobs=len(earlier) + 1,
+            measured_at=last.measured_at,
+            commit=last.revision.commit,
+            environment=last.environment,
+        )
+        for *earlier, last in histories
+        if last.case in chosen
+    ]

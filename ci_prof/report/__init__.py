@@ -1,0 +1,1 @@
+"""Views of a comparison or a profile. They format, and never decide."""

@@ -1,0 +1,70 @@
+"""A profile as JSON and on a terminal."""
+
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+
+from ci_prof.report import terminal
+from ci_prof.traces.categories import CATEGORIES
+from ci_prof.traces.profile import Profile
+from ci_prof.units import format_quantity, plural
+
+_BAR_WIDTH = 20
+
+
+def as_json(profile: Profile) -> dict[str, Any]:
+    latencies_ms = profile.latencies_ns / 1e6
+    return {
+        "inferences": len(latencies_ms),
+        "events": profile.events,
+        "load_ms": None if profile.load_ns is None else profile.load_ns / 1e6,
+        "latency_ms": {
+            "median": float(np.median(latencies_ms)),
+            "mean": float(latencies_ms.mean()),
+            "min": float(latencies_ms.min()),
+            "max": float(latencies_ms.max()),
+            "p95": float(np.percentile(latencies_ms, 95)),
+        },
+        "categories": [{"name": name, "share": share} for name, share in _category_shares(profile).items()],
+        "operators": [
+            {
+                "name": operator.name,
+                "category": operator.category,
+                "share": operator.share,
+                "kind": operator.kind,
+                "calls": operator.calls,
+                "mean_ms": operator.mean_ns / 1e6,
+                "median_ms": operator.median_ns / 1e6,
+            }
+            for operator in profile.operators
+        ],
+        "notes": list(profile.notes),
+    }
+
+
+def show(out: Console, title: str, profile: Profile, top: int) -> None:
+    times = profile.latencies_ns
+    low, median, high = (format_quantity(value, "ns") for value in np.percentile(times, [0, 50, 100]))
+    terminal.say(out, f"{title}: median {median} with the tracer on", "bold")
+    load = (
+        "" if profile.load_ns is None else f" Loading took {format_quantity(profile.load_ns, 'ns')}, not counted below."
+    )
+    terminal.say(out, f"{plural(len(times), 'inference')}, from {low} to {high}.{load}")
+
+    def figures(share: float) -> tuple[str, ...]:
+        return format_quantity(share * times.mean(), "ns"), f"{share:.1%}", "█" * round(share * _BAR_WIDTH)
+
+    shares = _category_shares(profile)
+    terminal.table(out, ("Category", ">Mean", ">Share", ""), ((name, *figures(shares[name])) for name in shares))
+    rows = [(o.name, o.kind, o.category, f"{o.calls:g}", *figures(o.share)[:2]) for o in profile.operators[:top]]
+    if rest := profile.operators[top:]:
+        rows.append((f"{len(rest)} more (see --top)", "", "", "", *figures(sum(o.share for o in rest))[:2]))
+    terminal.table(out, ("Operator", "Kind", "Category", ">Calls", ">Mean", ">Share"), rows)
+    for note in profile.notes:
+        terminal.say(out, f"Note: {note}")
+
+
+def _category_shares(profile: Profile) -> dict[str, float]:
+    shares = {name: sum(o.share for o in profile.operators if o.category == name) for name in CATEGORIES}
+    return {name: shares[name] for name in sorted(shares, key=lambda name: -shares[name])}

@@ -1,0 +1,75 @@
+"""Comparisons and tables on a terminal, or in a log."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ci_prof.records.base import Failure
+from ci_prof.records.cases import Verdict
+from ci_prof.records.comparison import CaseComparison, Comparison
+from ci_prof.report import wording
+
+# Where there is no terminal to fit, no figure or name should be wrapped.
+LOG_WIDTH = 200
+_STYLES: dict[Verdict, str] = {"regressed": "red", "failed": "red", "improved": "green", "unchanged": "green"}
+
+
+def console() -> Console:
+    probe = Console()
+    return Console(markup=False, highlight=False, emoji=False, width=None if probe.is_terminal else LOG_WIDTH)
+
+
+def say(out: Console, line: str = "", style: str = "") -> None:
+    out.print(Text(wording.one_line(line), style), soft_wrap=True)
+
+
+def table(out: Console, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A heading that starts with `>` is of a column of figures."""
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1))
+    for heading in headings:
+        figures = heading.startswith(">")
+        grid.add_column(heading.lstrip(">"), justify="right" if figures else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(wording.one_line(cell)) for cell in row))
+    say(out)
+    out.print(grid)
+    say(out)
+
+
+def show(out: Console, comparison: Comparison) -> None:
+    say(out, wording.headline(comparison), f"bold {_STYLES.get(comparison.verdict, 'yellow')}")
+    several = len(comparison.cases) > 1
+    if several:
+        rows = ((case.id, wording.status(case), *wording.latency_row(case)[1:5]) for case in comparison.cases)
+        table(out, ("Case", "Verdict", ">Base", ">Head", ">Latency", ">Interval"), rows)
+    else:
+        say(out)
+    for case in comparison.cases:
+        if not (several and wording.is_quiet(case)):
+            _show_case(out, case)
+    for note in comparison.notes:
+        say(out, f"Note: {note}")
+    say(out, wording.provenance(comparison), "dim")
+    say(out, f"To reproduce: {wording.reproduce_command(comparison)}", "dim")
+
+
+def show_evidence(out: Console, failure: Failure | None) -> None:
+    for line in failure.evidence.splitlines() if failure else ():
+        say(out, f"  | {line}", "dim")
+
+
+def _show_case(out: Console, case: CaseComparison) -> None:
+    say(out, f"{case.id}: {case.verdict}: {case.reason.rstrip('.')}.", _STYLES.get(case.verdict, "yellow"))
+    show_evidence(out, case.failure)
+    for remark in wording.remarks(case):
+        say(out, f"  - {remark}")
+    if case.causes:
+        table(out, ("Operator", "Runs in", ">Base", ">Head", ">Change", ">Part"), map(wording.cause_row, case.causes))
+    if case.metrics:
+        headings = ("Metric", ">Base", ">Head", ">Change", ">Interval", ">Gate", "Evidence")
+        table(out, headings, map(wording.metric_row, case.metrics))
+        say(out, wording.sentence(wording.method(case)), "dim")
+    say(out)

@@ -1,0 +1,202 @@
+"""The plain-text phrases and table cells that the Markdown and terminal reports share."""
+
+import re
+import shlex
+from collections import Counter
+from typing import NamedTuple
+
+from ci_prof.records.cases import METRICS, Revision, Verdict
+from ci_prof.records.comparison import CaseComparison, Cause, Comparison, MetricChange
+from ci_prof.units import format_change, format_quantity, plural
+
+NOTHING = "-"
+TITLES: dict[Verdict, str] = {
+    "regressed": "Regressed",
+    "improved": "Improved",
+    "unchanged": "Unchanged",
+    "inconclusive": "Inconclusive",
+    "no-baseline": "No baseline",
+    "incomparable": "Incomparable",
+    "skipped": "Skipped",
+    "failed": "Failed",
+}
+_PAIRINGS = {"lockstep": "in lockstep", "process-pairs": "in alternating processes", "solo": "of head alone"}
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+class MetricRow(NamedTuple):
+    metric: str
+    base: str
+    head: str
+    change: str
+    interval: str
+    gate: str
+    evidence: str
+
+
+class CauseRow(NamedTuple):
+    operator: str
+    where: str
+    base: str
+    head: str
+    change: str
+    share: str
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, terminal escapes or changes of writing direction."""
+    return _CONTROL.sub(" ", text)
+
+
+def headline(comparison: Comparison) -> str:
+    suffix = " (report only)" if comparison.report_only else ""
+    return one_line(f"{TITLES[comparison.verdict]}{suffix}: {_summary(comparison)}")
+
+
+def _summary(comparison: Comparison) -> str:
+    if not comparison.cases:
+        return "the check could not run"
+    worst, total = comparison.cases[0], len(comparison.cases)
+    alike = sum(case.verdict == worst.verdict for case in comparison.cases)
+    if all(case.state == "identical" for case in comparison.cases):
+        return (
+            f"{worst.id} is identical on both sides" if total == 1 else f"all {total} cases are identical on both sides"
+        )
+    if total == 1:
+        return f"{worst.id}, {_gist(worst)}"
+    count = f"all {total} cases" if alike == total else f"{alike} of {total} cases"
+    return (
+        count
+        if worst.verdict == "unchanged"
+        else f"{count}, {'led by ' if alike > 1 else ''}{worst.id}, {_gist(worst)}"
+    )
+
+
+def _gist(case: CaseComparison) -> str:
+    if case.verdict == "failed" and case.failure:
+        return case.failure.kind.replace("-", " ")
+    first = re.split(r"; |\. ", case.reason)[0]
+    about_latency = case.causes and first.startswith("latency")
+    return (
+        f"{first}, {'mostly' if case.causes[0].share > 0.5 else 'first'} in {case.causes[0].operator}"
+        if about_latency
+        else first
+    )
+
+
+def tally(comparison: Comparison) -> str:
+    counts = Counter(case.verdict for case in comparison.cases)
+    return ", ".join(f"{count} {TITLES[verdict].lower()}" for verdict, count in counts.items())
+
+
+def status(case: CaseComparison) -> str:
+    return f"{case.verdict} ({case.state})" if case.state else case.verdict
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:].rstrip('.')}."
+
+
+def latency_row(case: CaseComparison) -> MetricRow:
+    latency = case.metric("latency")
+    return metric_row(latency) if latency else MetricRow("latency", *[NOTHING] * 6)
+
+
+def metric_row(change: MetricChange) -> MetricRow:
+    metric = METRICS[change.name]
+    if change.base is not None and metric.unit == "count":
+        moved = f"{change.head - change.base:+.0f}"
+    else:
+        moved = NOTHING if change.change_pct is None else format_change(change.change_pct)
+    gates = [] if change.threshold_pct is None or change.verdict is None else [_threshold(change)]
+    gates += [] if change.limit is None else [f"limit {format_quantity(change.limit, metric.unit)}"]
+    return MetricRow(
+        metric=metric.label,
+        base=NOTHING if change.base is None else format_quantity(change.base, metric.unit),
+        head=format_quantity(change.head, metric.unit),
+        change="none" if change.base == change.head else moved,
+        interval=" to ".join(map(format_change, change.interval_pct)) if change.interval_pct else NOTHING,
+        gate=", ".join(gates) or NOTHING,
+        evidence=change.evidence or "head only",
+    )
+
+
+def _threshold(change: MetricChange) -> str:
+    if change.floor:
+        return f"+{format_quantity(change.floor, METRICS[change.name].unit)}"
+    return f"+{change.threshold_pct:g}%" if change.threshold_pct else "any rise"
+
+
+def cause_row(cause: Cause) -> CauseRow:
+    def time(nanoseconds: float, calls: float) -> str:
+        count = f" in {calls:g} calls" if cause.base_calls != cause.head_calls and calls != 1 else ""
+        return f"{format_quantity(nanoseconds, 'ns')}{count}" if calls else "absent"
+
+    where = {"portable": "outside the delegate", "delegated": "delegate", "overhead": "runtime"}[cause.kind]
+    change = f"{'+' if cause.change_ns > 0 else ''}{format_quantity(cause.change_ns, 'ns')}"
+    base, head = time(cause.base_ns, cause.base_calls), time(cause.head_ns, cause.head_calls)
+    return CauseRow(cause.operator, where, base, head, change, f"{cause.share:.0%}")
+
+
+def remarks(case: CaseComparison) -> list[str]:
+    """What a reader should know of a case besides its reason and figures."""
+    found = [
+        sentence(check.detail)
+        for check in case.outputs
+        if check.outcome != "agrees" and check.detail not in case.reason
+    ]
+    if case.new_portable_operators:
+        names = (
+            f"`{name}`{f' ({calls} calls)' if calls > 1 else ''}" for name, calls in case.new_portable_operators.items()
+        )
+        found.insert(0, f"New outside the delegate: {', '.join(names)}.")
+    latency = case.metric("latency")
+    if (
+        latency
+        and latency.evidence == "paired"
+        and latency.verdict == "regressed"
+        and not (case.causes or latency.over_limit)
+    ):
+        found.append("No single operator stands out in the traces.")
+    if case.base_runner and case.head_runner and case.base_runner.executorch != case.head_runner.executorch:
+        found.append(f"ExecuTorch went from {case.base_runner.executorch} to {case.head_runner.executorch}.")
+    return [*found, *case.notes]
+
+
+def is_quiet(case: CaseComparison) -> bool:
+    """Nothing about the case needs a reader's attention."""
+    return case.verdict == "unchanged" and not case.exit_code and not remarks(case)
+
+
+def method(case: CaseComparison) -> str:
+    if case.pairing == "not-measured":
+        return ""
+    confidence = f", {case.confidence_pct:.6g}% intervals" if case.confidence_pct else ""
+    launches = plural(case.launches, "launch", "launches")
+    return f"{launches} {_PAIRINGS[case.pairing]}, {case.measuring_s:.1f} s{confidence}"
+
+
+def provenance(comparison: Comparison) -> str:
+    """Which two sides were compared, and on what."""
+    if comparison.head is None:
+        return ""
+    base = _revision(comparison.base) if comparison.base else "stored baselines"
+    machines = {
+        f"{case.environment.device}, {plural(case.environment.cores, 'core')}, {case.environment.os}, "
+        f"ExecuTorch {case.head_runner.executorch}"
+        for case in comparison.cases
+        if case.environment and case.head_runner and case.launches
+    }
+    measured = f" Measured on {'; '.join(sorted(machines))}." if machines else ""
+    return f"Head is {_revision(comparison.head)}; the base is {base}.{measured}"
+
+
+def _revision(revision: Revision) -> str:
+    commit = revision.commit[:7] if revision.commit else ""
+    named = revision.label != "HEAD" and not (commit and revision.label.startswith(commit))
+    text = f"{revision.label} ({commit})" if named and commit else revision.label if named else commit or "HEAD"
+    return f"{text} with uncommitted changes" if revision.dirty else text
+
+
+def reproduce_command(comparison: Comparison) -> str:
+    return shlex.join(["ci_prof", *comparison.reproduce]) if comparison.reproduce else ""
