@@ -8,14 +8,13 @@ from typing import Annotated
 
 from pydantic import PositiveInt, StringConstraints, ValidationError
 
-from ci_prof import files, process, progress
+from ci_prof import files, progress
+from ci_prof.checkouts import git
 from ci_prof.errors import CheckoutError, InputError
 from ci_prof.records.base import Record
 
 # GitHub caps a webhook payload at 25 MB.
 MAX_EVENT_BYTES = 25 << 20
-GIT_TIMEOUT_S = 60
-FETCH_TIMEOUT_S = 900
 
 Sha = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
 
@@ -101,7 +100,7 @@ def base_commit(repo_root: Path) -> str | None:
 
 def _parents_of_head(repo_root: Path) -> list[str]:
     # The raw object, because `HEAD^` and `git log` hide the parents that a shallow clone has cut off.
-    shown = _git(repo_root, "cat-file", "commit", "HEAD")
+    shown = git.attempt(repo_root, "cat-file", "commit", "HEAD")
     if not shown.ok:
         raise CheckoutError(
             f"Cannot read the commit checked out in {repo_root}. Install git, and run actions/checkout first.",
@@ -112,22 +111,15 @@ def _parents_of_head(repo_root: Path) -> list[str]:
 
 
 def _fetch_if_missing(repo_root: Path, commit: str) -> None:
-    if _git(repo_root, "cat-file", "-e", f"{commit}^{{commit}}").ok:
+    if git.commit_of(repo_root, commit):
         return
     progress.step(f"Fetching the base commit {commit[:12]}")
     # --depth would turn a full clone into a shallow one.
-    depth = ["--depth=1"] if _git(repo_root, "rev-parse", "--is-shallow-repository").stdout.strip() == "true" else []
-    fetched = _git(
-        repo_root, "fetch", "--no-tags", "--no-recurse-submodules", *depth, "origin", commit, timeout_s=FETCH_TIMEOUT_S
-    )
+    depth = ["--depth=1"] if git.ask(repo_root, "rev-parse", "--is-shallow-repository") == "true" else []
+    fetched = git.attempt(repo_root, "fetch", "--no-tags", "--no-recurse-submodules", *depth, "origin", commit)
     if not fetched.ok:
         raise CheckoutError(
             f"The base commit {commit[:12]} is not in this clone, and fetching it from origin failed. Give "
             "actions/checkout `fetch-depth: 2`, or `fetch-depth: 0` if it does not check out the merge commit.",
             fetched.evidence,
         )
-
-
-def _git(repo_root: Path, *arguments: str, timeout_s: float = GIT_TIMEOUT_S) -> process.Finished:
-    env = os.environ | {"GIT_TERMINAL_PROMPT": "0"}
-    return process.run(["git", "-C", repo_root, *arguments], timeout_s=timeout_s, env=env)
