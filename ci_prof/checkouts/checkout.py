@@ -60,11 +60,11 @@ def _contents(root: Path) -> dict[str, str]:
     contents: dict[str, str] = {}
     stale = git.listing(root, "ls-files", "--modified", "--others", "--exclude-standard")
     for entry in git.listing(root, "ls-files", "--stage", "-v"):
-        details, path = entry.split("\t", 1)
-        flag, mode, contents[path], _ = details.split()
+        details, name = entry.split("\t", 1)
+        flag, mode, contents[name], _ = details.split()
         # Git's own digest may be out of date for a file that it was told not to watch, and for a submodule.
         if flag != "H" or mode == "160000":
-            stale.append(path)
+            stale.append(name)
     for name in stale:
         path = root / name
         if (path / ".git").exists():

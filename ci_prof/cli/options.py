@@ -14,7 +14,7 @@ PATH = click.Path(path_type=Path)
 MOST_THREADS = 256
 
 
-class _Quantity(click.ParamType):
+class _Quantity(click.ParamType[float]):
     """A flag's name says its unit, so unlike in the config, a bare number will do."""
 
     def __init__(self, name: str, unit: str, parse: Callable[[str], float], least: float, most: float) -> None:

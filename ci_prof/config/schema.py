@@ -8,6 +8,7 @@ from pydantic_core import CoreSchema
 
 from ci_prof.config.gates import GatesSection
 from ci_prof.config.values import Budget, OneOrMore, Percent, Seconds, Section, key_error, one_of
+from ci_prof.records.artifacts import RELEASE_PATTERN
 from ci_prof.records.cases import Backend, Precision
 from ci_prof.records.plan import PairingChoice
 
@@ -139,9 +140,9 @@ class OverrideSection(Section):
 class MeasureSection(Section):
     """How long and how each case is measured."""
 
-    budget: Budget = Field(default="auto", validate_default=True)  # type: ignore[assignment]
+    budget: Budget = Field(default="auto", validate_default=True)
     """The most time to measure one case. `auto` follows the model's speed."""
-    timeout: Seconds = Field(default="2min", validate_default=True)  # type: ignore[assignment]
+    timeout: Seconds = Field(default="2min", validate_default=True)
     """A load or an inference that takes longer counts as hung."""
     pairing: Annotated[PairingChoice, one_of(PairingChoice)] = "auto"
     """`auto` is lockstep, or process pairs when two copies do not fit in memory."""
@@ -154,7 +155,7 @@ class PolicyKeys(Section):
     """The verdicts and states that fail the check, besides `regressed` and `failed`."""
     report_only: bool = False
     """Report every verdict, and exit with 0 whatever it is."""
-    false_alarms: Percent = Field(default="1%", validate_default=True)  # type: ignore[assignment]
+    false_alarms: Percent = Field(default="1%", validate_default=True)
     """The most that noise may fail a pull request, over all its cases."""
 
     @field_validator("false_alarms")
@@ -186,7 +187,7 @@ class Config(PolicyKeys):
     """How each case is measured."""
     setup: Text | None = None
     """A shell command that installs a side's dependencies. It runs once a side, in a virtual environment of its own."""
-    export_timeout: Seconds = Field(default="30min", validate_default=True)  # type: ignore[assignment]
+    export_timeout: Seconds = Field(default="30min", validate_default=True)
     """The most time for `setup`, and for one export."""
     executorch: Text | None = None
     """The ExecuTorch release that the runner is built on. Without it, the one that exports the models."""
@@ -196,7 +197,7 @@ class Config(PolicyKeys):
     @field_validator("executorch")
     @classmethod
     def _is_a_release(cls, version: str) -> str:
-        if not re.fullmatch(r"\d+\.\d+\.\d+[\w.]*", version):
+        if not re.fullmatch(RELEASE_PATTERN, version):
             raise ValueError(f"'{version}' is not a release. Write all three numbers, such as 1.5.1.")
         return version
 

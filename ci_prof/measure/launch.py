@@ -144,10 +144,14 @@ class Conductor:
         if ending < 0:
             remedy = "Check that it has enough memory." if ending == -9 else "Check the model and its inputs."
             return RunnerCrashError(f"{subject} crashed {when}: it {how}. {remedy}", log)
-        remedy = next((remedy for clue, remedy in _REMEDY_FOR_LOG.items() if clue in log), None)
-        if remedy is None and phase == "load":
-            remedy = "Check that the model is whole, and not from a newer ExecuTorch than the runner."
-        elif remedy is None:
-            generated = side.artifact.facts.inputs_origin == "generated"
-            remedy = "Its inputs were generated; give it real ones." if generated else "Check the model and its inputs."
-        return RunnerError(f"{subject} failed {when}. {remedy}", log)
+        return RunnerError(f"{subject} failed {when}. {_remedy(side, phase, log)}", log)
+
+
+def _remedy(side: Side, phase: str, log: str) -> str:
+    if known := next((remedy for clue, remedy in _REMEDY_FOR_LOG.items() if clue in log), None):
+        return known
+    if phase == "load":
+        return "Check that the model is whole, and not from a newer ExecuTorch than the runner."
+    if side.artifact.facts.inputs_origin == "generated":
+        return "Its inputs were generated; give it real ones."
+    return "Check the model and its inputs."

@@ -11,6 +11,7 @@ ARTIFACT_FILE = "artifact.json"
 BUNDLE_FILE = "bundle.json"
 MODEL_FILE = "model.pte"
 ETRECORD_FILE = "model.etrecord"
+RELEASE_PATTERN = r"\d+\.\d+\.\d+[\w.]*"
 
 
 class TensorFile(Record):

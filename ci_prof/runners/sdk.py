@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ci_prof import cache, files, process, progress
-from ci_prof.errors import BuildError
+from ci_prof.errors import BuildError, InputError
+from ci_prof.records.artifacts import RELEASE_PATTERN
 
 DEFAULT_VERSION = "1.5.1"
 FIRST_VERSION_WITH_SDK = (1, 5)
@@ -44,6 +45,8 @@ def version_for(installed: str | None) -> str:
 
 def obtain(version: str, target_platform: str) -> Path:
     """The folder that holds include/ and lib/."""
+    if not re.fullmatch(RELEASE_PATTERN, version):
+        raise InputError(f"'{version}' is not a release of ExecuTorch. Write all three numbers, such as 1.5.1.")
     if target_platform == host_platform():
         keep_installed(version, list(map(Path, sys.path)))
     folder = _cached(version, target_platform)

@@ -1,5 +1,6 @@
 """The steps of one export. The outcome goes to reply.json, since users' code may print anything."""
 
+import gc
 import json
 import os
 import random
@@ -12,9 +13,11 @@ from .problems import ExportProblem, explain
 
 def main(folder: Path) -> None:
     request = json.loads((folder / "request.json").read_text())
+    # torch makes millions of objects that live on, and the default thresholds spend a fifth of the time on them.
+    gc.set_threshold(100_000, 20, 20)
     reply: dict[str, Any]
     try:
-        reply = {"notes": _export(request, folder)}
+        reply = {"notes": export(request, folder)}
     except ExportProblem as problem:
         reply = {"error": problem.reply}
     except (Exception, SystemExit) as error:  # noqa: BLE001 - users' code and torch may raise anything
@@ -27,7 +30,7 @@ def main(folder: Path) -> None:
     os._exit(0)
 
 
-def _export(request: dict[str, Any], folder: Path) -> list[str]:
+def export(request: dict[str, Any], folder: Path) -> list[str]:
     import numpy as np
     import torch
 

@@ -63,7 +63,8 @@ def _int4_in_groups(example: Example) -> Example:
 
     if not any(map(fits, example.module.modules())):
         raise _nothing_to_quantise("int4", f"linear layer whose input width is a multiple of {INT4_GROUP}")
-    config = Int8DynamicActivationIntxWeightConfig(weight_dtype=torch.int4, weight_granularity=PerGroup(INT4_GROUP))
+    int4 = torch.int4  # type: ignore[attr-defined]
+    config = Int8DynamicActivationIntxWeightConfig(weight_dtype=int4, weight_granularity=PerGroup(INT4_GROUP))
     quantize_(example.module, config, filter_fn=fits)
     return example
 

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint setup generated
+
+demo: .venv/.ready
+	$(BIN)/python examples/demo.py demo-run
+
+test: lint
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	.rig/bin/actionlint
+
+setup: .venv/.ready
+	$(BIN)/python -m tests.rig.install
+
+# The files that tests hold equal to what the code produces.
+generated: .venv/.ready
+	$(BIN)/ci_prof schema > configs/ci_prof.schema.json
+	$(BIN)/ci_prof report tests/fixtures/format-1/run --markdown > reports/regression.md; test $$? = 1
+
+.venv/.ready: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ci_prof needs Python 3.11 or newer. Name one with PYTHON=.")'
+	$(PYTHON) -m venv .venv
+	@echo "Installing ci_prof, torch and executorch into .venv. This takes a few minutes."
+	$(BIN)/python -m pip install --quiet --editable '.[export,dev]'
+	touch $@

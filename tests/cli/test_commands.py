@@ -1,0 +1,59 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.cli import FIXTURES, ci_prof
+
+TRACE = FIXTURES / "traces/executor_runner-1.4.etdump"
+
+
+def test_analyze_json_has_the_contracts_keys_and_shares_that_sum_to_one():
+    document = ci_prof("analyze", TRACE, "--json", code=0).json
+    assert document["latency_ms"]["min"] <= document["latency_ms"]["median"] <= document["latency_ms"]["max"]
+    assert document["operators"][0].items() >= {"name": "Convolution (NHWC, F32) IGEMM", "category": "Convolution"}.items()
+    for key in ("operators", "categories"):
+        assert sum(row["share"] for row in document[key]) == pytest.approx(1)
+
+
+def test_analyze_prints_plain_text_to_a_log():
+    text = ci_prof("analyze", TRACE, "--top", "2", code=0).stdout
+    assert "5 inferences" in text
+    assert "8 more (see --top)" in text
+    assert "\x1b" not in text
+
+
+def imported_by(*arguments):
+    argv = [sys.executable, "-X", "importtime", "-m", "ci_prof", *map(str, arguments)]
+    lines = subprocess.run(argv, capture_output=True, text=True).stderr.splitlines()
+    return {line.split("|")[-1].strip().split(".")[0] for line in lines if line.startswith("import time")}
+
+
+def test_help_imports_nothing_heavy_and_measuring_imports_no_torch(models):
+    assert imported_by("--help") & {"click", "numpy", "pydantic", "rich", "github"} == {"click"}
+    measuring = imported_by("compare", models / "fast.pte", models / "slow.pte", "--budget", "1ms")
+    assert measuring & {"numpy", "torch", "executorch"} == {"numpy"}
+
+
+def test_init_writes_a_config_that_plans_and_never_overwrites_one(tmp_path):
+    assert "`ci_prof init`" in ci_prof("plan", cwd=tmp_path, code=2).stderr
+    ci_prof("init", cwd=tmp_path, code=0)
+    assert ci_prof("plan", "--json", cwd=tmp_path, code=0).case["id"] == "example"
+    assert "exists already" in ci_prof("init", cwd=tmp_path, code=2).stderr
+
+
+def test_doctor_passes_here_and_gives_the_remedy_for_a_missing_compiler(tmp_path):
+    def checks(**options):
+        return {each["name"]: each for each in ci_prof("doctor", "--json", cwd=tmp_path, **options).json["checks"]}
+
+    assert {name for name, check in checks(code=0).items() if check["status"] != "ok"} == {"config"}
+    assert "Install g++" in checks(env={"CXX": "no-such-c++"}, code=3)["compiler"]["detail"]
+
+
+def test_doctor_measures_noise_or_says_that_it_could_not(models, tmp_path):
+    flags = ("doctor", "--noise", "--model", models / "fast.pte")
+    assert "a verdict needs 12" in ci_prof(*flags, "--budget", "1ms", cwd=tmp_path, code=3).stderr
+    noise = ci_prof(*flags, "--json", cwd=tmp_path, code=0).json["noise"]
+    assert len(noise["changes_pct"]) == 3
+    assert 0 < noise["margin_pct"] < noise["resolvable_pct"]
+    assert noise["threshold_pct"] >= max(2, noise["margin_pct"])

@@ -1,0 +1,49 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import filelock
+import pytest
+from hypothesis import settings
+
+from ci_prof import files
+from ci_prof.runners import bundle, sdk
+from tests.support.cli import FIXTURES
+from tests.support.repository import Repository
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_folder(tmp_path_factory):
+    """One folder for all workers of a session. The cache lives there, so the user's own is never touched."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CI_PROF_CACHE", str(folder / "cache"))
+        patch.delenv("CI_PROF_DEBUG", raising=False)
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def models(shared_folder):
+    """The folder of real models that fixtures/make_models.py exports."""
+    folder = shared_folder / "models"
+    with filelock.FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            with files.building(folder) as partial:
+                made = subprocess.run([sys.executable, FIXTURES / "make_models.py", partial], capture_output=True)
+                assert made.returncode == 0, made.stderr.decode()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def runner_bundle() -> Path:
+    return bundle.build(sdk.DEFAULT_VERSION, sdk.host_platform())
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return Repository.create(tmp_path / "my project é")

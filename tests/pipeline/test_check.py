@@ -1,0 +1,135 @@
+import shlex
+import shutil
+import subprocess
+import sys
+
+from examples import demo
+from tests.support.cli import PROJECT, WIDE, ci_prof
+
+ONE = "models: {m: pte:m.pte}"
+
+
+def test_the_demo_names_the_operator_that_slowed_the_model(tmp_path):
+    shown = subprocess.run([sys.executable, PROJECT / "examples/demo.py", tmp_path], capture_output=True, text=True)
+    assert shown.returncode == 0, shown.stdout + shown.stderr
+    assert demo.OPERATOR in shown.stdout
+    assert (tmp_path / "run/report.md").read_text().startswith("### 🔴 Regressed: classifier")
+    assert len(list(tmp_path.glob("run/models/*/model.etrecord"))) == 2
+
+
+def test_uncommitted_work_is_head_and_the_tree_is_left_untouched(repository, models):
+    repository.commit({"ci_prof.yaml": ONE, "m.pte": models / "fast.pte", "sub/staged": "old"})
+    repository.write({"m.pte": models / "slow.pte", "sub/staged": "new", "untracked": "x"})
+    repository.git("add", "sub/staged")
+    before = repository.state()
+    # As from a git hook, and from a subfolder.
+    outcome = repository.check(cwd=repository.path / "sub", env={"GIT_INDEX_FILE": f"{repository.path}/.git/index"}, code=1)
+    assert outcome.case["causes"][0]["operator"] == "native_group_norm.out"
+    assert outcome.json["head"]["dirty"]
+    assert repository.state() == before
+
+
+def test_identical_sides_are_not_measured(repository, models):
+    repository.change({"ci_prof.yaml": ONE, "m.pte": models / "fast.pte"}, {"README": "Only words changed."})
+    outcome = repository.check(code=0)
+    assert (outcome.case["verdict"], outcome.case["state"], outcome.case["change_pct"]) == ("unchanged", "identical", None)
+    assert "Measuring" not in outcome.stderr
+
+
+def test_added_removed_and_broken_models_are_reported_and_stop_no_other(repository, models):
+    fast, slow = models / "fast.pte", models / "slow.pte"
+    config = "models: {{kept: pte:kept.pte, cut: pte:cut.pte, mended: pte:mended.pte, {}: pte:kept.pte}}"
+    repository.change(
+        {"ci_prof.yaml": config.format("old"), "kept.pte": fast, "cut.pte": fast, "mended.pte": "broken on main"},
+        {"ci_prof.yaml": config.format("new"), "kept.pte": slow, "cut.pte": "broken here", "mended.pte": fast},
+    )
+    outcome = repository.check(code=1)
+    assert {name: (case["verdict"], case["state"], case["exit_code"]) for name, case in outcome.cases.items()} == {
+        "kept": ("regressed", None, 1),
+        "cut": ("failed", None, 2),
+        "mended": ("incomparable", "base-failed", 3),
+        "new": ("no-baseline", "added", 0),
+        "old": ("skipped", "removed", 0),
+    }
+    assert (outcome.cases["cut"]["change_pct"], outcome.cases["cut"]["metrics"]) == (None, [])
+
+
+def test_the_reproduce_command_works_when_pasted(repository, models):
+    config = "models: {it's $(x): pte:m.pte, same: pte:same.pte}"
+    base = {"perf tests/my.yaml": config, "perf tests/m.pte": models / "fast.pte", "perf tests/same.pte": models / "fast.pte"}
+    repository.change(base, {"perf tests/m.pte": models / "slow.pte"})
+    printed = repository.run("check", "--base", "main", "--config", "perf tests/my.yaml", *WIDE, code=1).stdout
+    command = shlex.split(printed.split("To reproduce: ci_prof ")[1].splitlines()[0])
+    assert repository.run(*command, "--json", code=1).case["case"]["model"] == "it's $(x)"
+
+
+def test_a_change_cannot_loosen_its_own_gates(repository, models):
+    loose = ONE + "\nreport_only: true\ngates: {latency: off, portable_operators: off, outputs: off, planned_memory: off}"
+    repository.change({"ci_prof.yaml": ONE, "m.pte": models / "fast.pte"}, {"ci_prof.yaml": loose, "m.pte": models / "slow.pte"})
+    assert "The base's rules apply" in repository.check(code=1).json["notes"][0]
+    watched = repository.check("--report-only", code=0).json
+    assert (watched["verdict"], watched["report_only"]) == ("regressed", True)
+
+
+def test_what_main_gained_since_the_branch_is_not_blamed_on_it(repository, models):
+    repository.change({"ci_prof.yaml": ONE, "m.pte": models / "slow.pte"}, {"README": "words"})
+    repository.git("switch", "-q", "main")
+    repository.commit({"m.pte": models / "fast.pte"})
+    repository.git("switch", "-q", "change")
+    outcome = repository.check(code=0)
+    assert outcome.case["state"] == "identical"
+    assert "main has moved on" in outcome.json["notes"][0]
+
+
+def test_the_change_that_adds_the_config_is_compared_with_the_bases_files(repository, models):
+    head = {"ci_prof.yaml": "models: {m: pte:m.pte, n: pte:n.pte}", "m.pte": models / "slow.pte", "n.pte": models / "fast.pte"}
+    repository.change({"m.pte": models / "fast.pte"}, head)
+    cases = repository.check(code=1).cases
+    assert (cases["m"]["verdict"], cases["n"]["state"]) == ("regressed", "added")
+
+
+def test_a_base_with_a_broken_config_does_not_pass(repository, models):
+    repository.change({"ci_prof.yaml": "modles: {}", "m.pte": models / "fast.pte"}, {"ci_prof.yaml": ONE})
+    assert "ci_prof.yaml:1: modles: unknown key" in repository.check(code=3).case["reason"]
+
+
+def test_faster_but_wrong_fails(repository, models):
+    config = "models: {m: {pte: m.pte, inputs: in.npy, outputs: out.npy}}"
+    base = {"m.pte": models / "slow.pte", "in.npy": models / "slow.input.npy", "out.npy": models / "slow.output.npy"}
+    repository.change({"ci_prof.yaml": config, **base}, {"m.pte": models / "fast.pte"})
+    case = repository.check(code=1).case
+    assert (case["verdict"], case["metrics"][0]["verdict"]) == ("regressed", "improved")
+    assert case["reason"].startswith("outputs differ from the reference outputs")
+    # With the reference brought along, it is a new and faster model.
+    repository.commit({"out.npy": models / "fast.output.npy"})
+    assert repository.check(code=0).case["verdict"] == "improved"
+
+
+def test_an_unknown_ref_and_no_repository_are_bad_input(repository, models, tmp_path):
+    repository.commit({"ci_prof.yaml": ONE, "m.pte": models / "fast.pte"})
+    assert "Did you mean 'main'?" in repository.run("check", "--base", "mian", code=2).stderr
+    assert "no commit, branch or tag" in repository.run("check", "--base=--all", code=2).stderr
+    (tmp_path / "ci_prof.yaml").write_text(ONE)
+    assert "needs git and a repository" in ci_prof("check", "--base", "main", cwd=tmp_path, code=2).stderr
+
+
+def test_each_stage_runs_alone_and_a_missing_shard_never_passes(repository, models, tmp_path):
+    config = ONE + "\ntargets: {one: {runs-on: [self-hosted, arm]}, two: {}}"
+    repository.change({"ci_prof.yaml": config, "m.pte": models / "slow.pte"}, {"m.pte": models / "fast.pte"})
+    assert repository.run("plan", "--base", "main", "--json", code=0).json["matrix"]["include"] == [
+        {"target": "one", "runs-on": ["self-hosted", "arm"], "cases": ["m.one"]},
+        {"target": "two", "runs-on": ["ubuntu-latest"], "cases": ["m.two"]},
+    ]
+    repository.run("export", "--base", "main", *WIDE, "--output", tmp_path / "made", code=0)
+    assert "Run `ci_prof build" in ci_prof("run", tmp_path / "made", code=2).stdout
+    ci_prof("build", tmp_path / "made", code=0)
+
+    # As a CI artifact arrives on a device host: no modes, no repository, no compiler and no cache.
+    folder = shutil.copytree(tmp_path / "made", tmp_path / "arrived", copy_function=shutil.copyfile)
+    shutil.rmtree(folder / "cases")
+    bare = {"PATH": "", "CI_PROF_CACHE": str(tmp_path / "no-cache")}
+    assert ci_prof("run", folder, "--target", "one", "--json", env=bare).case["launches"] >= 12
+    assert ci_prof("report", folder, "--json").cases["m.two"]["failure"]["kind"] == "no-result"
+    assert "m.two: It has no result" in ci_prof("validate", folder, code=1).stdout
+    ci_prof("run", folder, "--target", "two", env=bare)
+    assert {case["metrics"][0]["verdict"] for case in ci_prof("report", folder, "--json").json["cases"]} == {"improved"}

@@ -1,0 +1,79 @@
+"""Records with plain defaults, for tests of the pure stages."""
+
+from datetime import UTC, datetime, timedelta
+
+from ci_prof.compare import run
+from ci_prof.compare.design import design
+from ci_prof.config import gates as config_gates
+from ci_prof.config.gates import GatesSection
+from ci_prof.records.artifacts import ModelFacts, RunnerFacts
+from ci_prof.records.cases import Case, Revision
+from ci_prof.records.plan import Measuring, Plan, PlannedCase, Policy, TargetSpec
+from ci_prof.records.results import Baseline, CaseResult, Environment, Launch, OperatorTime, SideResult
+
+ENVIRONMENT = Environment(device="Test CPU", cores=4, os="Linux 6.1", platform="linux-x86_64")
+RUNNER = RunnerFacts(digest="runner", executorch="1.5.1", platform="linux-x86_64", compiler="g++")
+START = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+def gates(**written):
+    return config_gates.resolve([GatesSection.model_validate(written)], "fp32")
+
+
+def launch(latency_ns, **others):
+    figures = {"load_ns": 50e6, "first_inference_ns": 2e6, "peak_memory_bytes": 100e6, "turns_ns": (latency_ns,)}
+    return Launch(latency_ns=latency_ns, **figures | others)
+
+
+def launches(latency_ns, count=30, spread=0.002, phase=0, **others):
+    return tuple(launch(latency_ns * (1 + spread * ((i * 7 + phase) % 11 - 5) / 5), **others) for i in range(count))
+
+
+def operator(name, *launches_ns, kind="delegated", calls=1):
+    return OperatorTime(name=name, kind=kind, category="Other", calls=calls, launches_ns=launches_ns)
+
+
+def side(digest, measured=None, *, model=None, **others):
+    facts = {"inputs_digest": "inputs", "reference_digest": None, "inputs_origin": "given", "size_bytes": 10**6}
+    facts |= {"planned_memory_bytes": 10**7, "delegate_calls": 1, "portable_operators": {}} | (model or {})
+    measured = launches(1e6) if measured is None else measured
+    return SideResult(**{"model": ModelFacts(digest=digest, **facts), "runner": RUNNER, "launches": measured} | others)
+
+
+def planned(name="m", *, written=None, cases=1, **others):
+    own = gates(**written or {})
+    measuring = Measuring(budget_s=5, stretches=False, timeout_s=60, pairing="auto")
+    fields = {"sides": ("base", "head"), "target": TargetSpec(), "gates": own, "measuring": measuring} | others
+    return PlannedCase(case=Case(id=name, model=name), design=design(1, cases, own), **fields)
+
+
+def result(base, head, name="m", **others):
+    pairing = "lockstep" if base else "solo"
+    fields = {"environment": ENVIRONMENT, "pairing": pairing, "base": base, "head": head} | others
+    return CaseResult(case=Case(id=name, model=name), **fields)
+
+
+def baseline(measured, day=0, environment=ENVIRONMENT):
+    return Baseline(
+        case=Case(id="m", model="m"),
+        revision=Revision(label="main", commit="a" * 40),
+        measured_at=START + timedelta(days=day),
+        environment=environment,
+        result=measured,
+    )
+
+
+def plan(*cases, fail_on=("base-failed",), report_only=False):
+    return Plan(
+        created_at=START,
+        base=Revision(label="main", commit="a" * 40),
+        head=Revision(label="change", commit="b" * 40),
+        policy=Policy(fail_on=fail_on, report_only=report_only, false_alarm_pct=1),
+        skip_identical=True,
+        cases=cases,
+        reproduce=("check", "--base", "a" * 12),
+    )
+
+
+def judged(planned_case, case_result, **policy):
+    return run.judge(plan(planned_case, **policy), {planned_case.case.id: case_result}).cases[0]
