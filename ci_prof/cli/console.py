@@ -64,7 +64,7 @@ class _Progress(logging.Handler):
     def _spin(self, text: str) -> None:
         if self.status:
             self.status.update(text)
-        elif sys.stderr.isatty():
+        elif sys.stderr.isatty() and not os.environ.get("CI"):
             from rich.console import Console
 
             # Rarely redrawn, since it shares the processor with the model that is being timed.

@@ -1,6 +1,6 @@
 """The verdict of one case."""
 
-from ci_prof.compare import causes, metrics, outputs, paired, reasons, stored
+from ci_prof.compare import causes, metrics, outputs, paired, reasons, statistics, stored
 from ci_prof.errors import ExitCode
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Gate, Gates, State, Verdict
@@ -51,9 +51,10 @@ def _judge_measured(
     # Against a stored job of the very same files, any change in time is the machine's, not the code's.
     identical = bool(base and history and same_work(base, head))
     if result.base:
-        noisy, alpha = paired.judge(result.base.launches, head.launches, gates, design), design.look_alpha
+        noisy = paired.judge(result.base.launches, head.launches, gates, design)
     else:
-        noisy, alpha = stored.judge(history, head, _limits_only(gates) if identical else gates, design), design.alpha
+        noisy = stored.judge(history, head, _limits_only(gates) if identical else gates, design)
+    alpha = design.alpha("latency", len(head.launches) if result.base else None)
     latency = noisy[0]
     comparison = known.replace(
         metrics=(latency, *_tail(result.base, head), *noisy[1:], *_exact(base, head, gates)),
@@ -122,7 +123,7 @@ def _lack_of_evidence(
     identical: bool,
 ) -> Decision | None:
     if result.base:
-        least = planned.design.least_launches
+        least = statistics.least_samples(planned.design.alpha("latency", len(head.launches)))
         too_few = latency.interval_pct is None
         return ("inconclusive", "short-budget", reasons.short_budget(len(head.launches), least)) if too_few else None
     if result.base_failure:

@@ -10,10 +10,12 @@ from ci_prof.records.results import OperatorTime
 MOST_CAUSES = 5
 # An operator with a smaller part of the change is within what traces differ by anyway.
 LEAST_SHARE = 0.1
+# The part of the traced launches in which an operator must have moved the way latency did.
+CONSISTENT = 0.8
 
 
 def attribute(base: Sequence[OperatorTime], head: Sequence[OperatorTime], *, slower: bool) -> tuple[Cause, ...]:
-    """Operators that moved the way latency did in every traced launch, largest first.
+    """Operators that moved the way latency did, largest first.
 
     Operators are matched by name. `share` is the part of all movement in that direction, so shares stay within 1 even
     when one operator takes over from another.
@@ -27,7 +29,8 @@ def attribute(base: Sequence[OperatorTime], head: Sequence[OperatorTime], *, slo
     causes = []
     for name, changes in moved.items():
         change_ns = statistics.median(changes)
-        if all(sign * change > 0 for change in changes) and sign * change_ns >= LEAST_SHARE * total_ns:
+        consistent = sum(sign * change > 0 for change in changes) >= CONSISTENT * len(changes)
+        if consistent and sign * change_ns >= LEAST_SHARE * total_ns:
             base_ns = statistics.median(old[name].launches_ns) if name in old else 0
             causes.append(
                 Cause(

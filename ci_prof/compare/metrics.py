@@ -113,7 +113,7 @@ def detectable_pct(change: MetricChange) -> float | None:
         return None
     low, high = (math.log1p(max(bound, -99.99) / 100) for bound in change.interval_pct)
     margin = (high - low) / 2
-    # The margin is at least three standard errors, so half of it covers the estimate's own scatter.
+    # The margin is three standard errors or more, so half of it covers the estimate's own scatter.
     return statistics.percent(max(math.log1p(change.threshold_pct / 100), margin) + margin / 2)
 
 

@@ -12,12 +12,14 @@ from ci_prof.records.results import Launch
 
 
 def judge(base: Sequence[Launch], head: Sequence[Launch], gates: Gates, design: Design) -> list[MetricChange]:
+    """Latency comes first."""
     changes = []
     for name in metrics.FIELD_OF_NOISY:
         gate = gates.metrics.get(name, metrics.NO_GATE)
-        estimate = statistics.centre(log_ratios(name, base, head), design.look_alpha)
+        alpha = design.alpha(name, len(head))
+        estimate = statistics.centre(log_ratios(name, base, head), alpha)
         change = metrics.judge_noisy(name, "paired", metrics.typical(name, base), estimate, gate)
-        changes.append(metrics.with_noisy_limit(change, gate, head, design.look_alpha))
+        changes.append(metrics.with_noisy_limit(change, gate, head, alpha))
     return changes
 
 
@@ -28,6 +30,10 @@ def is_clear(base: Sequence[Launch], head: Sequence[Launch], gates: Gates, desig
     cannot turn one just under it into a regression.
     """
     return all(map(_is_settled, judge(base, head, gates, design)))
+
+
+def has_moved(base: Sequence[Launch], head: Sequence[Launch], gates: Gates, design: Design) -> bool:
+    return metrics.has_moved(judge(base, head, gates, design)[0])
 
 
 def log_ratios(name: MetricName, base: Sequence[Launch], head: Sequence[Launch]) -> list[float]:

@@ -54,9 +54,9 @@ def judge(history: History | None, head: SideResult, gates: Gates, design: Desig
             change = MetricChange(name=name, evidence=None, base=None, head=value)
         else:
             groups = [_logs(name, group) for group in history.groups]
-            estimate = statistics.against_jobs(math.log(value), _logs(name, history.level), groups, design.alpha)
+            estimate = statistics.against_jobs(math.log(value), _logs(name, history.level), groups, design.alpha(name))
             change = metrics.judge_noisy(name, "stored", value / math.exp(estimate.value), estimate, gate)
-        changes.append(metrics.with_noisy_limit(change, gate, head.launches, design.look_alpha))
+        changes.append(metrics.with_noisy_limit(change, gate, head.launches, design.alpha(name)))
     return changes
 
 

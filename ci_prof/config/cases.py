@@ -16,7 +16,8 @@ MAX_NAME_BYTES = 60
 
 def slug(name: str) -> str:
     """A name as part of an id: safe as a folder, a shell word and a CI artifact's content."""
-    safe = re.sub(r"[^\w.+-]+", "_", unicodedata.normalize("NFC", name))
+    characters = (c if c.isalpha() or c in "0123456789_.+-" else " " for c in unicodedata.normalize("NFC", name))
+    safe = re.sub(" +", "_", "".join(characters))
     return re.sub(r"^\W|\.$", "_", safe.encode()[:MAX_NAME_BYTES].decode(errors="ignore"))
 
 

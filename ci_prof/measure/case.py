@@ -10,10 +10,10 @@ import numpy as np
 
 from ci_prof.errors import InputError, RunnerError
 from ci_prof.measure import outputs, pacing, tracing
-from ci_prof.measure.launch import Conductor, Side, SideError, Timings, Turn
+from ci_prof.measure.launch import Conductor, Side, SideError, Timings
 from ci_prof.measure.pacing import Pacing
 from ci_prof.measure.probe import Probe, SideFolders, probe
-from ci_prof.measure.timing import IsClear, Launcher, time_sides
+from ci_prof.measure.timing import Launcher, Referee, summaries, time_sides
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import SideName
 from ci_prof.records.plan import PairingChoice, PlannedCase
@@ -23,9 +23,10 @@ from ci_prof.units import format_quantity
 
 # Two copies may take this much of the free memory, which leaves room for the page cache that feeds them.
 USABLE_MEMORY = 0.8
-# A budget that stretches allows this many times the least launches, up to the longest stretch.
+# A budget that stretches allows this many times the launches of the first look, up to the longest stretch.
 STRETCH = 3
 LONGEST_STRETCH_S = 1800
+TRACING_PART = 0.06
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Job:
     planned: PlannedCase
     session: Session
     folder: Path
-    is_clear: IsClear
+    referee: Referee
     rng: random.Random
 
 
@@ -66,14 +67,16 @@ def _measure(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
 
     budget_s = planned.measuring.budget_s
     if planned.measuring.stretches:
-        budget_s = max(budget_s, min(LONGEST_STRETCH_S, STRETCH * planned.design.least_launches * pace.launch_s))
-    traced_launches = max(1, min(tracing.MOST_LAUNCHES, int(budget_s / pace.launch_s / 10)))
-    deadline = started + budget_s - traced_launches * pace.launch_s
-    timings = time_sides(launcher, pace, planned.design, deadline, job.is_clear)
+        budget_s = max(budget_s, min(LONGEST_STRETCH_S, STRETCH * planned.design.looks[0] * pace.launch_s))
+    deadline = started + budget_s
+    tracing_s = max(pace.launch_s, min(budget_s * TRACING_PART, tracing.MOST_LAUNCHES * pace.launch_s))
+    timings = time_sides(launcher, pace, planned.design, deadline - tracing_s, job.referee.is_clear)
 
+    # One trace shows where the time goes. Naming the cause of a change takes several.
+    traced = tracing.MOST_LAUNCHES if len(probes) == 2 and job.referee.has_moved(*summaries(timings)) else 1
     operators: dict[SideName, tuple[OperatorTime, ...]] = {}
     try:
-        operators = tracing.trace_sides(launcher, pace, traced_launches, job.folder)
+        operators = tracing.trace_sides(launcher, pace, traced, deadline, job.folder)
     except (SideError, InputError, RunnerError) as error:
         notes.append(f"The timings stand, but tracing failed, so no operator can be named. {error}")
     results = {name: _complete(probes[name].result, timings[name], operators.get(name, ())) for name in probes}
@@ -103,8 +106,7 @@ def _choose_pairing(
 def _choose_pacing(launcher: Launcher, probes: Sequence[Timings]) -> Pacing:
     if launcher.pairing != "lockstep" or pacing.is_slow(probes):
         return pacing.choose(probes)
-    trial = Pacing(Turn(), pacing.CALIBRATION, pacing.CALIBRATION_ROUNDS, launch_s=0)
-    return pacing.choose(probes, list(launcher.launch(launcher.sides, trial).values()))
+    return pacing.choose(probes, list(launcher.launch(launcher.sides, pacing.calibration(probes)).values()))
 
 
 def _complete(result: SideResult, timings: Sequence[Timings], operators: tuple[OperatorTime, ...]) -> SideResult:

@@ -1,6 +1,7 @@
 """One launch: the conductor starts a runner for each side on the target, and they take turns."""
 
 import json
+import re
 import statistics
 import tempfile
 from collections.abc import Sequence
@@ -14,27 +15,29 @@ from ci_prof.records.cases import SideName
 from ci_prof.records.results import Launch
 from ci_prof.targets import Session
 
+_LOG_PREFIX = re.compile(r"^[A-Z] [\d:.]+ executorch:")
+# Informational lines, and the list of a failed kernel's arguments, which would push its reason out of view.
+_CHATTER = re.compile(r"^I |cpuinfo|arg \d+ with type id")
 _REMEDY_FOR_LOG = {
     "is not registered": "The runner has the XNNPACK backend only; export for that, or with no delegate.",
     "Missing operator": "The runner lacks an operator that the model calls; export without it.",
+    "external_data_map is null": "The model keeps its weights in .ptd files; name them.",
     "InvalidExternalData": "The model keeps its weights in .ptd files; name the right ones.",
     "NotFound": "If the model keeps its weights in .ptd files, name the right ones.",
-    "NamedDataMap": "The model keeps its weights in .ptd files; name the right ones.",
 }
 
 
 @dataclass(frozen=True)
 class Turn:
-    """Inferences are discarded until both `settle` figures are reached, and then kept until both `keep` figures are."""
+    """Inferences are discarded for `settle_ns`, and then kept until both `keep` figures are."""
 
-    settle_count: int = 0
     settle_ns: int = 0
     keep_count: int = 0
     keep_ns: int = 0
 
     @property
     def command(self) -> str:
-        return f"turn {self.settle_count} {self.settle_ns} {self.keep_count} {self.keep_ns}"
+        return f"turn {self.settle_ns} {self.keep_count} {self.keep_ns}"
 
 
 @dataclass(frozen=True)
@@ -132,8 +135,7 @@ class Conductor:
         with tempfile.TemporaryDirectory() as scratch:
             self.session.take(f"side{index}.log", Path(scratch, "log"))
             lines = Path(scratch, "log").read_text(errors="replace").splitlines()
-        # ExecuTorch's informational lines.
-        return process.tail("\n".join(line for line in lines if not line.startswith("I ") and "cpuinfo" not in line), 8)
+        return process.tail("\n".join(_LOG_PREFIX.sub("", line) for line in lines if not _CHATTER.search(line)), 8)
 
     def _explain(self, side: Side, phase: str, ending: int | None, log: str) -> RunnerError:
         subject, when = f"The runner of {side.name}", f"during {'the ' if phase != 'inference' else 'an '}{phase}"

@@ -1,5 +1,6 @@
 """How long to warm up, how long a turn is and how many make a launch, from what a model has shown. All pure."""
 
+import itertools
 import math
 import random
 import statistics
@@ -9,18 +10,20 @@ from dataclasses import dataclass
 from ci_prof.measure.launch import Timings, Turn
 
 # The first look at a side: long enough to see a fast model's warm-up, and one inference of a slow one.
-PROBE = Turn(keep_count=1, keep_ns=60_000_000)
+PROBE = Turn(keep_count=1, keep_ns=40_000_000)
 # Turns that are kept whole, to see how long a side takes to win back the caches from the other.
-CALIBRATION = Turn(keep_count=6, keep_ns=2_000_000)
-CALIBRATION_ROUNDS = 4
+CALIBRATION = Turn(keep_count=3, keep_ns=7_000_000)
+CALIBRATION_NS = 120_000_000
+CALIBRATION_ROUNDS = (2, 8)
 # Refilling the caches takes a few milliseconds at most, which is lost in an inference this long.
 SLOW_NS = 100_000_000
 
-SETTLED = 1.02
-LEAST_SETTLE_NS = 300_000
-KEEP_NS = 500_000
-LEAST_LAUNCH_NS = 60_000_000
-MOST_ROUNDS = 64
+# An inference within this factor of the steady level counts as settled. Asking for less would discard every other
+# inference of most models, and noise falls only with the number that are kept.
+SETTLED = 1.03
+LEAST_KEEP_NS = 500_000
+LEAST_LAUNCH_NS = 80_000_000
+MOST_ROUNDS = 48
 
 
 @dataclass(frozen=True)
@@ -41,24 +44,22 @@ def is_slow(probes: Sequence[Timings]) -> bool:
     return max(map(latency_ns, probes)) >= SLOW_NS
 
 
-def settling_count(times_ns: Sequence[float]) -> int:
-    """How many of a series come before it first reaches its steady level, which its second half defines."""
-    steady = statistics.median(times_ns[len(times_ns) // 2 :])
-    return next(index for index, time in enumerate(times_ns) if time <= steady * SETTLED)
+def calibration(probes: Sequence[Timings]) -> Pacing:
+    least, most = CALIBRATION_ROUNDS
+    rounds = min(most, max(least, _even(CALIBRATION_NS / _round_ns(CALIBRATION, probes))))
+    return Pacing(_warm_up(probes), CALIBRATION, rounds, launch_s=0)
 
 
 def choose(probes: Sequence[Timings], calibrations: Sequence[Timings] = ()) -> Pacing:
     """Every side gets the same rule, so that the method cannot favour one."""
-    warm_up_ns = max(sum(probe.samples_ns[: settling_count(probe.samples_ns)]) for probe in probes)
-    settle_count = max((settling_count(_by_position(timings)) for timings in calibrations), default=0)
-    turn = Turn(settle_count, LEAST_SETTLE_NS if calibrations else 0, keep_count=1, keep_ns=KEEP_NS)
-
-    start_ns = sum(probe.load_ns + probe.first_inference_ns + warm_up_ns for probe in probes)
-    round_ns = sum(_turn_ns(turn, latency_ns(probe)) for probe in probes)
+    settle_ns = max(map(_settling_ns, calibrations), default=0)
+    turn = Turn(settle_ns, keep_count=1, keep_ns=max(LEAST_KEEP_NS, settle_ns))
+    warm_up = _warm_up(probes)
+    start_ns = sum(probe.load_ns + probe.first_inference_ns + warm_up.settle_ns for probe in probes)
+    round_ns = _round_ns(turn, probes)
     # Launches differ from each other, so many short ones beat a few long ones, until starting them costs too much.
-    rounds = min(MOST_ROUNDS, math.ceil(max(LEAST_LAUNCH_NS, start_ns) / round_ns))
-    rounds = 1 if is_slow(probes) else rounds + rounds % 2
-    return Pacing(Turn(settle_ns=warm_up_ns), turn, rounds, (start_ns + rounds * round_ns) / 1e9)
+    rounds = 1 if is_slow(probes) else min(MOST_ROUNDS, _even(max(LEAST_LAUNCH_NS, start_ns) / round_ns))
+    return Pacing(warm_up, turn, rounds, (start_ns + rounds * round_ns) / 1e9)
 
 
 def turn_order(rounds: int, rng: random.Random) -> list[int]:
@@ -68,11 +69,37 @@ def turn_order(rounds: int, rng: random.Random) -> list[int]:
     return [side for first in firsts for side in (first, 1 - first)]
 
 
-def _by_position(calibration: Timings) -> list[float]:
-    """The least time at each place in a turn: interruptions only add, and an evicted cache adds every time."""
-    return [min(times) for times in zip(*calibration.turns_ns, strict=False)]
+def _warm_up(probes: Sequence[Timings]) -> Turn:
+    """As long as the slowest starter took to first reach its steady level."""
+
+    def cold_ns(probe: Timings) -> int:
+        steady_ns = latency_ns(probe) * SETTLED
+        return sum(itertools.takewhile(lambda time: time > steady_ns, probe.samples_ns))
+
+    return Turn(settle_ns=max(map(cold_ns, probes)))
 
 
-def _turn_ns(turn: Turn, latency: float) -> float:
-    settle = max(turn.settle_count, math.ceil(turn.settle_ns / latency))
-    return latency * (settle + max(turn.keep_count, math.ceil(turn.keep_ns / latency)))
+def _settling_ns(calibration: Timings) -> int:
+    """The time that covers those places at the start of a turn that are surely slower than the turn's second half."""
+    steadies = [statistics.median(turn[len(turn) // 2 :]) for turn in calibration.turns_ns]
+    cold = []
+    for times in zip(*calibration.turns_ns, strict=False):
+        ratios = [time / steady for time, steady in zip(times, steadies, strict=True)]
+        typical = statistics.median(ratios)
+        doubt = 2 * statistics.median(abs(ratio - typical) for ratio in ratios) / math.sqrt(len(ratios))
+        if typical - doubt <= SETTLED:
+            break
+        cold.append(statistics.median(times))
+    # Halfway through the last cold one, so that jitter does not change how many are discarded.
+    return round(sum(cold) - cold[-1] / 2) if cold else 0
+
+
+def _round_ns(turn: Turn, probes: Sequence[Timings]) -> float:
+    return sum(
+        latency * (math.ceil(turn.settle_ns / latency) + max(turn.keep_count, math.ceil(turn.keep_ns / latency)))
+        for latency in map(latency_ns, probes)
+    )
+
+
+def _even(number: float) -> int:
+    return 2 * math.ceil(number / 2)

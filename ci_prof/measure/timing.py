@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ci_prof import progress
@@ -13,8 +13,15 @@ from ci_prof.records.cases import SideName
 from ci_prof.records.plan import Design
 from ci_prof.records.results import Launch, Pairing
 
-# Given the launches of the base and of head so far, whether measuring can stop.
-IsClear = Callable[[Sequence[Launch], Sequence[Launch]], bool]
+Question = Callable[[Sequence[Launch], Sequence[Launch]], bool]
+
+
+@dataclass(frozen=True)
+class Referee:
+    """What measuring asks of the statistics, about the launches of the base and of head so far."""
+
+    is_clear: Question
+    has_moved: Question
 
 
 @dataclass(frozen=True)
@@ -26,10 +33,16 @@ class Launcher:
     pairing: Pairing
     rng: random.Random
 
-    def start_orders(self, count: int) -> list[list[Side]]:
-        orders = [list(self.sides), list(reversed(self.sides))]
-        pairs = (self.rng.sample(orders, 2) for _ in range(0, count, 2))
-        return [order for pair in pairs for order in pair][:count]
+    def start_orders(self, most: int, deadline: float) -> Iterator[list[Side]]:
+        """One for each launch: at least one, and then for as long as another should end before the deadline."""
+        started = time.monotonic()
+        pair: list[list[Side]] = []
+        for count in range(1, most + 1):
+            pair = pair or self.rng.sample([list(self.sides), list(reversed(self.sides))], 2)
+            yield pair.pop()
+            now = time.monotonic()
+            if now + (now - started) / count > deadline:
+                return
 
     def launch(self, sides: Sequence[Side], pace: Pacing, save: str | None = None) -> dict[SideName, Timings]:
         if self.pairing == "lockstep":
@@ -42,21 +55,20 @@ class Launcher:
 
 
 def time_sides(
-    launcher: Launcher, pace: Pacing, design: Design, deadline: float, is_clear: IsClear
+    launcher: Launcher, pace: Pacing, design: Design, deadline: float, is_clear: Question
 ) -> dict[SideName, list[Timings]]:
-    """At least one launch. The data is looked at only where the design says, since each look spends error rate."""
+    """The data is looked at only where the design says, since each look spends error rate."""
     paired = len(launcher.sides) == 2
     timings: dict[SideName, list[Timings]] = {side.name: [] for side in launcher.sides}
-    started = time.monotonic()
-    for count, sides in enumerate(launcher.start_orders(design.looks[-1] if paired else design.least_launches), 1):
+    orders = launcher.start_orders(design.looks[-1] if paired else design.looks[1], deadline)
+    for count, sides in enumerate(orders, 1):
         for name, timing in launcher.launch(sides, pace).items():
             timings[name].append(timing)
         progress.tick(f"launch {count}")
-        now = time.monotonic()
-        if now + (now - started) / count > deadline:
+        if paired and count in design.looks and is_clear(*summaries(timings)):
             break
-        if paired and count in design.looks:
-            base, head = ([timing.summary() for timing in timings[name]] for name in ("base", "head"))
-            if is_clear(base, head):
-                break
     return timings
+
+
+def summaries(timings: Mapping[SideName, Sequence[Timings]]) -> tuple[list[Launch], list[Launch]]:
+    return [each.summary() for each in timings["base"]], [each.summary() for each in timings["head"]]

@@ -13,19 +13,19 @@ from ci_prof.records.run_folder import trace_file
 from ci_prof.traces import profile
 from ci_prof.traces.profile import Profile
 
-MOST_LAUNCHES = 3
+MOST_LAUNCHES = 5
 MOST_ROUNDS = 10
 
 
 def trace_sides(
-    launcher: Launcher, pace: Pacing, launches: int, folder: Path
+    launcher: Launcher, pace: Pacing, launches: int, deadline: float, folder: Path
 ) -> dict[SideName, tuple[OperatorTime, ...]]:
     """Keeps each side's first ETDump in `folder`."""
-    turn = Turn(pace.turn.settle_count, pace.turn.settle_ns, keep_count=1)
+    turn = Turn(pace.turn.settle_ns, keep_count=1)
     short = dataclasses.replace(pace, turn=turn, rounds=min(pace.rounds, MOST_ROUNDS))
     profiles: dict[SideName, list[Profile]] = {side.name: [] for side in launcher.sides}
     with tempfile.TemporaryDirectory() as scratch:
-        for index, sides in enumerate(launcher.start_orders(launches)):
+        for index, sides in enumerate(launcher.start_orders(launches, deadline)):
             launcher.launch(sides, short, save="etdump")
             for name, own in profiles.items():
                 path = (Path(scratch) if index else folder) / trace_file(name)

@@ -51,7 +51,7 @@ def check_data_file(path: Path) -> None:
         header = stream.read(48).ljust(48, b"\0")
     if header[4:6] != b"FT":
         raise InputError(f"{path} is not an ExecuTorch .ptd file. {_what_instead(header, '.ptd')}")
-    _check_length(size, sum(struct.unpack_from("<QQ", header, 32)), f"data file {path}")
+    _check_length(size, max(len(header), sum(struct.unpack_from("<QQ", header, 32))), f"data file {path}")
 
 
 def _check_header(header: bytes, size: int, shown_as: str) -> None:

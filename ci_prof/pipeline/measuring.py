@@ -10,6 +10,7 @@ from ci_prof.compare import paired
 from ci_prof.errors import CiProfError, InputError
 from ci_prof.measure import case as measure_case
 from ci_prof.measure.probe import SideFolders
+from ci_prof.measure.timing import Referee
 from ci_prof.records.artifacts import SideFiles
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import SideName
@@ -53,11 +54,14 @@ def _measure(
         return CaseResult(case=planned.case, environment=environment, base=base.unmeasured(), head=head.unmeasured())
 
     progress.step(f"Measuring {planned.case.id}{count}")
-    is_clear = functools.partial(paired.is_clear, gates=planned.gates, design=planned.design)
+    referee = Referee(
+        is_clear=functools.partial(paired.is_clear, gates=planned.gates, design=planned.design),
+        has_moved=functools.partial(paired.has_moved, gates=planned.gates, design=planned.design),
+    )
     working = {name: side for name, side in opened.items() if isinstance(side, SideFolders)}
     with target.session() as session:
         # Unseeded: the order must be new in every run, or one unlucky order would repeat its bias.
-        result = measure_case.measure(measure_case.Job(planned, session, traces, is_clear, random.Random()), working)
+        result = measure_case.measure(measure_case.Job(planned, session, traces, referee, random.Random()), working)
     base_failure = base if isinstance(base, Failure) else result.base_failure
     return result.replace(environment=environment, base_failure=base_failure)
 

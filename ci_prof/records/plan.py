@@ -1,11 +1,11 @@
 """The plan: every decision that is made before measuring, so that shards need not see each other."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field, PositiveFloat, PositiveInt
 
 from ci_prof.records.base import Document, Record
-from ci_prof.records.cases import Case, Gates, Revision, SideName, State, Verdict
+from ci_prof.records.cases import Case, Gates, MetricName, Revision, SideName, State, Verdict
 from ci_prof.records.results import Baseline
 
 PairingChoice = Literal["auto", "lockstep", "process-pairs"]
@@ -22,20 +22,23 @@ class Policy(Record):
 class Design(Record):
     """A case's part of the false-alarm rate.
 
-    `alpha` is the error rate of one metric. Paired measuring divides it again among its looks at the data: one after
-    each number of launches in `looks`, where the last is the most launches, or comes early when the budget ends.
+    `alphas` are the two-sided error rates of its noisy metrics. Paired measuring looks at the data after each number
+    of launches in `looks`. The last look is at the most launches, or earlier when the budget ends.
     """
 
-    alpha: float = Field(gt=0, lt=1)
-    looks: tuple[PositiveInt, ...] = Field(min_length=1)
+    alphas: dict[MetricName, Annotated[float, Field(gt=0, lt=1)]]
+    looks: tuple[PositiveInt, ...] = Field(min_length=2)
 
-    @property
-    def look_alpha(self) -> float:
-        return self.alpha / len(self.looks)
+    def alpha(self, metric: MetricName, launches: int | None = None) -> float:
+        """The rate for an interval from that many paired launches; with None, for a metric's only look.
 
-    @property
-    def least_launches(self) -> int:
-        return self.looks[0]
+        The last look has half of the rate, since it decides the close cases. The early ones share the other half. A
+        metric without a gate raises no alarm, and is shown at latency's rate.
+        """
+        whole = self.alphas.get(metric, self.alphas["latency"])
+        if launches is None:
+            return whole
+        return whole / 2 / (len(self.looks) - 1) if launches in self.looks[:-1] else whole / 2
 
 
 class Measuring(Record):

@@ -55,7 +55,9 @@ def headline(comparison: Comparison) -> str:
 
 def _summary(comparison: Comparison) -> str:
     if not comparison.cases:
-        return "the check could not run"
+        return (
+            f"the check could not run ({comparison.error.kind.replace('-', ' ')})" if comparison.error else "no cases"
+        )
     worst, total = comparison.cases[0], len(comparison.cases)
     alike = sum(case.verdict == worst.verdict for case in comparison.cases)
     if all(case.state == "identical" for case in comparison.cases):

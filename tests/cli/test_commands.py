@@ -11,7 +11,9 @@ TRACE = FIXTURES / "traces/executor_runner-1.4.etdump"
 def test_analyze_json_has_the_contracts_keys_and_shares_that_sum_to_one():
     document = ci_prof("analyze", TRACE, "--json", code=0).json
     assert document["latency_ms"]["min"] <= document["latency_ms"]["median"] <= document["latency_ms"]["max"]
-    assert document["operators"][0].items() >= {"name": "Convolution (NHWC, F32) IGEMM", "category": "Convolution"}.items()
+    assert (
+        document["operators"][0].items() >= {"name": "Convolution (NHWC, F32) IGEMM", "category": "Convolution"}.items()
+    )
     for key in ("operators", "categories"):
         assert sum(row["share"] for row in document[key]) == pytest.approx(1)
 
@@ -52,7 +54,7 @@ def test_doctor_passes_here_and_gives_the_remedy_for_a_missing_compiler(tmp_path
 
 def test_doctor_measures_noise_or_says_that_it_could_not(models, tmp_path):
     flags = ("doctor", "--noise", "--model", models / "fast.pte")
-    assert "a verdict needs 12" in ci_prof(*flags, "--budget", "1ms", cwd=tmp_path, code=3).stderr
+    assert "a verdict needs 10" in ci_prof(*flags, "--budget", "1ms", cwd=tmp_path, code=3).stderr
     noise = ci_prof(*flags, "--json", cwd=tmp_path, code=0).json["noise"]
     assert len(noise["changes_pct"]) == 3
     assert 0 < noise["margin_pct"] < noise["resolvable_pct"]

@@ -9,7 +9,9 @@ BRIEF = ["--budget", "200ms"]
 
 
 def test_a_slower_model_regresses_and_its_operator_is_named(models, tmp_path):
-    outcome = ci_prof("compare", models / "fast.pte", models / "slow.pte", *WIDE, "--json", "--output", tmp_path, code=1)
+    outcome = ci_prof(
+        "compare", models / "fast.pte", models / "slow.pte", *WIDE, "--json", "--output", tmp_path, code=1
+    )
     case = outcome.case
     assert (case["id"], case["verdict"], case["pairing"]) == ("slow", "regressed", "lockstep")
     assert 40 <= case["interval_pct"][0] <= case["change_pct"] <= case["interval_pct"][1]
@@ -38,7 +40,7 @@ def test_compare_measures_even_identical_files_and_names_no_cause(models):
 def test_a_budget_too_short_for_a_verdict_says_so(models):
     case = ci_prof("compare", models / "fast.pte", models / "retrained.pte", "--budget", "1ms", "--json", code=0).case
     assert (case["verdict"], case["state"], case["interval_pct"]) == ("inconclusive", "short-budget", None)
-    assert "allowed 1 launch, and a verdict needs 12" in case["reason"]
+    assert "allowed 1 launch, and a verdict needs 10" in case["reason"]
 
 
 def test_outputs_must_match_only_on_request(models):
@@ -77,7 +79,9 @@ def test_external_weights_are_found_beside_the_program_or_asked_for(models, tmp_
 
 
 def test_thread_counts_are_cases(models):
-    outcome = ci_prof("compare", models / "fast.pte", models / "fast.pte", "--threads", "1,2", "--budget", "1ms", "--json")
+    outcome = ci_prof(
+        "compare", models / "fast.pte", models / "fast.pte", "--threads", "1,2", "--budget", "1ms", "--json"
+    )
     assert {case["id"]: case["case"]["threads"] for case in outcome.json["cases"]} == {"fast": 1, "fast.t2": 2}
 
 

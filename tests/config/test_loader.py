@@ -44,8 +44,14 @@ def test_ordinary_ways_to_save_a_config_mean_the_same(load, saved):
     ("text", "message"),
     [
         ("models:\n  a: zoo:mlp\ngate: {}", "ci_prof.yaml:3: gate: unknown key. Did you mean 'gates'?"),
-        ("models:\n  a:\n    zoo: mlp\n    precison: int8", ":4: models.a.precison: unknown key. Did you mean 'precision'?"),
-        ("models:\n  a:\n    zoo: mlp\n    precision:\n    - fp32\n    - fp61", ":6: models.a.precision: 'fp61' is not"),
+        (
+            "models:\n  a:\n    zoo: mlp\n    precison: int8",
+            ":4: models.a.precison: unknown key. Did you mean 'precision'?",
+        ),
+        (
+            "models:\n  a:\n    zoo: mlp\n    precision:\n    - fp32\n    - fp61",
+            ":6: models.a.precision: 'fp61' is not",
+        ),
         ("models:\n  a: zoo:toycnn", ":2: models.a.zoo: 'toycnn' is not known here. Did you mean 'toy_cnn'?"),
         ("models:\n  a: app/models.py", ":2: models.a.source: 'app/models.py' is not module:function"),
         ("models:\n  a: {}", ":2: models.a: say where the model comes from"),
@@ -57,7 +63,10 @@ def test_ordinary_ways_to_save_a_config_mean_the_same(load, saved):
         ("models:\n  a: {zoo: mlp, targets: locl}", "no target 'locl'. Did you mean 'local'?"),
         ("models: {a: zoo:mlp}\ngates: {latency: 0.02}", ":2: gates.latency: '0.02' has no unit"),
         ("models: {a: zoo:mlp}\ngates: {size: 5ms}", "'5ms' is not a size"),
-        ("models: {a: zoo:mlp}\nmatrix: {threads: [0]}", ":2: matrix.threads: '0' should be greater than or equal to 1"),
+        (
+            "models: {a: zoo:mlp}\nmatrix: {threads: [0]}",
+            ":2: matrix.threads: '0' should be greater than or equal to 1",
+        ),
         ("models: {a: zoo:mlp}\nmatrix: {threads: []}", ":2: matrix.threads: this is empty"),
         ("models: {a: zoo:mlp}\nexecutorch: 1.5", "Write all three numbers"),
         ("models: {a: zoo:mlp}\nfail_on: inconclusve", "Did you mean 'inconclusive'?"),

@@ -108,8 +108,13 @@ def test_a_module_that_only_head_has_is_missing_from_the_base(repository, script
 
 
 def test_variables_that_point_into_head_point_into_the_base(repository, script, expect_own_sides):
-    files = {"ci_prof.yaml": CONFIG, "export.py": script("import app", "open(os.environ['WORKSPACE'] + app.FILE).read()")}
-    repository.change(files | {"lib/app.py": "FILE = '/a'", "a": "fast"}, {"lib/app.py": "FILE = '/b'", "b": "slow", "a": None})
+    files = {
+        "ci_prof.yaml": CONFIG,
+        "export.py": script("import app", "open(os.environ['WORKSPACE'] + app.FILE).read()"),
+    }
+    repository.change(
+        files | {"lib/app.py": "FILE = '/a'", "a": "fast"}, {"lib/app.py": "FILE = '/b'", "b": "slow", "a": None}
+    )
     expect_own_sides(repository, env={"PYTHONPATH": str(repository.path / "lib"), "WORKSPACE": str(repository.path)})
 
 
@@ -121,10 +126,13 @@ def test_opening_heads_file_fails_the_base_even_if_the_script_carries_on(reposit
 
 def test_absolute_paths_in_the_config_never_lead_the_base_into_head(repository, models, expect_own_sides):
     path = repository.path / "m.pte"
-    repository.change({"ci_prof.yaml": f"models: {{m: 'pte:{path}'}}", "m.pte": models / "fast.pte"}, {"m.pte": models / "slow.pte"})
+    repository.change(
+        {"ci_prof.yaml": f"models: {{m: 'pte:{path}'}}", "m.pte": models / "fast.pte"}, {"m.pte": models / "slow.pte"}
+    )
     expect_own_sides(repository)
     repository.git("switch", "-q", "main")
     repository.commit({"ci_prof.yaml": f"""models: {{m: {{command: 'cp "{path}" "$CI_PROF_OUTPUT"'}}}}"""})
+    repository.write({"m.pte": models / "slow.pte"})
     assert "would run head's files" in exported(repository, code=2)[0]["base"]["message"]
 
 
@@ -148,7 +156,9 @@ def test_the_base_has_its_own_commit_of_a_submodule(repository, script, expect_o
 
 
 def test_ignored_weights_reach_the_base_only_when_declared_and_the_report_says_so(repository, script):
-    repository.change({"ci_prof.yaml": CONFIG, ".gitignore": "weights", "export.py": script("", "open('weights/w').read()")}, {})
+    repository.change(
+        {"ci_prof.yaml": CONFIG, ".gitignore": "weights", "export.py": script("", "open('weights/w').read()")}, {}
+    )
     repository.write({"weights/w": "fast"})
     case = repository.check(code=3).case
     assert case["state"] == "base-failed"
@@ -157,12 +167,17 @@ def test_ignored_weights_reach_the_base_only_when_declared_and_the_report_says_s
     repository.git("switch", "-q", "main")
     repository.commit({"ci_prof.yaml": "models: {m: {command: python export.py, files: weights}}"})
     case = repository.check(code=0).case
-    assert (case["state"], case["notes"]) == ("identical", ["Both sides used the same weights/w, which git does not hold."])
+    assert (case["state"], case["notes"]) == (
+        "identical",
+        ["Both sides used the same weights/w, which git does not hold."],
+    )
 
 
 def test_a_tracked_file_is_never_shared_even_if_declared(repository, script, expect_own_sides):
     config = "models: {m: {command: python export.py, files: ['*.w']}}"
-    repository.change({"ci_prof.yaml": config, "export.py": script("", "open('a.w').read()"), "a.w": "fast"}, {"a.w": "slow"})
+    repository.change(
+        {"ci_prof.yaml": config, "export.py": script("", "open('a.w').read()"), "a.w": "fast"}, {"a.w": "slow"}
+    )
     expect_own_sides(repository)
 
 
@@ -172,7 +187,9 @@ def test_an_ignored_pte_is_not_compared_with_itself(repository, models):
     assert "Git does not hold build/m.pte" in repository.check(code=3).case["notes"][0]
 
 
-def test_setup_gives_each_side_its_own_dependencies_and_installs_nothing_here(repository, script, expect_own_sides, tmp_path):
+def test_setup_gives_each_side_its_own_dependencies_and_installs_nothing_here(
+    repository, script, expect_own_sides, tmp_path
+):
     for version, model in ((1, "fast"), (2, "slow")):
         with zipfile.ZipFile(tmp_path / f"model_choice-{version}-py3-none-any.whl", "w") as wheel:
             wheel.writestr("model_choice.py", f"MODEL = {model!r}")

@@ -30,7 +30,10 @@ def test_a_run_without_a_base_is_compared_with_what_was_saved(repository, models
 
 def test_a_failed_case_is_not_saved_and_the_others_are(repository, models):
     repository.commit({"ci_prof.yaml": "models: {m: pte:m.pte, gone: pte:gone.pte}", "m.pte": models / "fast.pte"})
-    assert "Did not save gone: The file gone.pte does not exist" in repository.run("baseline", "save", *BRIEF, code=2).stdout
+    assert (
+        "Did not save gone: The file gone.pte does not exist"
+        in repository.run("baseline", "save", *BRIEF, code=2).stdout
+    )
     assert baselines.case_ids(repository.path / "baselines") == ["m"]
 
 

@@ -23,7 +23,9 @@ def test_uncommitted_work_is_head_and_the_tree_is_left_untouched(repository, mod
     repository.git("add", "sub/staged")
     before = repository.state()
     # As from a git hook, and from a subfolder.
-    outcome = repository.check(cwd=repository.path / "sub", env={"GIT_INDEX_FILE": f"{repository.path}/.git/index"}, code=1)
+    outcome = repository.check(
+        cwd=repository.path / "sub", env={"GIT_INDEX_FILE": f"{repository.path}/.git/index"}, code=1
+    )
     assert outcome.case["causes"][0]["operator"] == "native_group_norm.out"
     assert outcome.json["head"]["dirty"]
     assert repository.state() == before
@@ -32,7 +34,11 @@ def test_uncommitted_work_is_head_and_the_tree_is_left_untouched(repository, mod
 def test_identical_sides_are_not_measured(repository, models):
     repository.change({"ci_prof.yaml": ONE, "m.pte": models / "fast.pte"}, {"README": "Only words changed."})
     outcome = repository.check(code=0)
-    assert (outcome.case["verdict"], outcome.case["state"], outcome.case["change_pct"]) == ("unchanged", "identical", None)
+    assert (outcome.case["verdict"], outcome.case["state"], outcome.case["change_pct"]) == (
+        "unchanged",
+        "identical",
+        None,
+    )
     assert "Measuring" not in outcome.stderr
 
 
@@ -56,7 +62,11 @@ def test_added_removed_and_broken_models_are_reported_and_stop_no_other(reposito
 
 def test_the_reproduce_command_works_when_pasted(repository, models):
     config = "models: {it's $(x): pte:m.pte, same: pte:same.pte}"
-    base = {"perf tests/my.yaml": config, "perf tests/m.pte": models / "fast.pte", "perf tests/same.pte": models / "fast.pte"}
+    base = {
+        "perf tests/my.yaml": config,
+        "perf tests/m.pte": models / "fast.pte",
+        "perf tests/same.pte": models / "fast.pte",
+    }
     repository.change(base, {"perf tests/m.pte": models / "slow.pte"})
     printed = repository.run("check", "--base", "main", "--config", "perf tests/my.yaml", *WIDE, code=1).stdout
     command = shlex.split(printed.split("To reproduce: ci_prof ")[1].splitlines()[0])
@@ -64,8 +74,12 @@ def test_the_reproduce_command_works_when_pasted(repository, models):
 
 
 def test_a_change_cannot_loosen_its_own_gates(repository, models):
-    loose = ONE + "\nreport_only: true\ngates: {latency: off, portable_operators: off, outputs: off, planned_memory: off}"
-    repository.change({"ci_prof.yaml": ONE, "m.pte": models / "fast.pte"}, {"ci_prof.yaml": loose, "m.pte": models / "slow.pte"})
+    loose = (
+        ONE + "\nreport_only: true\ngates: {latency: off, portable_operators: off, outputs: off, planned_memory: off}"
+    )
+    repository.change(
+        {"ci_prof.yaml": ONE, "m.pte": models / "fast.pte"}, {"ci_prof.yaml": loose, "m.pte": models / "slow.pte"}
+    )
     assert "The base's rules apply" in repository.check(code=1).json["notes"][0]
     watched = repository.check("--report-only", code=0).json
     assert (watched["verdict"], watched["report_only"]) == ("regressed", True)
@@ -82,7 +96,11 @@ def test_what_main_gained_since_the_branch_is_not_blamed_on_it(repository, model
 
 
 def test_the_change_that_adds_the_config_is_compared_with_the_bases_files(repository, models):
-    head = {"ci_prof.yaml": "models: {m: pte:m.pte, n: pte:n.pte}", "m.pte": models / "slow.pte", "n.pte": models / "fast.pte"}
+    head = {
+        "ci_prof.yaml": "models: {m: pte:m.pte, n: pte:n.pte}",
+        "m.pte": models / "slow.pte",
+        "n.pte": models / "fast.pte",
+    }
     repository.change({"m.pte": models / "fast.pte"}, head)
     cases = repository.check(code=1).cases
     assert (cases["m"]["verdict"], cases["n"]["state"]) == ("regressed", "added")

@@ -7,7 +7,9 @@ def test_arm_cores_are_named_by_their_parts():
 
 
 def test_generations_that_share_a_name_are_told_apart():
-    assert local.cpu_name("cpu family\t: 25\nmodel\t\t: 17\nmodel name\t: AMD EPYC\n") == "AMD EPYC (family 25, model 17)"
+    assert (
+        local.cpu_name("cpu family\t: 25\nmodel\t\t: 17\nmodel name\t: AMD EPYC\n") == "AMD EPYC (family 25, model 17)"
+    )
 
 
 def test_free_memory_is_the_less_of_the_machines_and_the_containers(tmp_path):

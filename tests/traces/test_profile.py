@@ -169,7 +169,10 @@ def test_a_damaged_trace_is_refused_or_still_adds_up(tmp_path_factory, damage):
         ("GEMM", ["Fully Connected (NC, PF32) GEMM", "Batch Matrix Multiply (NC, F32) GEMM", "addmm.out", "bmm.out"]),
         ("Data Movement", ["Convert (NC)", "Constant Pad (ND, X32)", "_to_dim_order_copy.out", "cat.out"]),
         ("Data Movement", ["Static Reshape (NC)", "dequantize_per_tensor.out", "expand_copy.out", "index.Tensor_out"]),
-        ("Elementwise", ["Add (ND)", "Multiply (ND)", "HardSwish (NC)", "gelu.out", "mul.Scalar_out", "where.self_out"]),
+        (
+            "Elementwise",
+            ["Add (ND)", "Multiply (ND)", "HardSwish (NC)", "gelu.out", "mul.Scalar_out", "where.self_out"],
+        ),
         ("Other", ["Softmax (NC, F32)", "_log_softmax.out", "Max Pooling (NHWC, F32)", "native_layer_norm.out"]),
         ("Other", ["Mean Squared (ND)", "cumsum.out", "upsample_bilinear2d.vec_out", "topk.values"]),
     ],

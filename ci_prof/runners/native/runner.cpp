@@ -5,9 +5,9 @@
 // Every reply is one line of comma-separated integers. The first two come unasked: the load time, and the time of
 // the first inference. Then, from standard input:
 //
-//   turn SETTLE_COUNT SETTLE_NS KEEP_COUNT KEEP_NS   runs and discards inferences until both of the first two figures
-//                                                    are reached, then likewise keeps some, and replies their times
-//   finish                                           writes the ETDump, replies the peak memory in bytes, and ends
+//   turn SETTLE_NS KEEP_COUNT KEEP_NS   discards inferences for SETTLE_NS, then keeps them until both of the other
+//                                       figures are reached, and replies the times of those
+//   finish                              writes the ETDump, replies the peak memory in bytes, and ends
 
 #include <cinttypes>
 #include <cstdio>
@@ -134,11 +134,10 @@ int serve(const Options& options) {
   std::vector<uint64_t> times;
   char line[128];
   while (std::fgets(line, sizeof line, stdin)) {
-    uint64_t settle_count, settle_ns, keep_count, keep_ns;
-    if (std::sscanf(line, "turn %" SCNu64 " %" SCNu64 " %" SCNu64 " %" SCNu64, &settle_count, &settle_ns, &keep_count,
-                    &keep_ns) == 4) {
+    uint64_t settle_ns, keep_count, keep_ns;
+    if (std::sscanf(line, "turn %" SCNu64 " %" SCNu64 " %" SCNu64, &settle_ns, &keep_count, &keep_ns) == 3) {
       pause_tracer(true);
-      repeat(workload, settle_count, settle_ns, times);
+      repeat(workload, 0, settle_ns, times);
       pause_tracer(false);
       repeat(workload, keep_count, keep_ns, times);
       reply(replies, times);

@@ -1,0 +1,1 @@
+"""Commands that measure ci_prof itself. Run each alone, as `python -m benchmarks.NAME`."""
