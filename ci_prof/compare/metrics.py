@@ -72,7 +72,7 @@ def verdict(estimate: Estimate, threshold_pct: float) -> Verdict:
     if estimate.interval is None:
         return "inconclusive"
     low, high = estimate.interval
-    threshold = math.log1p(threshold_pct / 100)
+    threshold = _log(threshold_pct)
     if low > 0 and estimate.value >= threshold:
         return "regressed"
     if high < 0 and estimate.value <= -threshold:
@@ -111,14 +111,19 @@ def detectable_pct(change: MetricChange) -> float | None:
     """The least slowdown that a run as precise as this one would call regressed about 19 times in 20."""
     if change.interval_pct is None or change.threshold_pct is None:
         return None
-    low, high = (math.log1p(max(bound, -99.99) / 100) for bound in change.interval_pct)
+    low, high = map(_log, change.interval_pct)
     margin = (high - low) / 2
     # The margin is three standard errors or more, so half of it covers the estimate's own scatter.
-    return statistics.percent(max(math.log1p(change.threshold_pct / 100), margin) + margin / 2)
+    return statistics.percent(max(_log(change.threshold_pct), margin) + margin / 2)
 
 
 def has_moved(change: MetricChange) -> bool:
-    """The change is real and counts, whatever the metric's limit says."""
-    if change.interval_pct is None or change.change_pct is None or change.verdict not in ("regressed", "improved"):
+    """Whether the change itself is real and reaches the threshold, whatever a limit did to the verdict."""
+    if change.interval_pct is None or change.change_pct is None or change.threshold_pct is None:
         return False
-    return change.interval_pct[0] > 0 or change.interval_pct[1] < 0
+    estimate = Estimate(_log(change.change_pct), (_log(change.interval_pct[0]), _log(change.interval_pct[1])))
+    return verdict(estimate, change.threshold_pct) in ("regressed", "improved")
+
+
+def _log(percent: float) -> float:
+    return math.log1p(max(percent, -99.9999) / 100)

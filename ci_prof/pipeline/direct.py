@@ -50,6 +50,12 @@ class FileOptions:
 
 
 def compare_files(base: Path, head: Path, about: FileOptions, options: Options, folder: RunFolder) -> Comparison:
+    prepare_files(base, head, about, options, folder)
+    return check.measure_and_report(folder)
+
+
+def prepare_files(base: Path, head: Path, about: FileOptions, options: Options, folder: RunFolder) -> None:
+    """Fills the run folder as `export` and `build` would."""
     if options.target not in (None, "local"):
         raise InputError(
             f"There is no target '{options.target}' without a config. {suggest(options.target or '', ['local'])}"
@@ -75,7 +81,6 @@ def compare_files(base: Path, head: Path, about: FileOptions, options: Options, 
         folder.plan_file
     )
     Sides(cases=dict.fromkeys((case.id for case in cases), sides)).save(folder.sides_file)
-    return check.measure_and_report(folder)
 
 
 def compare_runs(base: RunFolder, head: RunFolder, options: Options, folder: RunFolder) -> Comparison:

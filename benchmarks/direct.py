@@ -1,0 +1,31 @@
+"""Runs the runner with none of ci_prof's method around it: one process at a time, as other tools do."""
+
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from ci_prof.measure.launch import Conductor, Side, Turn
+from ci_prof.models import artifact, export
+from ci_prof.runners import bundle, sdk
+from ci_prof.targets.local import LocalSession
+
+
+@dataclass(frozen=True)
+class Solo:
+    conductor: Conductor
+    side: Side
+
+    @classmethod
+    def of(cls, model: Path, scratch: Path, threads: int = 1) -> "Solo":
+        runner = PurePosixPath(bundle.build(sdk.DEFAULT_VERSION, sdk.host_platform()))
+        folder = scratch / "solo" / export.place(artifact.ModelFiles(model, model.name), "forward", 0, scratch / "solo")
+        side = Side("head", artifact.open_artifact(folder), PurePosixPath(folder), runner, threads)
+        return cls(Conductor(LocalSession(scratch), runner / "conductor", 600), side)
+
+    def samples_ns(self, seconds: float, warm_up_s: float = 0.005) -> list[int]:
+        turn = Turn(keep_count=1, keep_ns=round(seconds * 1e9))
+        return self.conductor.launch([self.side], Turn(round(warm_up_s * 1e9)), turn, [0])["head"].samples_ns
+
+    def trace(self, inferences: int, destination: Path) -> Path:
+        self.conductor.launch([self.side], Turn(), Turn(keep_count=inferences), [0], save="etdump")
+        self.conductor.session.take("head.etdump", destination)
+        return destination

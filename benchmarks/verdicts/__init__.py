@@ -1,0 +1,1 @@
+"""False alarms and detection on real models, quiet and under load, beside other tools' rules."""

@@ -1,0 +1,225 @@
+import math
+
+import pytest
+
+from ci_prof.compare import metrics, run
+from ci_prof.compare.statistics import Estimate
+from ci_prof.records.base import Failure
+from ci_prof.records.results import Agreement
+from tests.support import records
+from tests.support.records import baseline, judged, launches, operator, planned, result, side
+
+BASE = side("base")
+CRASH = Failure(kind="runner-crashed", message="It crashed.", exit_code=3)
+
+
+@pytest.mark.parametrize(
+    ("low", "change", "high", "verdict"),
+    [
+        (0.1, 2.1, 4, "regressed"),
+        (-0.1, 5, 9, "inconclusive"),
+        (1, 1.9, 3, "inconclusive"),
+        (0.5, 1, 1.9, "unchanged"),
+        (-2.5, 0, 1, "inconclusive"),
+        (-5, -3, -0.1, "improved"),
+    ],
+)
+def test_a_verdict_needs_both_significance_and_size(low, change, high, verdict):
+    low, change, high = (math.log1p(percent / 100) for percent in (low, change, high))
+    assert metrics.verdict(Estimate(change, (low, high)), threshold_pct=2) == verdict
+
+
+def test_an_inconclusive_case_says_what_could_have_been_detected_and_fails_only_on_request():
+    noisy = result(BASE, side("head", launches(1e6, spread=0.1)))
+    case = judged(planned(), noisy)
+    assert (case.verdict, case.exit_code) == ("inconclusive", 0)
+    assert f"a slowdown of {case.detectable_pct:.1f}% would have been detected" in case.reason
+    assert judged(planned(), noisy, fail_on=("inconclusive",)).exit_code == 1
+
+
+def test_one_launch_gives_a_change_and_no_verdict():
+    case = judged(planned(), result(side("base", launches(1e6, 1, 0)), side("head", launches(2e6, 1, 0))))
+    assert (case.verdict, case.state, case.interval_pct) == ("inconclusive", "short-budget", None)
+    assert case.change_pct == pytest.approx(100)
+
+
+def test_more_cases_widen_each_interval():
+    measured = result(BASE, side("head", launches(1e6, phase=3)))
+    alone, among_many = (judged(planned(cases=cases), measured).interval_pct for cases in (1, 200))
+    assert among_many[1] - among_many[0] > alone[1] - alone[0]
+
+
+@pytest.mark.parametrize(
+    ("head", "reason"),
+    [
+        (side("head", launches(1e6, load_ns=80e6)), "load time +60.0%"),
+        (side("head", launches(1e6, peak_memory_bytes=120e6)), "peak memory +20.0%"),
+        (side("head", model={"size_bytes": 1_050_000}), "model size +5.0%"),
+        (side("head", model={"planned_memory_bytes": 2 * 10**7}), "planned memory +100%"),
+        (side("head", model={"portable_operators": {"sin.out": 2}}), "2 more operators outside the delegate"),
+        (side("head", launches(0.5e6), model={"size_bytes": 2 * 10**6}), "model size +100%"),
+    ],
+)
+def test_each_gate_fails_a_case_alone_and_can_be_switched_off(head, reason):
+    case = judged(planned(), result(BASE, head))
+    assert (case.verdict, case.reason, case.exit_code) == ("regressed", reason, 1)
+    (failed,) = (metric.name for metric in case.metrics if metric.verdict == "regressed")
+    assert judged(planned(written={failed: "off"}), result(BASE, head)).exit_code == 0
+
+
+def test_a_large_percentage_of_next_to_nothing_is_under_the_floor():
+    small = [side(name, launches(1e6, load_ns=load), model={"size_bytes": size}) for name, load, size in
+             (("base", 1e6, 2000), ("head", 3e6, 3000))]  # fmt: skip
+    assert judged(planned(), result(*small)).verdict == "unchanged"
+
+
+def test_tail_latency_and_first_inference_are_reported_and_never_gate():
+    head = side("head", launches(1e6, first_inference_ns=20e6), tail_latency_ns=9e6)
+    case = judged(planned(), result(BASE.replace(tail_latency_ns=3e6), head))
+    assert case.verdict == "unchanged"
+    assert [case.metric(name).change_pct for name in ("tail_latency", "first_inference")] == pytest.approx([200, 900])
+
+
+def test_operators_cannot_fall_out_of_a_delegate_that_is_not_there():
+    base, head = (side(n, model={"delegate_calls": 0, "portable_operators": {"add.out": c}}) for n, c in ("a1", "b2"))
+    assert judged(planned(), result(base, head)).verdict == "unchanged"
+
+
+@pytest.mark.parametrize(
+    ("latency_ns", "spread", "verdict"),
+    [(31e6, 0.002, "regressed"), (30.1e6, 0.1, "inconclusive"), (29e6, 0.002, "unchanged")],
+)
+def test_a_limit_holds_whatever_the_base_has_and_noise_alone_does_not_break_it(latency_ns, spread, verdict):
+    measured = launches(latency_ns, count=33, spread=spread)
+    assert (
+        judged(planned(written={"latency": "30ms"}), result(side("a", measured), side("b", measured))).verdict
+        == verdict
+    )
+
+
+def test_limits_hold_for_a_new_model_too():
+    new = planned(sides=("head",), added=True, written={"latency": "0.5ms", "size": "999kB"})
+    assert judged(new, result(None, side("head"))).reason == (
+        "latency 1.00 ms is over its limit of 500 µs; model size 1.00 MB is over its limit of 999 kB"
+    )
+
+
+def with_outputs(name, error_pct=None, reference="same", **others):
+    if error_pct is None:
+        return side(name, **others)
+    return side(
+        name, model={"reference_digest": reference}, reference_agreement=Agreement(error_pct=error_pct), **others
+    )
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "between", "written", "verdict"),
+    [
+        (with_outputs("a", 0), with_outputs("b", 5), 5, {}, "regressed"),
+        (with_outputs("a", 0), with_outputs("b", 5), 5, {"outputs": "6%"}, "unchanged"),
+        (with_outputs("a", 0), with_outputs("b", 5), 5, {"outputs": "off"}, "unchanged"),
+        # The base was as far off, or the change mends it.
+        (with_outputs("a", 5), with_outputs("b", 5.1), 0, {}, "unchanged"),
+        (with_outputs("a", 5), with_outputs("b", 50), 45, {}, "regressed"),
+        (with_outputs("a", 50), with_outputs("b", 0), 50, {}, "unchanged"),
+        # Retrained, with reference outputs to show it.
+        (with_outputs("a", 0), with_outputs("b", 0, "new"), 90, {}, "unchanged"),
+        (with_outputs("a", 0), with_outputs("b", 0, "new"), 90, {"base_outputs": "always"}, "regressed"),
+        # With no reference, only the base can vouch for the outputs.
+        (with_outputs("a"), with_outputs("b"), 90, {}, "regressed"),
+        (with_outputs("a"), with_outputs("b"), 90, {"base_outputs": "off"}, "unchanged"),
+        (with_outputs("a", non_finite_outputs=1), with_outputs("b", non_finite_outputs=1), 0, {}, "regressed"),
+    ],
+)
+def test_outputs_fail_a_case_when_this_change_made_them_wrong(base, head, between, written, verdict):
+    measured = result(base, head, base_agreement=Agreement(error_pct=between))
+    assert judged(planned(written=written), measured).verdict == verdict
+
+
+def test_causes_are_the_operators_that_moved_consistently_and_only_when_latency_did():
+    before = (operator("conv", *[500] * 5), operator("jittery", *[300] * 5), operator("tiny", *[10] * 5))
+    after = (
+        operator("conv", 600, 610, 590, 600, 480),
+        operator("jittery", 400, 250, 400, 250, 400),
+        operator("tiny", *[11] * 5),
+        operator("norm", *[300] * 5, kind="portable"),
+    )
+    base, head = BASE.replace(operators=before), side("head", launches(1.4e6), operators=after)
+    causes = judged(planned(), result(base, head)).causes
+    assert [(cause.operator, cause.change_ns, cause.base_calls) for cause in causes] == [
+        ("norm", 300, 0),
+        ("conv", 100, 1),
+    ]
+    assert [cause.change_ns for cause in judged(planned(), result(head, base)).causes] == [-300, -100]
+    assert judged(planned(), result(base, head.replace(launches=BASE.launches))).causes == ()
+    over_limit = planned(written={"latency": "1us"})
+    assert judged(over_limit, result(base, head.replace(launches=launches(1.01e6)))).causes == ()
+
+
+def stored(head, *history, **policy):
+    return judged(planned(sides=("head",), history=history), result(None, head), **policy)
+
+
+JOBS = [baseline(side("old", launches(1e6 + 1000 * day)), day) for day in range(6)]
+SLOWER = side("new", launches(1.5e6))
+
+
+def test_stored_states_are_visible_and_fail_only_on_request():
+    elsewhere = [job.replace(environment=records.ENVIRONMENT.replace(device="Other CPU")) for job in JOBS]
+    updated = [job.replace(environment=records.ENVIRONMENT.replace(os="Linux 5.4")) for job in JOBS]
+    other_runner = SLOWER.replace(runner=records.RUNNER.replace(digest="x", executorch="1.6.0"))
+    for head, history, verdict, state, words in [
+        (SLOWER, [], "no-baseline", None, "baseline save"),
+        (SLOWER, JOBS[:2], "inconclusive", "short-history", "latency +49.9%, but how much jobs vary"),
+        (SLOWER, elsewhere, "incomparable", "other-environment", "another device (Other CPU"),
+        (SLOWER, updated, "incomparable", "other-environment", "another OS (Linux 5.4)"),
+        (other_runner, JOBS, "incomparable", "other-environment", "another runner (ExecuTorch 1.5.1)"),
+    ]:
+        case = stored(head, *history)
+        assert (case.verdict, case.state, case.exit_code, case.interval_pct) == (verdict, state, 0, None)
+        assert words in case.reason
+        assert stored(head, *history, fail_on=(state or verdict,)).exit_code == 1
+    assert stored(SLOWER, *JOBS).verdict == "regressed"
+
+
+def test_the_newest_baseline_is_the_accepted_level():
+    accepted = baseline(side("accepted", launches(1.5e6)), day=9)
+    assert stored(SLOWER, *JOBS, accepted).verdict == "unchanged"
+    # Where only an older model was measured, it is no stand-in.
+    only_elsewhere = accepted.replace(environment=records.ENVIRONMENT.replace(cores=64))
+    assert stored(SLOWER, *JOBS, only_elsewhere).verdict == "incomparable"
+
+
+def test_exact_gates_need_neither_history_nor_the_same_machine():
+    elsewhere = JOBS[0].replace(environment=records.ENVIRONMENT.replace(device="Other CPU"))
+    assert stored(side("new", model={"size_bytes": 2 * 10**6}), elsewhere).reason == "model size +100%"
+
+
+def test_a_slow_day_is_not_blamed_on_the_very_files_of_the_baseline():
+    case = stored(side("old", launches(1.5e6)), *JOBS)
+    assert (case.verdict, case.state) == ("unchanged", "identical")
+
+
+def test_a_regression_outranks_a_failure_and_report_only_never_fails():
+    cases = [planned(name) for name in ("fine", "lost", "crashed", "slower")]
+    results = {
+        "fine": result(BASE, side("b")),
+        "crashed": result(None, None, head_failure=CRASH),
+        "slower": result(BASE, SLOWER),
+    }
+    whole = run.judge(records.plan(*cases), results)
+    assert [(case.id, case.exit_code) for case in whole.cases] == [
+        ("slower", 1),
+        ("crashed", 3),
+        ("lost", 3),
+        ("fine", 0),
+    ]
+    assert (whole.verdict, whole.exit_code) == ("regressed", 1)
+    assert run.judge(records.plan(*cases[:2]), results).exit_code == 3
+    watched = run.judge(records.plan(*cases, report_only=True), results)
+    assert (watched.verdict, watched.exit_code) == ("regressed", 0)
+
+
+def test_a_failed_base_fails_the_check_unless_the_config_allows_it():
+    measured = result(None, side("head"), base_failure=CRASH)
+    assert [judged(planned(), measured, fail_on=states).exit_code for states in (("base-failed",), ())] == [3, 0]

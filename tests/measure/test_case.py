@@ -1,0 +1,79 @@
+"""The real runner and conductor."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ci_prof.pipeline import check, direct
+from ci_prof.pipeline.options import Options
+from ci_prof.targets.local import LocalSession
+from ci_prof.traces import profile
+
+
+@pytest.fixture
+def compare(models, tmp_path):
+    def compared(base, head, **options):
+        chosen = Options(**{"threshold_pct": 40, "budget_s": 600} | options)
+        with check.new_run_folder(tmp_path) as folder:
+            pair = (models / f"{base}.pte", models / f"{head}.pte")
+            (case,) = direct.compare_files(*pair, direct.FileOptions(), chosen, folder).cases
+        return case, folder.result(case.id)
+
+    return compared
+
+
+def test_when_two_copies_do_not_fit_the_sides_alternate_and_the_report_says_so(compare, monkeypatch):
+    side_counts, run = set(), LocalSession.run
+
+    def counting(self, argv, timeout_s):
+        side_counts.add(argv.count("--model"))
+        return run(self, argv, timeout_s)
+
+    monkeypatch.setattr(LocalSession, "run", counting)
+    monkeypatch.setattr(LocalSession, "free_memory_bytes", lambda _: 10**7)
+    case, _ = compare("fast", "slow")
+    assert (case.pairing, side_counts, case.metrics[0].verdict) == ("process-pairs", {1}, "regressed")
+    assert "10.0 MB is free, so they ran one after the other" in case.notes[0]
+
+
+def test_timing_is_untraced_and_the_trace_holds_no_cold_inference(compare, monkeypatch, tmp_path):
+    launches, run = [], LocalSession.run
+
+    def recording(self, argv, timeout_s):
+        finished = run(self, argv, timeout_s)
+        launches.append(("--etdump" in argv, json.loads(finished.stdout)["sides"]))
+        return finished
+
+    monkeypatch.setattr(LocalSession, "run", recording)
+    _, result = compare("fast", "slow")
+    untraced = {side["load_ns"] for traced, sides in launches if not traced for side in sides}
+    assert {launch.load_ns for side in (result.base, result.head) for launch in side.launches} <= untraced
+    first_traced = next(sides for traced, sides in launches if traced)
+    trace = profile.read(tmp_path / "cases/slow/head.etdump")
+    assert len(trace.latencies_ns) == len(first_traced[0]["turns_ns"])
+    assert trace.load_ns > 0
+    assert all(launch.peak_memory_bytes > 2e6 for launch in result.head.launches)
+
+
+def test_a_base_that_fails_leaves_heads_own_figures(compare):
+    case, result = compare("never_valid", "fast")
+    assert (case.state, case.pairing, case.change_pct, result.base) == ("base-failed", "solo", None, None)
+    assert case.metrics[0].head > 0
+
+
+def test_the_conductor_follows_the_order_and_stops_the_idle_side(runner_bundle, tmp_path):
+    # Each side logs its turns, with the state that the other is in.
+    script = """
+        echo $$ > $0.pid; echo 1; echo 1
+        while read -r command _; do
+          [ "$command" = turn ] && echo "$0 $(ps -o stat= -p "$(cat $1.pid)" | cut -c1)" >> turns
+          echo 1
+        done
+    """
+    sides = [word for pair in ("ab", "ba") for word in ("5", "/bin/sh", "-c", script, *pair)]
+    argv = [runner_bundle / "conductor", "60000", "warm-up", "turn", "0110", *sides]
+    reply = json.loads(subprocess.run(argv, cwd=tmp_path, capture_output=True, check=True).stdout)
+    assert Path(tmp_path, "turns").read_text().splitlines() == ["a T", "b T", "b T", "a T"]
+    assert [side["turns_ns"] for side in reply["sides"]] == [[[1], [1]]] * 2
