@@ -36,17 +36,17 @@ class Experiment:
 
 EXPERIMENTS = {
     "self": Experiment("Itself", "stack50", "stack50", 0, 1, 1, CHECK_BUDGET_S),
-    "renamed": Experiment("Renamed layers", "stack50", "renamed", 0, 2, 0.2),
-    "relinked": Experiment("Another link order", "stack50", "stack50", 0, 2, 0.2, relinked=True),
+    "renamed": Experiment("Renamed layers, other weights", "stack50", "renamed", 0, 2, 0.15),
+    "relinked": Experiment("Another link order", "stack50", "stack50", 0, 2, 0.15, relinked=True),
     "2%": Experiment("51 layers against 50", "stack50", "stack51", 2, 1, 0.4),
-    "4%": Experiment("52 against 50", "stack50", "stack52", 4, 1, 0.1),
-    "1% at 1": Experiment("101 against 100", "stack100", "stack101", 1, 1, 0.1),
-    "1%": Experiment("101 against 100", "stack100", "stack101", 1, 0.5, 0.15),
-    "1% in 20 s": Experiment("101 against 100", "stack100", "stack101", 1, 0.5, 0.1, CHECK_BUDGET_S),
+    "4%": Experiment("52 against 50", "stack50", "stack52", 4, 1, 0.06),
+    "1% at 1": Experiment("101 against 100", "stack100", "stack101", 1, 1, 0.06),
+    "1%": Experiment("101 against 100", "stack100", "stack101", 1, 0.5, 0.1),
+    "1% in 20 s": Experiment("101 against 100", "stack100", "stack101", 1, 0.5, 0.08, CHECK_BUDGET_S),
 }
-PEERS_PART = 0.2
+PEERS_PART = 0.16
 # Model, threads, and trials.
-DISTORTION = (("kernel", 1, 8), ("memory", 1, 8), ("cnn", 1, 8), ("cnn", 2, 8), ("stack50", 1, 8), ("large", 1, 2))
+DISTORTION = (("kernel", 1, 8), ("memory", 1, 15), ("cnn", 1, 8), ("cnn", 2, 8), ("stack50", 1, 8), ("large", 1, 2))
 
 
 @dataclass
