@@ -22,7 +22,8 @@ setup: .venv/.ready
 # The files that tests hold equal to what the code produces.
 generated: .venv/.ready
 	$(BIN)/ci_prof schema > configs/ci_prof.schema.json
-	$(BIN)/ci_prof report tests/fixtures/format-1/run --markdown > reports/regression.md; test $$? = 1
+	copy=$$(mktemp -d) && cp -R tests/fixtures/format-1/run "$$copy" && \
+	  { $(BIN)/ci_prof report "$$copy/run" --markdown > reports/regression.md; test $$? = 1; } && rm -r "$$copy"
 
 .venv/.ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ci_prof needs Python 3.11 or newer. Name one with PYTHON=.")'

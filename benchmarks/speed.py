@@ -33,7 +33,8 @@ def timed(argv: Sequence[str | Path], repeats: int, env: dict[str, str] | None =
         finished = process.run([sys.executable, "-S", "-c", _METER, *argv], timeout_s=1800, env=env)
         seconds.append(time.perf_counter() - started)
         memory, code = map(int, finished.stdout.split()[-2:])
-        if code not in (0, 1):
+        # A gate may fail in a comparison; anything else that is not 0 is no result.
+        if code and not (code == 1 and "compare" in argv):
             raise SystemExit(f"{argv} failed:\n{finished.stderr}")
         peak_kib = max(peak_kib, memory)
     return seconds, peak_kib * 1024 / 1e6

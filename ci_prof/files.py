@@ -13,6 +13,9 @@ from pathlib import Path
 
 from ci_prof.errors import InputError
 
+# Starts the name of whatever is still being written.
+PARTIAL = ".partial-"
+
 
 def checked_size(path: Path, what: str, max_bytes: int | None = None) -> int:
     """The size of a regular, readable, non-empty file. `what` is a noun such as "trace"."""
@@ -107,4 +110,4 @@ def link_folder(source: Path, destination: Path) -> None:
 
 
 def _partial_name(path: Path) -> Path:
-    return path.with_name(f".partial-{secrets.token_hex(6)}")
+    return path.with_name(f"{PARTIAL}{secrets.token_hex(6)}")

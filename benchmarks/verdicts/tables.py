@@ -3,13 +3,13 @@
 import random
 import statistics
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from scipy import stats
 
 from benchmarks.verdicts import peers, trials
-from benchmarks.verdicts.trials import EXPERIMENTS
 from ci_prof.compare import paired
 from ci_prof.compare.design import design
 from ci_prof.config import gates as config_gates
@@ -20,11 +20,17 @@ from ci_prof.units import format_quantity
 CONDITIONS = ("quiet", "loaded")
 SUITE_CASES = 20
 SUITES = 300
+EXPERIMENTS = {"self in 5 s": replace(trials.EXPERIMENTS["self"], budget_s=trials.BUDGET_S), **trials.EXPERIMENTS}
+# Probing, calibrating and tracing the 50-layer model.
+OTHER_PASSES_S = 0.6
+GATES = Options(threshold_pct=1).gates(config_gates.resolve([], "fp32"))
 
 Trial = dict[str, Any]
 
 
 def of(recorded: Sequence[Trial], kind: str, condition: str) -> list[Trial]:
+    if kind == "self in 5 s":
+        return list(map(in_the_same_time, of(recorded, "self", condition)))
     return [trial for trial in recorded if (trial["kind"], trial["condition"]) == (kind, condition)]
 
 
@@ -50,8 +56,21 @@ def peer_alarms(recorded: Sequence[Trial], condition: str, rule: str, head: str)
     ]
 
 
+def in_the_same_time(trial: Trial) -> Trial:
+    """What a self-comparison would have said with the peers' time: it is judged on the launches that fit in that."""
+    if trial["measuring_s"] <= trials.BUDGET_S:
+        return trial
+    kept = int(len(trial["launches"][0]) * (trials.BUDGET_S - OTHER_PASSES_S) / (trial["measuring_s"] - OTHER_PASSES_S))
+    base, head = ([Launch(**launch) for launch in side[:kept]] for side in trial["launches"])
+    changes = paired.judge(base, head, GATES, design(1, 1, GATES))
+    verdict = "regressed" if any(change.verdict == "regressed" for change in changes) else changes[0].verdict
+    return trial | {"verdict": verdict, "change_pct": changes[0].change_pct, "measuring_s": trials.BUDGET_S}
+
+
 def against_peers(recorded: Sequence[Trial]) -> str:
-    ours = [count(ended(of(recorded, kind, each), "regressed")) for kind in ("self", "2%") for each in CONDITIONS]
+    ours = [
+        count(ended(of(recorded, kind, each), "regressed")) for kind in ("self in 5 s", "2%") for each in CONDITIONS
+    ]
     rows = [["**ci_prof**", *ours]]
     for rule in peers.RULES:
         rows.append(
@@ -83,8 +102,7 @@ def experiments(recorded: Sequence[Trial]) -> str:
 def suites(recorded: Sequence[Trial], condition: str) -> str:
     """Each case of a suite draws launches from one recorded self-comparison, and is judged as one case among 20."""
     rng = random.Random(0)
-    gates = Options(threshold_pct=1).gates(config_gates.resolve([], "fp32"))
-    plan = design(1, SUITE_CASES, gates)
+    plan = design(1, SUITE_CASES, GATES)
     recordings = []
     for trial in of(recorded, "self", condition):
         pairs = [(Launch(**old), Launch(**new)) for old, new in zip(*trial["launches"], strict=True)]
@@ -100,9 +118,9 @@ def suites(recorded: Sequence[Trial], condition: str) -> str:
             pairs += rng.sample(own, len(own)) if len(pairs) < most else []
         for look in (*(look for look in plan.looks if look < most), most):
             base, head = zip(*pairs[:look], strict=True)
-            if paired.is_clear(base, head, gates, plan):
+            if paired.is_clear(base, head, GATES, plan):
                 break
-        return any(change.verdict == "regressed" for change in paired.judge(base, head, gates, plan))
+        return any(change.verdict == "regressed" for change in paired.judge(base, head, GATES, plan))
 
     return count([any(case_alarms() for _ in range(SUITE_CASES)) for _ in range(SUITES)])
 
@@ -129,7 +147,7 @@ def plot(recorded: Sequence[Trial], path: Path) -> None:
     figure = Figure(figsize=(10, 4.2), layout="constrained")
     for axes, condition in zip(figure.subplots(1, 2, sharey=True), CONDITIONS, strict=True):
         for label, kinds, style in (
-            ("ci_prof, threshold 1%, 5 s", ("self", "1% at 1", "2%", "4%"), "o-"),
+            ("ci_prof, threshold 1%, 5 s", ("self in 5 s", "1% at 1", "2%", "4%"), "o-"),
             ("ci_prof, threshold 0.5%, 5 s", ("1%",), "s"),
             ("ci_prof, threshold 0.5%, 20 s", ("1% in 20 s",), "D"),
         ):

@@ -1,6 +1,9 @@
 """One side's source tree, and a digest of its content."""
 
+import contextlib
 import os
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +11,11 @@ from pathlib import Path
 from ci_prof import files
 from ci_prof.checkouts import git
 from ci_prof.records.cases import Revision
+
+MOST_IGNORED_FILES = 50_000
+# Folders of tools, by their name or by a file in them. Package versions stand for these; they hold no model's data.
+_TOOL_FOLDERS = re.compile(r"__pycache__|node_modules|site-packages|\.git|.*\.egg-info")
+_TOOL_MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "sides.json"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,17 @@ class Checkout:
     def tracked(self) -> frozenset[str]:
         return frozenset(git.listing(self.root, "ls-files", "--recurse-submodules"))
 
+    def ignored_files(self, but: Sequence[Path]) -> dict[str, tuple[int, int]] | None:
+        """The size and time of each git-ignored file outside the folders `but`, or None if there are too many."""
+        found: dict[str, tuple[int, int]] = {}
+        for path in _ignored(self.root, but):
+            if len(found) == MOST_IGNORED_FILES:
+                return None
+            with contextlib.suppress(OSError):
+                status = path.stat()
+                found[str(path.relative_to(self.root))] = status.st_size, status.st_mtime_ns
+        return found
+
     def own_path(self, written: str) -> Path:
         """A path from the config, on this side even if it leads into head by an absolute path or a link."""
         path = Path(os.path.normpath(self.project / Path(written).expanduser()))
@@ -48,12 +67,39 @@ class Checkout:
             return self.root / real.relative_to(self.head.root)
         return path
 
+    def paths_named_in(self, text: str) -> list[str]:
+        """The absolute paths into this tree that a command or a script spells out, made relative."""
+        return re.findall(rf"(?<![\w./-]){re.escape(str(self.root))}(?![\w.-])/?([\w./+-]*)", text)
+
     def revision(self) -> Revision:
         if not self.in_git:
             return Revision(label="working tree")
         branch = git.attempt(self.root, "symbolic-ref", "--short", "--quiet", "HEAD").stdout.strip()
         dirty = bool(git.ask(self.root, "status", "--porcelain"))
         return Revision(label=branch or "HEAD", commit=git.commit_of(self.root, "HEAD"), dirty=dirty)
+
+
+def _ignored(root: Path, but: Sequence[Path]) -> Iterator[Path]:
+    def walk(path: Path) -> Iterator[Path]:
+        if any(map(path.is_relative_to, but)) or _TOOL_FOLDERS.fullmatch(path.name):
+            return
+        if path.is_symlink() or not path.is_dir():
+            yield path
+        elif os.access(path, os.R_OK | os.X_OK) and not any((path / mark).exists() for mark in _TOOL_MARKS):
+            for child in path.iterdir():
+                yield from walk(child)
+
+    for name in git.listing(root, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"):
+        # A folder that ignores its own content is listed file by file.
+        if not any(
+            (folder / mark).exists()
+            for folder in (root / name).parents[: name.rstrip("/").count("/")]
+            for mark in _TOOL_MARKS
+        ):
+            yield from walk(root / name)
+    for name in git.submodules(root):
+        if (root / name / ".git").exists():
+            yield from _ignored(root / name, but)
 
 
 def _contents(root: Path) -> dict[str, str]:

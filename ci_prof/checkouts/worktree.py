@@ -18,6 +18,7 @@ def base_checkout(head: Checkout, commit: str) -> Iterator[Checkout]:
         scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="ci_prof-base-"))).resolve()
         root = scratch / (head.root.name or "base")
         _add(head.root, commit, root, cleanup)
+        _redirect_links(root, head.root)
         project = root / head.project.relative_to(head.root)
         project.mkdir(parents=True, exist_ok=True)
         yield Checkout(root, project, in_git=True, head=head)
@@ -36,6 +37,15 @@ def _add(repository: Path, commit: str, tree: Path, cleanup: contextlib.ExitStac
         elif path not in in_head:
             _clone_submodule(tree, path)
         # A submodule that head has left empty stays empty in the base too.
+
+
+def _redirect_links(root: Path, head_root: Path) -> None:
+    """A link that git holds may name head's tree by its absolute path."""
+    for entry in git.listing(root, "ls-files", "--stage"):
+        link = root / entry.split("\t", 1)[1]
+        if entry.startswith("120000") and link.is_symlink() and (target := link.readlink()).is_relative_to(head_root):
+            link.unlink()
+            link.symlink_to(root / target.relative_to(head_root))
 
 
 def _ensure_commit(submodule: Path, commit: str) -> None:

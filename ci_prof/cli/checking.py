@@ -42,6 +42,7 @@ def check(github: bool, output: Path | None, as_json: bool, **chosen: Any) -> No
             if not github:
                 raise
             # So that the comment shows the error, and not an earlier run's pass.
+            folder.start()
             reporting.save(Comparison.of_error(error), folder)
             fatal = error
     if fatal:
@@ -83,7 +84,7 @@ def compare(base: Path, head: Path, recorded: bool, output: Path | None, as_json
         raise InputError(
             f"{(*about.arguments(), '--threads')[0]} is for model files; a run folder has its own. Leave it out."
         )
-    if output and any(RunFolder(output).holds(side) for side in (base, head)):
+    if output and any(RunFolder(output).holds(path) for path in (base, head, *about.files)):
         raise InputError(
             f"--output {output} holds what is being compared, and would be overwritten. Name another folder."
         )

@@ -62,7 +62,7 @@ threads_option = click.option(
     "--threads", multiple=True, callback=_thread_counts, metavar="N,...", help="Thread counts."
 )
 budget_option = click.option(
-    "--budget", "budget_s", type=DURATION, help="The most time to measure a case, such as 30s."
+    "--budget", "budget_s", type=DURATION, help="The time for a case, such as 30s. One launch always runs."
 )
 python_option = click.option("--python", metavar="INTERPRETER", help="The Python that exports.  [default: ci_prof's]")
 output_option = click.option("--output", type=PATH, metavar="DIR", help="The run folder.  [default: one in the cache]")

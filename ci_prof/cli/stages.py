@@ -64,7 +64,7 @@ def export(output: Path | None, as_json: bool, **chosen: Any) -> None:
     paths = [side.model and str(folder.models / side.model / MODEL_FILE) for _, _, side in sides]
     if as_json:
         models = [
-            {"id": case, "side": name, "pte": path, "failure": side.failure and side.failure.model_dump()}
+            {"id": case, "side": name, "path": path, "failure": side.failure and side.failure.model_dump()}
             for (case, name, side), path in zip(sides, paths, strict=True)
         ]
         console.print_json({"run_folder": str(folder.path.absolute()), "models": models})
@@ -95,7 +95,14 @@ def build(run_folder: Path | None, config: Path | None, executorch: str | None, 
         if isinstance(outcome, CiProfError):
             raise outcome
     if as_json:
-        console.print_json({"runners": [{"executorch": key, "path": str(path)} for key, path in outcomes.items()]})
+        console.print_json(
+            {
+                "runners": [
+                    {"runtime": "executorch", "runtime_version": key, "path": str(path)}
+                    for key, path in outcomes.items()
+                ]
+            }
+        )
     else:
         console.end_progress()
         for version, path in outcomes.items():

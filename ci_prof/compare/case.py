@@ -12,7 +12,7 @@ Decision = tuple[Verdict, State | None, str]
 
 _NO_RESULT = Failure(
     kind="no-result",
-    message="This case was planned, and has no result. Its job was cancelled or never ran; run it.",
+    message="This case was planned, and has no measurement. Its job was cancelled, never ran, or left it out; run it.",
     exit_code=ExitCode.NOT_MEASURED,
 )
 
@@ -21,14 +21,14 @@ def judge(planned: PlannedCase, result: CaseResult | None) -> CaseComparison:
     blank = CaseComparison(id=planned.case.id, case=planned.case, verdict="failed", reason="")
     if "head" not in planned.sides:
         return blank.replace(verdict="skipped", state="removed", reason="removed by this change")
-    if result is None or result.head is None:
+    if result is None or result.head is None or not (result.head.launches or _is_identical(result)):
         failure = (result.head_failure if result else None) or _NO_RESULT
         return blank.replace(reason=failure.message, failure=failure, notes=result.notes if result else ())
 
     head = result.head
     base = result.base or (planned.history[-1].result if planned.history else None)
     known = blank.replace(
-        failure=result.base_failure,
+        failure=result.base_failure or planned.history_failure,
         pairing=result.pairing,
         launches=len(head.launches),
         measuring_s=result.measuring_s,
@@ -38,9 +38,21 @@ def judge(planned: PlannedCase, result: CaseResult | None) -> CaseComparison:
         notes=result.notes,
     )
     if not head.launches:
-        reason = "the model, its inputs and the runner are identical, so nothing was measured"
-        return known.replace(verdict="unchanged", state="identical", reason=reason)
+        return _judge_identical(known, planned.gates, head)
     return _judge_measured(known, planned, result, base, head)
+
+
+def _is_identical(result: CaseResult) -> bool:
+    return result.base is not None and result.head is not None and same_work(result.base, result.head)
+
+
+def _judge_identical(known: CaseComparison, gates: Gates, head: SideResult) -> CaseComparison:
+    """Nothing has changed, but a limit on an exact metric holds whatever the base has."""
+    exact = known.replace(metrics=tuple(_exact(head, head, gates)))
+    if over_limit := _regression(exact):
+        return exact.replace(verdict="regressed", state="identical", reason=f"{over_limit[2]}, as in the base")
+    reason = "the model, its inputs and the runner are identical, so nothing was measured"
+    return known.replace(verdict="unchanged", state="identical", reason=reason)
 
 
 def _judge_measured(
@@ -58,33 +70,30 @@ def _judge_measured(
     latency = noisy[0]
     comparison = known.replace(
         metrics=(latency, *_tail(result.base, head), *noisy[1:], *_exact(base, head, gates)),
-        outputs=tuple(outputs.judge(base, head, result.base_agreement, gates)),
+        outputs=tuple(outputs.judge(base, head, result.base_agreement, gates, paired=result.base is not None)),
         change_pct=latency.change_pct,
         interval_pct=latency.interval_pct,
         detectable_pct=metrics.detectable_pct(latency),
         confidence_pct=100 * (1 - alpha) if latency.interval_pct else None,
-        new_portable_operators=causes.new_portable_operators(base.model, head.model)
-        if _had_delegate(base) and base
-        else {},
     )
+    if base and base.model.delegate_calls:
+        comparison = comparison.replace(new_portable_operators=causes.new_portable_operators(base.model, head.model))
     # Traces from different jobs differ by more than most operators take, so only paired ones name a cause.
     if result.base and metrics.has_moved(latency):
         slower = (latency.change_pct or 0) > 0
         comparison = comparison.replace(causes=causes.attribute(result.base.operators, head.operators, slower=slower))
-    verdict, state, reason = (
-        _regression(comparison)
-        or _lack_of_evidence(planned, result, head, history, latency, identical)
-        or _by_latency(comparison, latency)
-    )
-    return comparison.replace(verdict=verdict, state=state, reason=reason)
+    regression, lack = _regression(comparison), _lack_of_evidence(planned, result, head, history, latency, identical)
+    verdict, state, reason = regression or lack or _by_latency(comparison, latency)
+    notes = list(comparison.notes)
+    if regression and lack and lack[0] != "unchanged":
+        notes.append(f"Also, {lack[2].rstrip('.')}.")
+    if base and not identical and not comparison.outputs and gates.output_tolerance_pct is not None:
+        notes.append(reasons.outputs_unchecked(paired=result.base is not None))
+    return comparison.replace(verdict=verdict, state=state, reason=reason, notes=tuple(notes))
 
 
 def _limits_only(gates: Gates) -> Gates:
     return gates.replace(metrics={name: Gate(limit=gate.limit) for name, gate in gates.metrics.items()})
-
-
-def _had_delegate(base: SideResult | None) -> bool:
-    return base is not None and base.model.delegate_calls > 0
 
 
 def _tail(base: SideResult | None, head: SideResult) -> list[MetricChange]:
@@ -101,7 +110,7 @@ def _exact(base: SideResult | None, head: SideResult, gates: Gates) -> list[Metr
     changes = []
     for name, value in metrics.exact_values(head.model).items():
         gate = gates.metrics.get(name, metrics.NO_GATE)
-        if name == "portable_operators" and not _had_delegate(base):
+        if name == "portable_operators" and not (base and base.model.delegate_calls):
             # With no delegate, no operator can fall out of it.
             gate = Gate(limit=gate.limit)
         changes.append(metrics.judge_exact(name, before.get(name), value, gate))
@@ -124,10 +133,17 @@ def _lack_of_evidence(
 ) -> Decision | None:
     if result.base:
         least = statistics.least_samples(planned.design.alpha("latency", len(head.launches)))
-        too_few = latency.interval_pct is None
-        return ("inconclusive", "short-budget", reasons.short_budget(len(head.launches), least)) if too_few else None
+        if latency.interval_pct:
+            return None
+        return (
+            "inconclusive",
+            "short-budget",
+            reasons.short_budget(latency, len(head.launches), least, result.measuring_s),
+        )
     if result.base_failure:
         return "incomparable", "base-failed", f"head works, but the base does not. {result.base_failure.message}"
+    if planned.history_failure:
+        return "incomparable", "base-failed", f"a stored baseline cannot be read. {planned.history_failure.message}"
     if planned.added:
         return "no-baseline", "added", "added by this change, so there is nothing to compare it with"
     if not planned.history:
@@ -143,10 +159,8 @@ def _lack_of_evidence(
 
 
 def _by_latency(comparison: CaseComparison, latency: MetricChange) -> Decision:
-    doubtful = (
-        latency if latency.verdict == "inconclusive" else next(filter(metrics.is_suspect, comparison.metrics), None)
-    )
-    if doubtful:
+    suspects = filter(metrics.is_suspect, comparison.metrics)
+    if doubtful := latency if latency.verdict == "inconclusive" else next(suspects, None):
         return "inconclusive", None, reasons.unclear(doubtful, comparison.detectable_pct)
     if latency.verdict == "improved":
         return "improved", None, reasons.changed(latency)

@@ -46,7 +46,7 @@ def judge_exact(name: MetricName, base: float | None, head: float, gate: Gate) -
         if 0 < low * gate.change_pct < gate.floor * 100:
             change = change.replace(threshold_pct=100 * gate.floor / low, floor=gate.floor)
         change = change.replace(verdict="unchanged" if not counts else "regressed" if head > base else "improved")
-    return _with_limit(change, gate, head, at_least=head)
+    return with_limit(change, gate, head, at_least=head)
 
 
 def judge_noisy(name: MetricName, evidence: Evidence, base: float, estimate: Estimate, gate: Gate) -> MetricChange:
@@ -85,10 +85,10 @@ def with_noisy_limit(change: MetricChange, gate: Gate, head: Sequence[Launch], a
     if gate.limit is None:
         return change
     own = statistics.centre([math.log(value) for value in per_launch(change.name, head)], alpha)
-    return _with_limit(change, gate, math.exp(own.value), at_least=math.exp(own.interval[0]) if own.interval else 0)
+    return with_limit(change, gate, math.exp(own.value), at_least=math.exp(own.interval[0]) if own.interval else 0)
 
 
-def _with_limit(change: MetricChange, gate: Gate, head: float, at_least: float) -> MetricChange:
+def with_limit(change: MetricChange, gate: Gate, head: float, at_least: float) -> MetricChange:
     if gate.limit is None:
         return change
     change = change.replace(limit=gate.limit)

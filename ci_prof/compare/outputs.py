@@ -9,7 +9,9 @@ from ci_prof.units import plural
 WORSE = 1.25
 
 
-def judge(base: SideResult | None, head: SideResult, between: Agreement | None, gates: Gates) -> list[OutputCheck]:
+def judge(
+    base: SideResult | None, head: SideResult, between: Agreement | None, gates: Gates, *, paired: bool
+) -> list[OutputCheck]:
     tolerance = gates.output_tolerance_pct
     if tolerance is None:
         return []
@@ -20,6 +22,9 @@ def judge(base: SideResult | None, head: SideResult, between: Agreement | None, 
         checks.append(_against_reference(base, head.reference_agreement, tolerance))
     if base and between:
         checks.append(_against_base(base, head, _check("base", "the base's", between, tolerance), gates))
+    elif paired and gates.base_outputs == "always":
+        detail = "outputs must match the base's, and cannot be compared because the two sides' inputs differ"
+        checks.append(OutputCheck(against="base", outcome="wrong", detail=detail))
     return checks
 
 
@@ -48,8 +53,12 @@ def _against_base(base: SideResult, head: SideResult, check: OutputCheck, gates:
     if gates.base_outputs == "off":
         return check.replace(outcome="differs")
     if head.reference_agreement is None:
-        remedy = "if new weights should change them, give the model reference outputs or set `base_outputs: off`"
-        return check if base.model.digest == head.model.digest else check.replace(detail=f"{check.detail}; {remedy}")
+        if base.model.digest == head.model.digest:
+            return check
+        return check.replace(
+            remedy="If the outputs are meant to change, give the model reference outputs, which then decide, or merge "
+            "`gates: {base_outputs: off}` first."
+        )
     # The reference is the better witness: of two sides that differ, it may be the base that is wrong.
     same = base.model.reference_digest == head.model.reference_digest
     why = "the reference outputs decide" if same else "the reference outputs changed too"

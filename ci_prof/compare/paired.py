@@ -5,10 +5,13 @@ import statistics as plain
 from collections.abc import Sequence
 
 from ci_prof.compare import metrics, statistics
+from ci_prof.compare.statistics import Estimate
 from ci_prof.records.cases import Gates, MetricName
 from ci_prof.records.comparison import MetricChange
 from ci_prof.records.plan import Design
 from ci_prof.records.results import Launch
+
+LEAST_ROUNDS_FOR_SPREAD = 8
 
 
 def judge(base: Sequence[Launch], head: Sequence[Launch], gates: Gates, design: Design) -> list[MetricChange]:
@@ -17,7 +20,7 @@ def judge(base: Sequence[Launch], head: Sequence[Launch], gates: Gates, design: 
     for name in metrics.FIELD_OF_NOISY:
         gate = gates.metrics.get(name, metrics.NO_GATE)
         alpha = design.alpha(name, len(head))
-        estimate = statistics.centre(log_ratios(name, base, head), alpha)
+        estimate = _estimate(name, base, head, alpha)
         change = metrics.judge_noisy(name, "paired", metrics.typical(name, base), estimate, gate)
         changes.append(metrics.with_noisy_limit(change, gate, head, alpha))
     return changes
@@ -36,11 +39,14 @@ def has_moved(base: Sequence[Launch], head: Sequence[Launch], gates: Gates, desi
     return metrics.has_moved(judge(base, head, gates, design)[0])
 
 
-def log_ratios(name: MetricName, base: Sequence[Launch], head: Sequence[Launch]) -> list[float]:
-    """One figure for each launch. For latency it is the median over rounds, whose two turns met the same noise."""
-    if name == "latency":
-        return [plain.median(_logs(old.turns_ns, new.turns_ns)) for old, new in zip(base, head, strict=True)]
-    return _logs(metrics.per_launch(name, base), metrics.per_launch(name, head))
+def _estimate(name: MetricName, base: Sequence[Launch], head: Sequence[Launch], alpha: float) -> Estimate:
+    """From one figure for each launch. For latency it is the median over rounds, whose two turns met the same noise."""
+    if name != "latency":
+        return statistics.centre(_logs(metrics.per_launch(name, base), metrics.per_launch(name, head)), alpha)
+    rounds = [_logs(old.turns_ns, new.turns_ns) for old, new in zip(base, head, strict=True)]
+    enough = min(map(len, rounds)) >= LEAST_ROUNDS_FOR_SPREAD
+    spreads = [upper - lower for lower, _, upper in map(plain.quantiles, rounds)] if enough else None
+    return statistics.centre(list(map(plain.median, rounds)), alpha, spreads)
 
 
 def _logs(base: Sequence[float], head: Sequence[float]) -> list[float]:

@@ -1,5 +1,7 @@
 """The phrases that say why a case got its verdict."""
 
+import math
+
 from ci_prof.records.cases import METRICS
 from ci_prof.records.comparison import MetricChange
 from ci_prof.units import format_change, format_quantity, plural
@@ -26,12 +28,21 @@ def unclear(change: MetricChange, detectable_pct: float | None) -> str:
         return f"{changed(change)}, but noise could explain that"
     return (
         f"{changed(change)} is neither a sure change nor surely within {change.threshold_pct:.3g}%; "
-        f"a slowdown of {detectable_pct:.1f}% would have been detected"
+        f"only a slowdown of {detectable_pct:.1f}% or more would have been detected"
     )
 
 
-def short_budget(launches: int, least: int) -> str:
-    return f"the budget allowed {plural(launches, 'launch', 'launches')}, and a verdict needs {least}; raise it"
+def short_budget(latency: MetricChange, launches: int, least: int, measuring_s: float) -> str:
+    needed_s = math.ceil(measuring_s * (least + 2) / (launches + 2))
+    return (
+        f"{changed(latency)} from too few launches to be sure; the budget allowed {launches} and a verdict needs "
+        f"{least}, so raise `--budget` or `measure.budget` to {needed_s}s or more"
+    )
+
+
+def outputs_unchecked(*, paired: bool) -> str:
+    why = "the two sides have different inputs" if paired else "a baseline holds none"
+    return f"Outputs were not compared: {why}, and the model has no reference outputs."
 
 
 def short_history(latency: MetricChange, missing: int) -> str:

@@ -41,7 +41,7 @@ def _exit_code(comparison: CaseComparison, policy: Policy) -> int:
     if comparison.verdict == "regressed":
         return ExitCode.GATE_FAILED
     if comparison.verdict in policy.fail_on or comparison.state in policy.fail_on:
-        return ExitCode.NOT_MEASURED if comparison.state == "base-failed" else ExitCode.GATE_FAILED
+        return comparison.failure.exit_code if comparison.failure else ExitCode.GATE_FAILED
     return ExitCode.PASSED
 
 

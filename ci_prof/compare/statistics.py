@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import NDArray
 
 # Past this, the normal approximation is close, and errs on the wide side in the far tails.
 MOST_EXACT = 200
@@ -27,15 +28,20 @@ def least_samples(alpha: float) -> int:
     return math.ceil(math.log2(2 / alpha))
 
 
-def centre(samples: Sequence[float], alpha: float) -> Estimate:
+def centre(samples: Sequence[float], alpha: float, spreads: Sequence[float] | None = None) -> Estimate:
     """The Hodges-Lehmann estimate, with the interval that inverts Wilcoxon's signed-rank test.
 
     It assumes only that the samples are independent and symmetric about their centre. For differences between equal
     sides, the random order of launches and turns makes them so, whatever the noise.
+
+    With `spreads`, each sample is ranked in units of its own, so one from a noisy moment counts for less. The test stays
+    exact as long as a spread does not depend on its sample's sign.
     """
     values = np.asarray(samples, float)
     first, second = np.triu_indices(len(values))
-    averages = np.sort((values[first] + values[second]) / 2)
+    weights = _weights(spreads) if spreads else np.ones(len(values))
+    share = weights[second] / (weights[first] + weights[second])
+    averages = np.sort(values[first] + share * (values[second] - values[first]))
     cut = _critical_rank_sum(len(values), alpha)
     interval = (float(averages[cut]), float(averages[-1 - cut])) if cut >= 0 else None
     return Estimate(float(np.median(averages)), interval)
@@ -60,6 +66,12 @@ def against_jobs(value: float, level: Sequence[float], groups: Sequence[Sequence
 def percent(log_ratio: float) -> float:
     # A margin from few jobs at a high confidence can be beyond what a float holds.
     return 100 * math.expm1(min(log_ratio, 50))
+
+
+def _weights(spreads: Sequence[float]) -> NDArray[np.float64]:
+    """Part of the typical spread is added to each, for the offset between launches that no spread within one shows."""
+    scales = np.hypot(spreads, np.median(spreads) / 2)
+    return 1 / scales if scales.all() else np.ones(len(scales))
 
 
 @functools.cache

@@ -28,7 +28,8 @@ def comparable(baselines: Sequence[Baseline], head: SideResult, environment: Env
     """None when the newest baseline's model was never measured here: an older model is no stand-in for it."""
     groups: dict[tuple[str, str], list[SideResult]] = defaultdict(list)
     for baseline in baselines:
-        if baseline.environment == environment and baseline.result.runner.digest == head.runner.digest:
+        here = environment is not None and baseline.environment.identity == environment.identity
+        if here and baseline.result.runner.digest == head.runner.digest:
             groups[_work(baseline.result)].append(baseline.result)
     level = groups.get(_work(baselines[-1].result))
     return History(level, list(groups.values())) if level else None
@@ -38,11 +39,11 @@ def what_differs(baseline: Baseline, head: SideResult, environment: Environment 
     there = baseline.environment
     if environment is None or (there.device, there.cores) != (environment.device, environment.cores):
         return f"another device ({there.device}, {there.cores} cores)"
-    if there != environment:
+    if there.identity != environment.identity:
         return f"another OS ({there.os})"
     runner = baseline.result.runner
-    same_release = runner.executorch == head.runner.executorch
-    return f"another {'build of the ' if same_release else ''}runner (ExecuTorch {runner.executorch})"
+    same_release = runner.runtime_version == head.runner.runtime_version
+    return f"another {'build of the ' if same_release else ''}runner (ExecuTorch {runner.runtime_version})"
 
 
 def judge(history: History | None, head: SideResult, gates: Gates, design: Design) -> list[MetricChange]:
@@ -50,13 +51,16 @@ def judge(history: History | None, head: SideResult, gates: Gates, design: Desig
     changes = []
     for name in metrics.FIELD_OF_NOISY:
         gate, value = gates.metrics.get(name, metrics.NO_GATE), metrics.typical(name, head.launches)
-        if history is None:
-            change = MetricChange(name=name, evidence=None, base=None, head=value)
-        else:
+        change = MetricChange(name=name, evidence=None, base=None, head=value)
+        if history:
             groups = [_logs(name, group) for group in history.groups]
             estimate = statistics.against_jobs(math.log(value), _logs(name, history.level), groups, design.alpha(name))
             change = metrics.judge_noisy(name, "stored", value / math.exp(estimate.value), estimate, gate)
-        changes.append(metrics.with_noisy_limit(change, gate, head.launches, design.alpha(name)))
+        if change.interval_pct and change.base:
+            # Once it is known how much jobs vary, a limit allows for that too.
+            changes.append(metrics.with_limit(change, gate, value, change.base * (1 + change.interval_pct[0] / 100)))
+        else:
+            changes.append(metrics.with_noisy_limit(change, gate, head.launches, design.alpha(name)))
     return changes
 
 

@@ -1,13 +1,13 @@
 """The `gates` section, and how its layers combine into the gates of one case."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import GetJsonSchemaHandler
 from pydantic_core import CoreSchema
 
 from ci_prof.config.values import BytesOrOff, CountOrOff, NanosecondsOrOff, PercentOrOff, Section, is_off, one_of
-from ci_prof.records.cases import Gate, Gates, MetricName, Precision
+from ci_prof.records.cases import BaseOutputs, Gate, Gates, MetricName, Precision
 
 DEFAULT_GATES: dict[MetricName, Gate] = {
     # Two builds of the same code can differ by 1% from memory layout alone.
@@ -29,8 +29,6 @@ DEFAULT_TOLERANCE_PCT: dict[Precision, float] = {
     "int4": 40,
     "int4-channel": 50,
 }
-
-BaseOutputs = Literal["auto", "always", "off"]
 
 
 class _GateSection(Section):

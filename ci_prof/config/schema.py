@@ -18,6 +18,7 @@ FailOn = Literal[
     "inconclusive", "no-baseline", "incomparable", "skipped",
     "added", "removed", "base-failed", "short-history", "other-environment", "short-budget",
 ]  # fmt: skip
+PassOn = Literal["base-failed"]
 _AlwaysFails = Literal["regressed", "failed"]
 
 Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
@@ -151,8 +152,10 @@ class MeasureSection(Section):
 class PolicyKeys(Section):
     """The top-level keys that say what fails the check."""
 
-    fail_on: OneOrMore[Annotated[FailOn | _AlwaysFails, one_of(FailOn, _AlwaysFails)]] = ("base-failed",)
-    """The verdicts and states that fail the check, besides `regressed` and `failed`."""
+    fail_on: OneOrMore[Annotated[FailOn | _AlwaysFails, one_of(FailOn, _AlwaysFails)]] = ()
+    """The verdicts and states that fail the check, besides `regressed`, `failed` and `base-failed`."""
+    pass_on: OneOrMore[Annotated[PassOn, one_of(PassOn)]] = ()
+    """The states that fail the check by default, and should not."""
     report_only: bool = False
     """Report every verdict, and exit with 0 whatever it is."""
     false_alarms: Percent = Field(default="1%", validate_default=True)

@@ -50,13 +50,17 @@ def read(path: Path, shown_as: str) -> YamlFile:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else 1
-        raise ConfigError(f"{shown_as}:{line}: this is not valid YAML. {_advice(error)}") from None
+        raise ConfigError(f"{shown_as}:{line}: this is not valid YAML. {_advice(error, text)}") from None
     except (YAMLError, ValueError) as error:
         raise ConfigError(f"{shown_as}: this is not valid YAML: {str(error).splitlines()[0]}. Mend it.") from None
     return document
 
 
-def _advice(error: MarkedYAMLError) -> str:
+def _advice(error: MarkedYAMLError, text: str) -> str:
+    if "\N{NO-BREAK SPACE}" in text:
+        return "It has no-break spaces, as text from a web page does. Replace them with plain spaces."
+    if text.lstrip().startswith("```"):
+        return "Remove the ``` lines around it."
     problem = f"{error.context or ''} {error.problem or ''}".strip()
     if "\\t" in problem:
         return "Indent with spaces, not tabs."

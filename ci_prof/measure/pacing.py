@@ -20,9 +20,11 @@ SLOW_NS = 100_000_000
 
 # An inference within this factor of the steady level counts as settled. Asking for less would discard every other
 # inference of most models, and noise falls only with the number that are kept.
-SETTLED = 1.03
+SETTLED = 1.04
+# Sides this close in speed share their evidence, so that noise on either one does not slow the whole case down.
+ALIKE = 1.25
 LEAST_KEEP_NS = 500_000
-LEAST_LAUNCH_NS = 80_000_000
+LEAST_LAUNCH_NS = 100_000_000
 MOST_ROUNDS = 48
 
 
@@ -52,7 +54,10 @@ def calibration(probes: Sequence[Timings]) -> Pacing:
 
 def choose(probes: Sequence[Timings], calibrations: Sequence[Timings] = ()) -> Pacing:
     """Every side gets the same rule, so that the method cannot favour one."""
-    settle_ns = max(map(_settling_ns, calibrations), default=0)
+    turns = [each.turns_ns for each in calibrations]
+    if turns and _are_alike(probes):
+        turns = [[turn for own in turns for turn in own]]
+    settle_ns = max(map(_settling_ns, turns), default=0)
     turn = Turn(settle_ns, keep_count=1, keep_ns=max(LEAST_KEEP_NS, settle_ns))
     warm_up = _warm_up(probes)
     start_ns = sum(probe.load_ns + probe.first_inference_ns + warm_up.settle_ns for probe in probes)
@@ -70,23 +75,28 @@ def turn_order(rounds: int, rng: random.Random) -> list[int]:
 
 
 def _warm_up(probes: Sequence[Timings]) -> Turn:
-    """As long as the slowest starter took to first reach its steady level."""
+    """As long as it took to first reach the steady level. Noise only adds to that, so of like sides the less counts."""
 
     def cold_ns(probe: Timings) -> int:
         steady_ns = latency_ns(probe) * SETTLED
         return sum(itertools.takewhile(lambda time: time > steady_ns, probe.samples_ns))
 
-    return Turn(settle_ns=max(map(cold_ns, probes)))
+    return Turn(settle_ns=(min if _are_alike(probes) else max)(map(cold_ns, probes)))
 
 
-def _settling_ns(calibration: Timings) -> int:
+def _are_alike(probes: Sequence[Timings]) -> bool:
+    return max(map(latency_ns, probes)) <= ALIKE * min(map(latency_ns, probes))
+
+
+def _settling_ns(turns: Sequence[Sequence[int]]) -> int:
     """The time that covers those places at the start of a turn that are surely slower than the turn's second half."""
-    steadies = [statistics.median(turn[len(turn) // 2 :]) for turn in calibration.turns_ns]
+    steadies = [statistics.median(turn[len(turn) // 2 :]) for turn in turns]
     cold = []
-    for times in zip(*calibration.turns_ns, strict=False):
+    for times in zip(*turns, strict=False):
         ratios = [time / steady for time, steady in zip(times, steadies, strict=True)]
         typical = statistics.median(ratios)
-        doubt = 2 * statistics.median(abs(ratio - typical) for ratio in ratios) / math.sqrt(len(ratios))
+        # About one and a half standard errors of the median.
+        doubt = 3 * statistics.median(abs(ratio - typical) for ratio in ratios) / math.sqrt(len(ratios))
         if typical - doubt <= SETTLED:
             break
         cold.append(statistics.median(times))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shlex
 import shutil
 from dataclasses import dataclass
@@ -62,7 +61,7 @@ def prepend(variables: dict[str, str], name: str, *folders: Path) -> str:
 
 
 def shell(command: str, checkout: Checkout) -> list[str]:
-    if checkout.head and re.search(rf"(?<![\w./-]){re.escape(str(checkout.head.root))}(?![\w.-])", command):
+    if checkout.head and checkout.head.paths_named_in(command):
         raise InputError(
             f"The command `{command}` names {checkout.head.root}, so the base would run head's files. "
             "Use paths that are relative to the config."

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from ci_prof.models.artifact import ModelFiles
 from ci_prof.models.environment import SideEnvironment
 from ci_prof.records.artifacts import ARTIFACT_FILE, ModelArtifact
 from ci_prof.records.cases import Case
+from ci_prof.records.results import BASELINE_NAME
 
 _NOT_ABOUT_EXPORT = {"gates", "threads", "targets", "precision", "backend"}
 
@@ -24,12 +26,12 @@ _NOT_ABOUT_EXPORT = {"gates", "threads", "targets", "precision", "backend"}
 class Exported:
     """`name` is the artifact's folder.
 
-    `undeclared` are the files it came from that are neither in git nor under `files`, relative if inside the checkout.
+    `sources` are the files that it is known to have come from, apart from `files`; relative if inside the checkout.
     `shared` are those that the base took from head, and a ready model that lies outside the repository.
     """
 
     name: str
-    undeclared: tuple[str, ...]
+    sources: tuple[str, ...]
     shared: tuple[str, ...]
 
 
@@ -40,20 +42,26 @@ class Exporter:
     environment: SideEnvironment
     models_folder: Path
     use_cache: bool = True
+    # For the base: head's config, so that the change which first declares a file is not failed for it.
+    head_config: Config | None = None
 
     def export(self, case: Case) -> Exported:
         model = self.config.models[case.model]
-        shared = isolation.share_with_base(self.checkout, model.files) if self.checkout.head else ()
+        shared: tuple[str, ...] = ()
+        if self.head_config:
+            wanted = dict.fromkeys((*model.files, *self.head_config.models[case.model].files))
+            shared = isolation.share_with_base(self.checkout, list(wanted), but=self._written_by(model))
         if not (model.exported_by_us or model.command):
             found = producers.ready(model, self.checkout)
             used = (found.pte, *found.data, *found.inputs, *found.outputs)
             if not found.pte.is_relative_to(self.checkout.root):
                 shared += (found.shown_as,)
             name = place(found, model.method, model.seed, self.models_folder)
-            return Exported(name, self._undeclared(model, used), shared)
-        entry = cache.entry("exports", self._key(model, case))
+            return Exported(name, self._names(model, used), shared)
+        tree = [] if model.zoo else self._tree(model)
+        entry = cache.entry("exports", self._key(model, case, tree))
         with cache.locked(entry):
-            if (reads := self._cached_reads(entry, model)) is None:
+            if (reads := self._cached_reads(entry) if self.use_cache and tree is not None else None) is None:
                 progress.step(f"Exporting {case.id} from {self._side}")
                 with files.building(entry) as partial:
                     reads = self._produce(model, case, partial)
@@ -65,29 +73,45 @@ class Exporter:
     def _side(self) -> str:
         return "the base" if self.checkout.head else "head"
 
-    def _key(self, model: ModelSection, case: Case) -> str:
+    def _key(self, model: ModelSection, case: Case, tree: object) -> str:
         declared = isolation.declared_files(self.checkout, model.files)
         installation = self.environment.installation
         return files.digest_value(
             {
                 "ci_prof": [files.digest_file(path) for path in sorted(Path(__file__).parent.rglob("*.py"))],
                 "model": [model.model_dump(exclude=_NOT_ABOUT_EXPORT), case.precision, case.backend],
-                "tree": None if model.zoo else self._tree(),
+                "tree": tree,
+                "variables": [os.environ.get(name) for name in re.findall(r"\$\{?(\w+)", model.command or "")],
                 "files": {name: files.digest_file(path) for name, path in declared.items()},
                 "installed": [installation.python_version, installation.versions, self.config.setup],
             }
         )
 
-    def _tree(self) -> object:
-        """Without the baselines, which every saved run adds to and no export reads."""
-        baselines = os.path.relpath(self.checkout.own_path(self.config.baselines), self.checkout.root)
-        contents = {name: d for name, d in self.checkout.contents.items() if not name.startswith(f"{baselines}/")}
-        return [str(self.checkout.project.relative_to(self.checkout.root)), contents]
+    def _tree(self, model: ModelSection) -> list[object] | None:
+        """All that an export could read in the checkout, or None when that cannot be told.
 
-    def _cached_reads(self, entry: Path, model: ModelSection) -> dict[str, str] | None:
-        """The undeclared reads of a cache entry that is whole and still true, or None."""
-        if not self.use_cache or not (self.checkout.in_git or model.zoo):
+        Ignored files count, since a shell or a native library reads them unseen. Baselines, which every saved run adds
+        to, do not.
+        """
+        checkout = self.checkout
+        run = self.models_folder.resolve()
+        outputs = [cache.root(), run, run.parent / ".gitignore", *self._written_by(model)]
+        ignored = checkout.ignored_files(but=outputs) if checkout.in_git else None
+        if ignored is None:
             return None
+        # Their content is in the key, and outlasts a fresh download.
+        for path in isolation.declared_files(checkout, model.files).values():
+            ignored.pop(os.path.relpath(path, checkout.root), None)
+        listed = checkout.contents | ignored
+        sources = {name: state for name, state in listed.items() if not BASELINE_NAME.fullmatch(Path(name).name)}
+        return [str(checkout.project.relative_to(checkout.root)), sources]
+
+    def _written_by(self, model: ModelSection) -> list[Path]:
+        names = (model.pte, model.etrecord, *model.data) if model.command else ()
+        return [self.checkout.own_path(name) for name in names if name]
+
+    def _cached_reads(self, entry: Path) -> dict[str, str] | None:
+        """The files read for a cache entry that is whole and still true, or None."""
         try:
             artifact.open_artifact(entry / "artifact")
             reads: dict[str, str] = json.loads((entry / "reads.json").read_text())
@@ -108,20 +132,22 @@ class Exporter:
             produced = producers.by_command(job) if model.command else producers.by_worker(job)
             (entry / "artifact").mkdir()
             artifact.pack(produced, model.method, model.seed, entry / "artifact")
-            reads = {name: files.digest_file(checkout.root / name) for name in self._undeclared(model, watch.reads())}
+            scripts = filter(Path.is_file, isolation.paths_in_command(checkout, model))
+            reads = {
+                name: files.digest_file(checkout.root / name) for name in self._names(model, (*watch.reads(), *scripts))
+            }
         (entry / "reads.json").write_text(json.dumps(reads))
         return reads
 
-    def _undeclared(self, model: ModelSection, paths: Iterable[Path]) -> tuple[str, ...]:
+    def _names(self, model: ModelSection, paths: Iterable[Path]) -> tuple[str, ...]:
         declared = {path.resolve() for path in isolation.declared_files(self.checkout, model.files).values()}
-        names = (str(path).removeprefix(f"{self.checkout.root}/") for path in paths if path.resolve() not in declared)
-        return tuple(name for name in names if name not in self.checkout.contents)
+        return tuple(str(p).removeprefix(f"{self.checkout.root}/") for p in paths if p.resolve() not in declared)
 
 
 def place(model: ModelFiles, method: str, seed: int, models_folder: Path) -> str:
     """Pack ready files into a run's models, and return the artifact's name."""
     models_folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=models_folder) as scratch:
+    with tempfile.TemporaryDirectory(prefix=files.PARTIAL, dir=models_folder) as scratch:
         artifact.pack(model, method, seed, Path(scratch))
         return _link(Path(scratch), models_folder)
 

@@ -6,15 +6,20 @@ The work inside the export's Python processes is done by worker/guard/sitecustom
 import glob
 import json
 import os
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ci_prof import cache
+from ci_prof.checkouts import git
 from ci_prof.checkouts.checkout import Checkout
+from ci_prof.config.schema import ModelSection
 from ci_prof.errors import ExportError, SourceMissingError
 from ci_prof.models.environment import WORKER, SideEnvironment, prepend
+
+MOST_SCRIPT_BYTES = 1 << 20
 
 
 def declared_files(checkout: Checkout, patterns: Sequence[str]) -> dict[str, Path]:
@@ -27,14 +32,14 @@ def declared_files(checkout: Checkout, patterns: Sequence[str]) -> dict[str, Pat
     return dict(sorted(found.items()))
 
 
-def share_with_base(base: Checkout, patterns: Sequence[str]) -> tuple[str, ...]:
+def share_with_base(base: Checkout, patterns: Sequence[str], but: Sequence[Path]) -> tuple[str, ...]:
     """Link into the base the declared files that git does not hold, and return their paths from its root."""
     assert base.head
     shared = []
     for pattern in patterns:
         for path in _expand(base.head, pattern).values():
             relative = os.path.relpath(path, base.head.root)
-            if relative.startswith("../") or relative in base.head.tracked:
+            if relative.startswith("../") or relative in base.head.tracked or base.root / relative in but:
                 continue
             own = base.root / relative
             if not os.path.lexists(own):
@@ -45,6 +50,31 @@ def share_with_base(base: Checkout, patterns: Sequence[str]) -> tuple[str, ...]:
                 base.shared.add(path.resolve())
                 shared.append(relative)
     return tuple(shared)
+
+
+def paths_in_command(checkout: Checkout, model: ModelSection) -> list[Path]:
+    """What the words of a model's command could name in the checkout, as a path or as a Python module."""
+    words = (
+        word for word in re.findall(r"[\w./-]{1,200}", model.command or "") if word[0] != "/" and word != model.pte
+    )
+    return [checkout.project / name for word in words for name in (word, f"{word.replace('.', '/').strip('/')}.py")]
+
+
+def mentions_of_head(base: Checkout, sources: Sequence[str]) -> dict[str, str]:
+    """Paths in head that this change touches and that a source of the base spells out, each with that source.
+
+    The guard cannot see what a shell or a native library opens, and this is how they would get into head.
+    """
+    assert base.head
+    found: dict[str, str] = {}
+    for name in sources:
+        if name in base.contents and (base.root / name).stat().st_size <= MOST_SCRIPT_BYTES:
+            found |= dict.fromkeys(base.head.paths_named_in((base.root / name).read_text(errors="replace")), name)
+    if not found:
+        return {}
+    commit = git.ask(base.root, "rev-parse", "HEAD")
+    changed = list(map(Path, git.listing(base.head.root, "diff", "--name-only", "--no-renames", commit)))
+    return {path: name for path, name in found.items() if any(each.is_relative_to(path) for each in changed)}
 
 
 def _expand(checkout: Checkout, pattern: str) -> dict[str, Path]:

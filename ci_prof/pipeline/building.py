@@ -15,14 +15,16 @@ def build(folder: RunFolder) -> dict[str, Path | CiProfError]:
     """Puts the bundles in the run folder and names them in its list of sides. Returns each version's outcome."""
     cases = folder.sides().cases
     outcomes: dict[str, Path | CiProfError] = {}
-    for version in sorted({side.executorch for sides in cases.values() for side in sides.values() if side.executorch}):
+    for version in sorted(
+        {side.runtime_version for sides in cases.values() for side in sides.values() if side.runtime_version}
+    ):
         try:
             outcomes[version] = add_bundle(bundle.build(version, sdk.host_platform()), folder)
         except CiProfError as error:
             outcomes[version] = error
 
     def with_runner(side: SideFiles) -> SideFiles:
-        outcome = outcomes.get(side.executorch or "")
+        outcome = outcomes.get(side.runtime_version or "")
         if isinstance(outcome, CiProfError):
             return side.replace(runner=None, failure=Failure.of(outcome))
         return side.replace(runner=outcome.name, failure=None) if outcome else side

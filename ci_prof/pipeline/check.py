@@ -19,23 +19,27 @@ KEPT_RUNS = 20
 
 @contextlib.contextmanager
 def new_run_folder(output: Path | None) -> Iterator[RunFolder]:
-    """Without `output`, a folder in the cache, where only the newest are kept. One with no result is removed."""
-    if output is None:
-        runs = cache.root() / "runs"
-        finished = sorted(path.parent for path in runs.glob("*/comparison.json"))
-        for old in finished[: max(0, len(finished) + 1 - KEPT_RUNS)]:
-            shutil.rmtree(old, ignore_errors=True)
-        output = runs / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    """Without `output`, a folder in the cache, where only the newest are kept.
+
+    An earlier run in it stays until the first stage, having checked its input, calls `start`. If the block fails before
+    there is any result, what it wrote is removed.
+    """
+    runs = cache.root() / "runs"
+    output = output or runs / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
     folder, existed = RunFolder(output), output.exists()
-    folder.start()
+    folder.check_usable()
     try:
         yield folder
     except BaseException:
-        if not any(folder.cases.glob("*/*")):
+        if not existed and not any(folder.cases.glob("*/*")):
+            shutil.rmtree(output, ignore_errors=True)
+        elif not folder.plan_file.exists():
             folder.clear()
-            if not existed:
-                shutil.rmtree(output, ignore_errors=True)
         raise
+    # Afterwards, since an old run may have been this one's input.
+    for old in sorted(runs.glob("*/plan.json"))[:-KEPT_RUNS]:
+        if old.with_name(folder.comparison_file.name).exists():
+            shutil.rmtree(old.parent, ignore_errors=True)
 
 
 def export(options: Options, folder: RunFolder, *, needs_compiler: bool = False) -> None:
@@ -45,6 +49,7 @@ def export(options: Options, folder: RunFolder, *, needs_compiler: bool = False)
         if needs_compiler:
             # Now, rather than after minutes of exporting.
             compiler.find()
+        folder.start()
         exporting.export(plan, head, base, options, folder)
 
 

@@ -10,7 +10,7 @@ from ci_prof.config import cases as config_cases
 from ci_prof.config import gates as config_gates
 from ci_prof.config.schema import MeasureSection, PolicyKeys
 from ci_prof.errors import InputError, suggest
-from ci_prof.models import export
+from ci_prof.models import export, pte
 from ci_prof.models.artifact import ModelFiles
 from ci_prof.pipeline import building, check, reporting
 from ci_prof.pipeline.options import Options
@@ -25,6 +25,8 @@ from ci_prof.runners import bundle, sdk
 # Shorter than a check's, since somebody is waiting for it.
 AUTO_BUDGET_S = 5
 
+_Chosen = tuple[Case, Gates, tuple[SideName, ...]]
+
 
 @dataclass(frozen=True)
 class FileOptions:
@@ -36,6 +38,10 @@ class FileOptions:
     head_data: Sequence[Path] = ()
     executorch: str | None = None
     tolerance_pct: float | None = None
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return (*self.inputs, *self.base_data, *self.head_data)
 
     def arguments(self) -> tuple[str, ...]:
         flags: dict[str, Sequence[object]] = {
@@ -60,27 +66,35 @@ def prepare_files(base: Path, head: Path, about: FileOptions, options: Options, 
         raise InputError(
             f"There is no target '{options.target}' without a config. {suggest(options.target or '', ['local'])}"
         )
-
-    def place(path: Path, data: Sequence[Path]) -> str:
-        beside = [candidate for candidate in [path.parent / f"{path.stem}.ptd"] if candidate.is_file()]
-        return export.place(ModelFiles(path, str(path), data or beside, about.inputs), about.method, 0, folder.models)
-
-    models: dict[SideName, str] = {"base": place(base, about.base_data), "head": place(head, about.head_data)}
+    for path in (base, head):
+        pte.read_method(path, about.method, str(path))
+    for path in about.files:
+        files.checked_size(path, "file")
+    plan = _plan(base, head, _cases_of_file(head, about, options), options, about.arguments())
     version = about.executorch or sdk.version_for(sdk.installed_version())
-    runner = building.add_bundle(bundle.build(version, sdk.host_platform()), folder).name
-    sides = {name: SideFiles(model=model, executorch=version, runner=runner) for name, model in models.items()}
+    built = bundle.build(version, sdk.host_platform())
 
+    folder.start()
+    runner = building.add_bundle(built, folder).name
+
+    def side(path: Path, data: Sequence[Path]) -> SideFiles:
+        beside = [candidate for candidate in [path.parent / f"{path.stem}.ptd"] if candidate.is_file()]
+        model = export.place(ModelFiles(path, str(path), data or beside, about.inputs), about.method, 0, folder.models)
+        return SideFiles(model=model, runtime_version=version, runner=runner)
+
+    sides: dict[SideName, SideFiles] = {"base": side(base, about.base_data), "head": side(head, about.head_data)}
+    plan.save(folder.plan_file)
+    Sides(cases={planned.case.id: sides for planned in plan.cases}).save(folder.sides_file)
+
+
+def _cases_of_file(head: Path, about: FileOptions, options: Options) -> list[_Chosen]:
     # Two files may well be two different models, so their outputs must match only on request.
     gates = config_gates.resolve([], "fp32").replace(base_outputs="off")
     if about.tolerance_pct is not None:
         gates = gates.replace(output_tolerance_pct=about.tolerance_pct, base_outputs="always")
     blank = Case(id="_", model=head.stem, method=about.method)
     cases = [config_cases.with_id(blank.replace(threads=count)) for count in dict.fromkeys(options.threads or (1,))]
-    cases = config_cases.select(cases, options.only)
-    _plan(base, head, [(case, gates, ("base", "head")) for case in cases], options, about.arguments()).save(
-        folder.plan_file
-    )
-    Sides(cases=dict.fromkeys((case.id for case in cases), sides)).save(folder.sides_file)
+    return [(case, gates, ("base", "head")) for case in config_cases.select(cases, options.only)]
 
 
 def compare_runs(base: RunFolder, head: RunFolder, options: Options, folder: RunFolder) -> Comparison:
@@ -88,6 +102,7 @@ def compare_runs(base: RunFolder, head: RunFolder, options: Options, folder: Run
     plan = _plan_of_runs(base, head, options, ())
     runs: dict[SideName, RunFolder] = {"base": base, "head": head}
     exported = {name: run.sides().cases for name, run in runs.items()}
+    folder.start()
     sides = {
         planned.case.id: {
             name: _borrow(exported[name][planned.case.id]["head"], runs[name], folder) for name in planned.sides
@@ -102,13 +117,13 @@ def compare_runs(base: RunFolder, head: RunFolder, options: Options, folder: Run
 def compare_recorded(base: RunFolder, head: RunFolder, options: Options, folder: RunFolder) -> Comparison:
     """Measures nothing: the base run serves as the one stored baseline of the head run."""
     plan, base_plan = _plan_of_runs(base, head, options, ("--recorded",)), base.plan()
+    folder.start()
     cases = []
     for planned in plan.cases:
         case_id = planned.case.id
         baseline = baselines.from_result(base_plan, base.result(case_id))
         cases.append(planned.replace(history=(baseline,) if baseline else ()))
-        result = head.result(case_id)
-        if result and (result.head is None or result.head.launches):
+        if result := head.result(case_id):
             alone = result.replace(base=None, base_failure=None, base_agreement=None)
             alone.save(folder.cases / case_id / RESULT_FILE)
     plan.replace(cases=tuple(cases)).save(folder.plan_file)
@@ -131,7 +146,7 @@ def _plan_of_runs(base: RunFolder, head: RunFolder, options: Options, arguments:
 def _plan(
     base: Path,
     head: Path,
-    cases: Sequence[tuple[Case, Gates, tuple[SideName, ...]]],
+    cases: Sequence[_Chosen],
     options: Options,
     arguments: tuple[str, ...],
 ) -> Plan:

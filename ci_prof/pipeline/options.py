@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
-from ci_prof.config.schema import MeasureSection, PolicyKeys
+from ci_prof.config.schema import MeasureSection, PassOn, PolicyKeys
 from ci_prof.records.cases import Gates
 from ci_prof.records.plan import Measuring, PairingChoice, Policy
 
@@ -40,7 +41,8 @@ class Options:
 
     def policy(self, config: PolicyKeys) -> Policy:
         report_only = self.report_only or config.report_only
-        return Policy(fail_on=config.fail_on, report_only=report_only, false_alarm_pct=config.false_alarms)
+        fail_on = sorted({*config.fail_on, *(state for state in get_args(PassOn) if state not in config.pass_on)})
+        return Policy(fail_on=tuple(fail_on), report_only=report_only, false_alarm_pct=config.false_alarms)
 
     def arguments(self) -> tuple[str, ...]:
         """The flags that decide what is measured and how it is judged."""
@@ -52,4 +54,5 @@ class Options:
             "--timeout": self.timeout_s and f"{self.timeout_s:g}s",
             "--pairing": self.pairing,
         }
-        return tuple(word for flag, value in flags.items() if value for word in (flag, str(value)))
+        words = tuple(word for flag, value in flags.items() if value for word in (flag, str(value)))
+        return (*words, "--report-only") if self.report_only else words

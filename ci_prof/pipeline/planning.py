@@ -11,9 +11,10 @@ from ci_prof.config.schema import Config, TargetSection
 from ci_prof.errors import InputError, suggest
 from ci_prof.pipeline.options import Options
 from ci_prof.pipeline.projects import Project
+from ci_prof.records.base import Failure
 from ci_prof.records.cases import Case, SideName
 from ci_prof.records.plan import Plan, PlannedCase, TargetSpec
-from ci_prof.records.results import now
+from ci_prof.records.results import Baseline, now
 
 AUTO_BUDGET_S = 20
 
@@ -27,6 +28,9 @@ def make_plan(head: Project, base: Project | None, options: Options) -> Plan:
             f"No case runs on --target {options.target}. {suggest(options.target or '', head.config.targets)}"
         )
     base_cases = _cases(_narrowed(base.config, options), options) if base else {}
+    # The base's export can run at a thread count or on a target that only head lists.
+    exported_by_base = {case.export_key for case in base_cases.values()}
+    base_cases |= {name: case for name, case in head_cases.items() if case.export_key in exported_by_base}
     chosen = config_cases.select(list((base_cases | head_cases).values()), options.only)
     rules = base.config if base else head.config
     policy = options.policy(rules)
@@ -34,28 +38,39 @@ def make_plan(head: Project, base: Project | None, options: Options) -> Plan:
 
     def plan_case(case: Case) -> PlannedCase:
         on: dict[SideName, dict[str, Case]] = {"base": base_cases, "head": head_cases}
-        gates = options.gates(config_cases.gates_of(case, rules if case.id in base_cases else head.config))
+        own_rules = rules if case.id in base_cases else head.config
+        gates = options.gates(config_cases.gates_of(case, own_rules))
+        # A tiny budget would switch the latency gate off. A timeout can only fail a case, so head may raise it.
+        measure = own_rules.measure.model_copy(update={"timeout": head.config.measure.timeout})
         target = head_config.targets.get(case.target, TargetSection())
+        history, history_failure = ((), None) if base else _history(head, case)
         return PlannedCase(
             case=case,
             sides=tuple(side for side in on if case.id in on[side]),
             target=TargetSpec(kind=target.kind, runs_on=target.runs_on),
             gates=gates,
             design=design(policy.false_alarm_pct, max(1, measured), gates),
-            measuring=options.measuring(head.config.measure, AUTO_BUDGET_S),
-            history=() if base else baselines.history(head.baselines, case.id),
+            measuring=options.measuring(measure, AUTO_BUDGET_S),
+            history=history,
+            history_failure=history_failure,
             added=base is not None and case.id not in base_cases,
         )
 
     planned = tuple(map(plan_case, chosen))
     notes = list(base.notes) if base else []
-    if policy != options.policy(head.config) or any(
-        "base" in each.sides
-        and "head" in each.sides
-        and each.gates != options.gates(config_cases.gates_of(each.case, head.config))
-        for each in planned
+    if (
+        policy != options.policy(head.config)
+        or rules.measure.budget != head.config.measure.budget
+        or any(
+            "base" in each.sides
+            and "head" in each.sides
+            and each.gates != options.gates(config_cases.gates_of(each.case, head.config))
+            for each in planned
+        )
     ):
-        notes.append("This change edits the gates or what fails the check. The base's rules apply until it is merged.")
+        notes.append(
+            "This change edits the gates, the budget or the policy. The base's rules apply until it is merged."
+        )
     return Plan(
         created_at=now(),
         base=base.revision if base else None,
@@ -86,6 +101,13 @@ def job_matrix(plan: Plan) -> dict[str, Any]:
             job = {"target": planned.case.target, "runs-on": planned.target.runs_on or ["ubuntu-latest"], "cases": []}
             jobs.setdefault(planned.case.target, job)["cases"].append(planned.case.id)
     return {"include": list(jobs.values())}
+
+
+def _history(head: Project, case: Case) -> tuple[tuple[Baseline, ...], Failure | None]:
+    try:
+        return baselines.history(head.baselines, case.id), None
+    except InputError as error:
+        return (), Failure.of(error)
 
 
 def _narrowed(config: Config, options: Options) -> Config:

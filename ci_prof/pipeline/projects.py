@@ -1,6 +1,7 @@
 """Opens the two sides of a run: each one's checkout and config."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -53,10 +54,12 @@ def open_base(head: Project, ref: str | None) -> Iterator[Project | None]:
     tip = git.resolve(root, ref)
     commit = git.fork_point(root, tip)
     notes = [f"{ref} has moved on to {tip[:7]}. The base is {commit[:7]}, where head left it."] if commit != tip else []
+    if commit == head.revision.commit and not head.revision.dirty:
+        notes.append("Head and the base are one commit, with no uncommitted changes. Is the right branch checked out?")
     with worktree.base_checkout(head.checkout, commit) as checkout:
-        config_file = checkout.own_path(str(head.config_file))
-        if not config_file.exists() and head.config_file.name in loader.FILE_NAMES:
-            config_file = next(filter(Path.exists, (checkout.project / n for n in loader.FILE_NAMES)), config_file)
+        config_file = _config_in_base(checkout, head)
+        if config_file.exists() and config_file.is_relative_to(checkout.root):
+            checkout = dataclasses.replace(checkout, project=config_file.parent)
         config, broken = None, None
         if not config_file.exists():
             notes.append(f"The base has no {head.config_file.name}, so head's was used for both sides.")
@@ -67,3 +70,13 @@ def open_base(head: Project, ref: str | None) -> Iterator[Project | None]:
                 broken = Failure.of(error)
         revision = Revision(label=ref, commit=commit)
         yield Project(checkout, config_file, config or head.config, revision, config is None, broken, tuple(notes))
+
+
+def _config_in_base(base: Checkout, head: Project) -> Path:
+    """Where head has it, or else the one config that this change has moved or given its other usual name."""
+    own = base.own_path(str(head.config_file))
+    if own.exists():
+        return own
+    names = loader.FILE_NAMES if own.name in loader.FILE_NAMES else (own.name,)
+    gone = [name for name in base.tracked if Path(name).name in names and not (head.checkout.root / name).exists()]
+    return base.root / gone[0] if len(gone) == 1 else own

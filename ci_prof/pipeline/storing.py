@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import AwareDatetime
 
 from ci_prof import baselines
-from ci_prof.compare import metrics
+from ci_prof.compare import metrics, outputs
 from ci_prof.config import cases as config_cases
 from ci_prof.errors import ExitCode
 from ci_prof.pipeline import planning, projects
@@ -45,7 +45,12 @@ def save(
     saved, unsaved = {}, {}
     for planned in planning.select(plan, only, target):
         result = folder.result(planned.case.id)
-        if baseline := baselines.from_result(plan, result):
+        baseline = baselines.from_result(plan, result)
+        checks = outputs.judge(None, baseline.result, None, planned.gates, paired=False) if baseline else []
+        if wrong := next((check.detail for check in checks if check.outcome == "wrong"), None):
+            message = f"Its {wrong}, and a baseline would excuse that from now on. Mend the model, or `gates.outputs`."
+            unsaved[planned.case.id] = Failure(kind="wrong-outputs", message=message, exit_code=ExitCode.GATE_FAILED)
+        elif baseline:
             saved[planned.case.id] = baselines.save(store, baseline)
         elif "head" in planned.sides:
             unsaved[planned.case.id] = (result.head_failure if result else None) or _NOT_MEASURED

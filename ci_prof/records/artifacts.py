@@ -56,7 +56,8 @@ class ModelArtifact(Document):
 
 class RunnerFacts(Record):
     digest: str
-    executorch: str
+    runtime: str = "executorch"
+    runtime_version: str
     platform: str
     compiler: str
 
@@ -72,7 +73,7 @@ class SideFiles(Record):
     """One side of one case: the folders under models/ and runners/, or why there are none."""
 
     model: FileName | None = None
-    executorch: str | None = None
+    runtime_version: str | None = None
     runner: FileName | None = None
     failure: Failure | None = None
     notes: tuple[str, ...] = ()

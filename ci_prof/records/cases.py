@@ -10,6 +10,7 @@ from ci_prof.units import Unit
 
 Precision = Literal["fp32", "fp16", "int8", "int8-dynamic", "int4", "int4-channel"]
 Backend = Literal["xnnpack", "portable"]
+BaseOutputs = Literal["auto", "always", "off"]
 SideName = Literal["base", "head"]
 
 Verdict = Literal[
@@ -53,6 +54,11 @@ class Case(Record):
     target: str = "local"
     threads: PositiveInt = 1
 
+    @property
+    def export_key(self) -> tuple[str, ...]:
+        """Cases that differ only in where or how they run share one export."""
+        return self.model, self.method, self.precision, self.backend
+
 
 class Gate(Record):
     """A change counts once it reaches both `change_pct` and `floor`. `floor` and `limit` are in the metric's unit."""
@@ -65,7 +71,7 @@ class Gate(Record):
 class Gates(Record):
     metrics: dict[MetricName, Gate]
     output_tolerance_pct: NonNegativeFloat | None
-    base_outputs: Literal["auto", "always", "off"] = "auto"
+    base_outputs: BaseOutputs = "auto"
 
 
 class Revision(Record):

@@ -35,6 +35,7 @@ class OutputCheck(Record):
     error_pct: float | None = None
     tolerance_pct: float | None = None
     detail: str
+    remedy: str | None = None
 
 
 class Cause(Record):

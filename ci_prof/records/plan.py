@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field, PositiveFloat, PositiveInt
 
-from ci_prof.records.base import Document, Record
+from ci_prof.records.base import Document, Failure, Record
 from ci_prof.records.cases import Case, Gates, MetricName, Revision, SideName, State, Verdict
 from ci_prof.records.results import Baseline
 
@@ -64,6 +64,7 @@ class PlannedCase(Record):
     measuring: Measuring
     # Stored baselines, oldest first, for a plan that has no base to measure.
     history: tuple[Baseline, ...] = ()
+    history_failure: Failure | None = None
     # The plan has a base, and the base lacks this case.
     added: bool = False
 

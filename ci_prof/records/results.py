@@ -1,5 +1,6 @@
 """What measuring produces, and what a baseline keeps of it."""
 
+import re
 from datetime import datetime
 from typing import Literal, Self
 
@@ -8,6 +9,9 @@ from pydantic import AwareDatetime, NonNegativeFloat, PositiveFloat, model_valid
 from ci_prof.records.artifacts import ModelFacts, RunnerFacts
 from ci_prof.records.base import Document, Failure, Record
 from ci_prof.records.cases import Case, Revision
+
+# TIME-COMMIT-HASH.json, as the store names a baseline.
+BASELINE_NAME = re.compile(r"\d{8}T\d{12}Z-\w+-[0-9a-f]{8}\.json")
 
 Category = Literal["Convolution", "GEMM", "Data Movement", "Elementwise", "Other"]
 OperatorKind = Literal["delegated", "portable", "overhead"]
@@ -21,6 +25,11 @@ class Environment(Record):
     cores: int
     os: str
     platform: str
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Fields that later releases add stay out of this, or every stored baseline would become incomparable."""
+        return self.device, self.cores, self.os, self.platform
 
 
 class Launch(Record):
@@ -63,7 +72,10 @@ class SideResult(Record):
 
 def same_work(base: SideResult, head: SideResult) -> bool:
     """Whether two sides of a case have one model, the same inputs and reference outputs, and one runner."""
-    return base.model == head.model and base.runner.digest == head.runner.digest
+    old, new = (
+        (s.model.digest, s.model.inputs_digest, s.model.reference_digest, s.runner.digest) for s in (base, head)
+    )
+    return old == new
 
 
 class CaseResult(Document):

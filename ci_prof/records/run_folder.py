@@ -1,12 +1,13 @@
 """The layout of a run folder, through which the stages hand on their work."""
 
+import contextlib
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from ci_prof import files
 from ci_prof.errors import InputError
-from ci_prof.records.artifacts import Sides
+from ci_prof.records.artifacts import ARTIFACT_FILE, BUNDLE_FILE, Sides
 from ci_prof.records.cases import SideName
 from ci_prof.records.plan import Plan
 from ci_prof.records.results import CaseResult
@@ -67,15 +68,19 @@ class RunFolder:
         path = self.cases / case_id / RESULT_FILE
         return CaseResult.load(path) if path.exists() else None
 
-    def start(self) -> None:
-        """Make the folder ready for a new run. An earlier run in it is removed, so that none of it is read again."""
+    def check_usable(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"The output folder {self.path} is a file. Name a folder.")
-        if not self._was_ours() and (taken := [path.name for path in self._parts() if path.exists()]):
+        names = (*self._files(), self.cases, self.models, self.runners)
+        if not self._was_ours() and (taken := [path.name for path in names if path.exists()]):
             raise InputError(
-                f"The output folder {self.path} is not a run folder, and ci_prof would overwrite its {taken[0]}. "
+                f"The output folder {self.path} is not a run folder, and has its own {taken[0]}. "
                 "Name a new or empty folder."
             )
+
+    def start(self) -> None:
+        """Make the folder ready for a new run. An earlier run in it is removed, so that none of it is read again."""
+        self.check_usable()
         self.clear()
         self.path.mkdir(parents=True, exist_ok=True)
         if not any(self.path.iterdir()):
@@ -84,25 +89,26 @@ class RunFolder:
     def holds(self, path: Path) -> bool:
         """Whether starting a run here would remove that file or run."""
         real = path.resolve()
-        return real == self.path.resolve() or any(real.is_relative_to(part.resolve()) for part in self._parts())
+        return real == self.path.resolve() or any(real.is_relative_to(part.resolve()) for part in self._folders())
 
     def clear(self) -> None:
-        for path in self._parts():
-            if path.is_dir():
-                shutil.rmtree(path)
+        """Removes only what ci_prof wrote. The files that prove it ours go last, in case this is cut short."""
+        for folder in self._folders():
+            shutil.rmtree(folder)
+        for parent in (self.cases, self.models, self.runners):
+            with contextlib.suppress(OSError):
+                parent.rmdir()
+        for path in self._files():
             path.unlink(missing_ok=True)
 
-    def _parts(self) -> tuple[Path, ...]:
-        """The files that prove a folder ours come last, so that a removal that is cut short can be repeated."""
-        return (
-            self.report_file,
-            self.cases,
-            self.models,
-            self.runners,
-            self.sides_file,
-            self.comparison_file,
-            self.plan_file,
-        )
+    def _files(self) -> tuple[Path, ...]:
+        return self.report_file, self.sides_file, self.comparison_file, self.plan_file
+
+    def _folders(self) -> list[Path]:
+        manifests = {self.cases: RESULT_FILE, self.models: ARTIFACT_FILE, self.runners: BUNDLE_FILE}
+        made = [path.parent for parent, manifest in manifests.items() for path in parent.glob(f"*/{manifest}")]
+        partial = [path for parent in manifests for path in parent.glob(f"{files.PARTIAL}*") if path.is_dir()]
+        return sorted({*made, *partial})
 
     def _was_ours(self) -> bool:
         marks = {self.path / ".gitignore": _GITIGNORE, self.plan_file: _START, self.comparison_file: _START}

@@ -49,7 +49,7 @@ def show(out: Console, comparison: Comparison) -> None:
         say(out)
     for case in comparison.cases:
         if not (several and wording.is_quiet(case)):
-            _show_case(out, case)
+            _show_case(out, case, f"{case.id}: " if several else "")
     for note in comparison.notes:
         say(out, f"Note: {note}")
     say(out, wording.provenance(comparison), "dim")
@@ -61,13 +61,14 @@ def show_evidence(out: Console, failure: Failure | None) -> None:
         say(out, f"  | {line}", "dim")
 
 
-def _show_case(out: Console, case: CaseComparison) -> None:
-    say(out, f"{case.id}: {case.verdict}: {case.reason.rstrip('.')}.", _STYLES.get(case.verdict, "yellow"))
+def _show_case(out: Console, case: CaseComparison, title: str) -> None:
+    say(out, title + wording.sentence(case.reason), _STYLES.get(case.verdict, "yellow"))
     show_evidence(out, case.failure)
     for remark in wording.remarks(case):
         say(out, f"  - {remark}")
-    if case.causes:
-        table(out, ("Operator", "Runs in", ">Base", ">Head", ">Change", ">Part"), map(wording.cause_row, case.causes))
+    if causes := wording.causes(case):
+        headings: Sequence[str] = ("Operator", "Runs in", ">Base, traced", ">Head, traced", ">Change", ">Part")
+        table(out, headings, map(wording.cause_row, causes))
     if case.metrics:
         headings = ("Metric", ">Base", ">Head", ">Change", ">Interval", ">Gate", "Evidence")
         table(out, headings, map(wording.metric_row, case.metrics))

@@ -5,9 +5,10 @@ import shlex
 from collections import Counter
 from typing import NamedTuple
 
+from ci_prof.records.base import Failure
 from ci_prof.records.cases import METRICS, Revision, Verdict
 from ci_prof.records.comparison import CaseComparison, Cause, Comparison, MetricChange
-from ci_prof.units import format_change, format_quantity, plural
+from ci_prof.units import Unit, format_change, format_quantity, plural
 
 NOTHING = "-"
 TITLES: dict[Verdict, str] = {
@@ -21,6 +22,7 @@ TITLES: dict[Verdict, str] = {
     "failed": "Failed",
 }
 _PAIRINGS = {"lockstep": "in lockstep", "process-pairs": "in alternating processes", "solo": "of head alone"}
+_SHORT_LABELS = {"size": "size", "portable_operators": "delegation"}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
@@ -54,36 +56,35 @@ def headline(comparison: Comparison) -> str:
 
 
 def _summary(comparison: Comparison) -> str:
-    if not comparison.cases:
-        return (
-            f"the check could not run ({comparison.error.kind.replace('-', ' ')})" if comparison.error else "no cases"
-        )
-    worst, total = comparison.cases[0], len(comparison.cases)
-    alike = sum(case.verdict == worst.verdict for case in comparison.cases)
-    if all(case.state == "identical" for case in comparison.cases):
-        return (
-            f"{worst.id} is identical on both sides" if total == 1 else f"all {total} cases are identical on both sides"
-        )
+    cases = comparison.cases
+    if not cases:
+        return f"the check could not run ({_kind(comparison.error)})"
+    worst, total = cases[0], len(cases)
+    if all(case.state == "identical" and not case.exit_code for case in cases):
+        return f"{worst.id} is identical on both sides" if total == 1 else f"all {total} cases are identical"
     if total == 1:
-        return f"{worst.id}, {_gist(worst)}"
-    count = f"all {total} cases" if alike == total else f"{alike} of {total} cases"
-    return (
-        count
-        if worst.verdict == "unchanged"
-        else f"{count}, {'led by ' if alike > 1 else ''}{worst.id}, {_gist(worst)}"
-    )
+        return f"{worst.id} ({_gist(worst)})"
+    counts = Counter(case.verdict for case in cases)
+    alike = counts[worst.verdict]
+    summary = f"all {total} cases" if alike == total else f"{alike} of {total} cases"
+    if worst.verdict != "failed" and counts["failed"]:
+        summary += f", and {counts['failed']} failed"
+    if worst.verdict == "unchanged":
+        return summary
+    return f"{summary}. First is {worst.id} ({_gist(worst)})"
+
+
+def _kind(failure: Failure | None) -> str:
+    return failure.kind.replace("-", " ") if failure else "no cases"
 
 
 def _gist(case: CaseComparison) -> str:
-    if case.verdict == "failed" and case.failure:
-        return case.failure.kind.replace("-", " ")
-    first = re.split(r"; |\. ", case.reason)[0]
-    about_latency = case.causes and first.startswith("latency")
-    return (
-        f"{first}, {'mostly' if case.causes[0].share > 0.5 else 'first'} in {case.causes[0].operator}"
-        if about_latency
-        else first
-    )
+    if case.verdict == "failed":
+        return _kind(case.failure)
+    first = re.split(r"; |\. |, so | \(tolerance", case.reason)[0]
+    if first.startswith("latency") and (found := causes(case)):
+        return f"{first}, {'mostly' if found[0].share > 0.5 else 'most of all'} in {found[0].operator}"
+    return first
 
 
 def tally(comparison: Comparison) -> str:
@@ -92,11 +93,24 @@ def tally(comparison: Comparison) -> str:
 
 
 def status(case: CaseComparison) -> str:
-    return f"{case.verdict} ({case.state})" if case.state else case.verdict
+    """The verdict, with the gates that failed or else the state."""
+    failed = ["outputs"] if any(check.outcome == "wrong" for check in case.outputs) else []
+    failed += [_SHORT_LABELS.get(m.name, METRICS[m.name].label) for m in case.metrics if m.verdict == "regressed"]
+    detail = ", ".join(failed) or case.state
+    return f"{case.verdict} ({detail})" if detail else case.verdict
+
+
+def stopped(text: str) -> str:
+    return text if text.endswith((".", "?")) else f"{text}."
 
 
 def sentence(text: str) -> str:
-    return f"{text[:1].upper()}{text[1:].rstrip('.')}."
+    return stopped(text[:1].upper() + text[1:])
+
+
+def causes(case: CaseComparison) -> tuple[Cause, ...]:
+    """Not those of a speed-up in a case that regressed: they would seem to explain the verdict."""
+    return () if case.verdict == "regressed" and (case.change_pct or 0) < 0 else case.causes
 
 
 def latency_row(case: CaseComparison) -> MetricRow:
@@ -110,6 +124,8 @@ def metric_row(change: MetricChange) -> MetricRow:
         moved = f"{change.head - change.base:+.0f}"
     else:
         moved = NOTHING if change.change_pct is None else format_change(change.change_pct)
+    if change.floor and change.base is not None:
+        moved += f" ({_signed(change.head - change.base, metric.unit)})"
     gates = [] if change.threshold_pct is None or change.verdict is None else [_threshold(change)]
     gates += [] if change.limit is None else [f"limit {format_quantity(change.limit, metric.unit)}"]
     return MetricRow(
@@ -125,8 +141,12 @@ def metric_row(change: MetricChange) -> MetricRow:
 
 def _threshold(change: MetricChange) -> str:
     if change.floor:
-        return f"+{format_quantity(change.floor, METRICS[change.name].unit)}"
+        return _signed(change.floor, METRICS[change.name].unit)
     return f"+{change.threshold_pct:g}%" if change.threshold_pct else "any rise"
+
+
+def _signed(value: float, unit: Unit) -> str:
+    return f"{'+' if value > 0 else ''}{format_quantity(value, unit)}"
 
 
 def cause_row(cause: Cause) -> CauseRow:
@@ -135,33 +155,27 @@ def cause_row(cause: Cause) -> CauseRow:
         return f"{format_quantity(nanoseconds, 'ns')}{count}" if calls else "absent"
 
     where = {"portable": "outside the delegate", "delegated": "delegate", "overhead": "runtime"}[cause.kind]
-    change = f"{'+' if cause.change_ns > 0 else ''}{format_quantity(cause.change_ns, 'ns')}"
     base, head = time(cause.base_ns, cause.base_calls), time(cause.head_ns, cause.head_calls)
-    return CauseRow(cause.operator, where, base, head, change, f"{cause.share:.0%}")
+    return CauseRow(cause.operator, where, base, head, _signed(cause.change_ns, "ns"), f"{cause.share:.0%}")
 
 
 def remarks(case: CaseComparison) -> list[str]:
     """What a reader should know of a case besides its reason and figures."""
-    found = [
-        sentence(check.detail)
-        for check in case.outputs
-        if check.outcome != "agrees" and check.detail not in case.reason
-    ]
+    found = []
     if case.new_portable_operators:
-        names = (
-            f"`{name}`{f' ({calls} calls)' if calls > 1 else ''}" for name, calls in case.new_portable_operators.items()
-        )
-        found.insert(0, f"New outside the delegate: {', '.join(names)}.")
+        counted = (f"`{name}`" + (f" ({n} calls)" if n > 1 else "") for name, n in case.new_portable_operators.items())
+        found.append(f"New outside the delegate: {', '.join(counted)}.")
+    for check in case.outputs:
+        found += [sentence(check.detail)] if check.outcome != "agrees" and check.detail not in case.reason else []
+        found += [check.remedy] if check.remedy else []
     latency = case.metric("latency")
-    if (
-        latency
-        and latency.evidence == "paired"
-        and latency.verdict == "regressed"
-        and not (case.causes or latency.over_limit)
-    ):
+    slower = latency and latency.evidence == "paired" and latency.verdict == "regressed" and not latency.over_limit
+    if slower and not case.causes:
         found.append("No single operator stands out in the traces.")
-    if case.base_runner and case.head_runner and case.base_runner.executorch != case.head_runner.executorch:
-        found.append(f"ExecuTorch went from {case.base_runner.executorch} to {case.head_runner.executorch}.")
+    if case.state == "base-failed" and case.exit_code and not case.notes:
+        found.append("If this change is what mends the base, merge it over this check.")
+    if case.base_runner and case.head_runner and case.base_runner.runtime_version != case.head_runner.runtime_version:
+        found.append(f"ExecuTorch went from {case.base_runner.runtime_version} to {case.head_runner.runtime_version}.")
     return [*found, *case.notes]
 
 
@@ -172,8 +186,8 @@ def is_quiet(case: CaseComparison) -> bool:
 
 def method(case: CaseComparison) -> str:
     if case.pairing == "not-measured":
-        return ""
-    confidence = f", {case.confidence_pct:.6g}% intervals" if case.confidence_pct else ""
+        return "not measured"
+    confidence = f", intervals at {case.confidence_pct:.6g}% confidence" if case.confidence_pct else ""
     launches = plural(case.launches, "launch", "launches")
     return f"{launches} {_PAIRINGS[case.pairing]}, {case.measuring_s:.1f} s{confidence}"
 
@@ -182,15 +196,16 @@ def provenance(comparison: Comparison) -> str:
     """Which two sides were compared, and on what."""
     if comparison.head is None:
         return ""
-    base = _revision(comparison.base) if comparison.base else "stored baselines"
+    stored = ", against stored baselines" if any(case.base_runner for case in comparison.cases) else ""
+    base = f"; the base is {_revision(comparison.base)}" if comparison.base else stored
     machines = {
         f"{case.environment.device}, {plural(case.environment.cores, 'core')}, {case.environment.os}, "
-        f"ExecuTorch {case.head_runner.executorch}"
+        f"ExecuTorch {case.head_runner.runtime_version}"
         for case in comparison.cases
         if case.environment and case.head_runner and case.launches
     }
     measured = f" Measured on {'; '.join(sorted(machines))}." if machines else ""
-    return f"Head is {_revision(comparison.head)}; the base is {base}.{measured}"
+    return f"Head is {_revision(comparison.head)}{base}.{measured}"
 
 
 def _revision(revision: Revision) -> str:

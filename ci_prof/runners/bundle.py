@@ -32,7 +32,7 @@ def seal(folder: Path, version: str, target_platform: str, compiler_version: str
     """Write the manifest of the programs and libraries in `folder`."""
     digests = files.digest_folder(folder, but=BUNDLE_FILE)
     facts = RunnerFacts(
-        digest=files.digest_value(digests), executorch=version, platform=target_platform, compiler=compiler_version
+        digest=files.digest_value(digests), runtime_version=version, platform=target_platform, compiler=compiler_version
     )
     RunnerBundle(facts=facts, digests=digests).save(folder / BUNDLE_FILE)
 

@@ -25,7 +25,7 @@ def test_a_slower_model_regresses_and_its_operator_is_named(models, tmp_path):
 
 def test_the_other_way_round_it_improves_and_prints_change_interval_and_verdict(models):
     lines = ci_prof("compare", models / "slow.pte", models / "fast.pte", *WIDE, code=0).stdout.splitlines()
-    assert lines[0].startswith("Improved: fast, latency -")
+    assert lines[0].startswith("Improved: fast (latency -")
     (row,) = (line for line in lines if line.startswith("latency "))
     assert "% to -" in row
     assert lines[-2].startswith("To reproduce: ci_prof compare")
@@ -40,7 +40,7 @@ def test_compare_measures_even_identical_files_and_names_no_cause(models):
 def test_a_budget_too_short_for_a_verdict_says_so(models):
     case = ci_prof("compare", models / "fast.pte", models / "retrained.pte", "--budget", "1ms", "--json", code=0).case
     assert (case["verdict"], case["state"], case["interval_pct"]) == ("inconclusive", "short-budget", None)
-    assert "allowed 1 launch, and a verdict needs 10" in case["reason"]
+    assert "allowed 1 and a verdict needs 10" in case["reason"]
 
 
 def test_outputs_must_match_only_on_request(models):
@@ -134,7 +134,7 @@ def test_an_output_folder_that_holds_the_users_files_is_not_overwritten(models, 
     (tmp_path / "models").mkdir()
     (tmp_path / "models/mine.txt").write_text("precious")
     refused = ci_prof("compare", models / "fast.pte", models / "fast.pte", "--output", tmp_path, code=2)
-    assert "would overwrite its models" in refused.stderr
+    assert "has its own models" in refused.stderr
     assert (tmp_path / "models/mine.txt").read_text() == "precious"
 
 
@@ -149,3 +149,16 @@ def test_two_run_folders_are_measured_again_or_compared_as_recorded(models, repo
     assert (recorded["metrics"][0]["evidence"], recorded["metrics"][0]["verdict"]) == ("stored", "inconclusive")
     assert "4 more operators outside the delegate" in recorded["reason"]
     assert "would be overwritten" in repository.run("compare", "fast", "slow", "--output", "slow", code=2).stderr
+
+
+def test_an_earlier_run_outlasts_bad_input_and_the_users_files_in_it_outlast_a_new_run(models, tmp_path):
+    good = ("compare", models / "fast.pte", models / "fast.pte", "--budget", "1ms", "--output", tmp_path)
+    ci_prof(*good, code=0)
+    mine = shutil.copy(models / "slow.pte", tmp_path / "models/mine.pte")
+    ci_prof("compare", mine, "missing.pte", "--output", tmp_path, code=2)
+    ci_prof("check", "--config", "missing.yaml", "--output", tmp_path, code=2)
+    ci_prof("validate", tmp_path, code=0)
+    ci_prof("compare", mine, mine, "--budget", "1ms", "--output", tmp_path, code=0)
+    assert mine.exists()
+    assert [path.name for path in (tmp_path / "cases").iterdir()] == ["mine"]
+    assert len(list((tmp_path / "models").iterdir())) == 2

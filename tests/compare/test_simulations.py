@@ -15,7 +15,7 @@ from ci_prof.measure.pacing import Pacing
 from ci_prof.records.plan import Design
 from tests.support import records
 
-PACE = Pacing(Turn(), Turn(keep_count=1), rounds=6, launch_s=0)
+PACE = Pacing(Turn(), Turn(keep_count=1), rounds=8, launch_s=0)
 
 
 class Machine:

@@ -22,10 +22,19 @@ def test_the_interval_is_exactly_what_the_signed_rank_test_does_not_reject(count
     assert p(high + 1e-9) <= alpha < p(high - 1e-9)
 
 
-def test_over_every_pattern_of_signs_at_most_alpha_exclude_zero():
+@pytest.mark.parametrize("spreads", [None, [0.1, 9, 1, 1, 2, 30, 0, 4, 1, 0.5, 2]])
+def test_over_every_pattern_of_signs_at_most_alpha_exclude_zero(spreads):
     sizes = np.random.default_rng(0).pareto(1, 11)
-    intervals = [statistics.centre(sizes * signs, 0.01).interval for signs in itertools.product((1, -1), repeat=11)]
+    patterns = itertools.product((1, -1), repeat=11)
+    intervals = [statistics.centre(sizes * signs, 0.01, spreads).interval for signs in patterns]
     assert 0.005 < np.mean([low > 0 or high < 0 for low, high in intervals]) <= 0.01
+
+
+def test_launches_from_noisy_moments_count_for_less():
+    spreads = [1] * 20 + [10] * 10
+    samples = np.random.default_rng(0).normal(0, spreads)
+    weighted, equal = (np.ptp(statistics.centre(samples, 0.0025, own).interval) for own in (spreads, None))
+    assert weighted < 0.75 * equal
 
 
 def test_the_approximation_for_many_launches_is_close_and_never_narrower(monkeypatch):

@@ -33,7 +33,7 @@ def test_an_inconclusive_case_says_what_could_have_been_detected_and_fails_only_
     noisy = result(BASE, side("head", launches(1e6, spread=0.1)))
     case = judged(planned(), noisy)
     assert (case.verdict, case.exit_code) == ("inconclusive", 0)
-    assert f"a slowdown of {case.detectable_pct:.1f}% would have been detected" in case.reason
+    assert f"a slowdown of {case.detectable_pct:.1f}% or more would have been detected" in case.reason
     assert judged(planned(), noisy, fail_on=("inconclusive",)).exit_code == 1
 
 
@@ -167,7 +167,7 @@ SLOWER = side("new", launches(1.5e6))
 def test_stored_states_are_visible_and_fail_only_on_request():
     elsewhere = [job.replace(environment=records.ENVIRONMENT.replace(device="Other CPU")) for job in JOBS]
     updated = [job.replace(environment=records.ENVIRONMENT.replace(os="Linux 5.4")) for job in JOBS]
-    other_runner = SLOWER.replace(runner=records.RUNNER.replace(digest="x", executorch="1.6.0"))
+    other_runner = SLOWER.replace(runner=records.RUNNER.replace(digest="x", runtime_version="1.6.0"))
     for head, history, verdict, state, words in [
         (SLOWER, [], "no-baseline", None, "baseline save"),
         (SLOWER, JOBS[:2], "inconclusive", "short-history", "latency +49.9%, but how much jobs vary"),
@@ -180,6 +180,7 @@ def test_stored_states_are_visible_and_fail_only_on_request():
         assert words in case.reason
         assert stored(head, *history, fail_on=(state or verdict,)).exit_code == 1
     assert stored(SLOWER, *JOBS).verdict == "regressed"
+    assert stored(SLOWER, *JOBS).notes[0].startswith("Outputs were not compared")
 
 
 def test_the_newest_baseline_is_the_accepted_level():
@@ -223,3 +224,19 @@ def test_a_regression_outranks_a_failure_and_report_only_never_fails():
 def test_a_failed_base_fails_the_check_unless_the_config_allows_it():
     measured = result(None, side("head"), base_failure=CRASH)
     assert [judged(planned(), measured, fail_on=states).exit_code for states in (("base-failed",), ())] == [3, 0]
+
+
+def test_a_result_without_launches_passes_only_if_the_sides_are_identical():
+    verdicts = [judged(planned(), result(base, side("a", ()))).verdict for base in (side("a", ()), side("b", ()), None)]
+    assert verdicts == ["unchanged", "failed", "failed"]
+
+
+def test_outputs_that_must_match_and_cannot_be_compared_do_not_pass():
+    assert "inputs differ" in judged(planned(written={"base_outputs": "always"}), result(BASE, side("head"))).reason
+
+
+def test_a_stored_limit_allows_for_how_much_jobs_vary():
+    history = tuple(baseline(side("old", launches(28e6 * (1 + 0.04 * (day % 3 - 1)))), day) for day in range(9))
+    case = planned(sides=("head",), history=history, written={"latency": {"change": "off", "limit": "30ms"}})
+    verdicts = [judged(case, result(None, side("new", launches(time)))).verdict for time in (31e6, 40e6)]
+    assert verdicts == ["inconclusive", "regressed"]

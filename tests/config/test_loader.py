@@ -72,6 +72,8 @@ def test_ordinary_ways_to_save_a_config_mean_the_same(load, saved):
         ("models: {a: zoo:mlp}\nfail_on: inconclusve", "Did you mean 'inconclusive'?"),
         ("models: {a: zoo:mlp}\noverrides:\n- {cases: b*, gates: {}}", ":3: overrides.cases: 'b*' matches no case"),
         ("models:\n\ta: zoo:mlp", ":2: this is not valid YAML. Indent with spaces"),
+        ("models:\u00a0x\ngates: {}", "no-break spaces"),
+        ("```yaml\nmodels: {a: zoo:mlp}\n```", "Remove the ``` lines"),
         ("models: [a", ":1: this is not valid YAML"),
         ("models:\n- a", ":1: models: expected keys and values"),
         ("# nothing yet", ":1: models: this key is required"),

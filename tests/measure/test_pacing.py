@@ -22,7 +22,7 @@ def discarded(turn, times):
 
 def test_a_memory_bound_model_discards_the_inferences_that_refill_the_cache():
     evicted = [630_000, 445_000, 358_000, 326_000, *[310_000] * 12]
-    pace = pacing.choose([steady(310_000)] * 2, [timings(*[evicted] * 8), timings(*[[310_000] * 16] * 8)])
+    pace = pacing.choose([steady(310_000), steady(10**6)], [timings(*[evicted] * 8), timings(*[[10**6] * 7] * 8)])
     assert discarded(pace.turn, evicted) == 4
     assert pace.turn.keep_ns >= pace.turn.settle_ns
 
@@ -39,7 +39,9 @@ def test_noise_alone_discards_nothing():
 
 def test_warm_up_lasts_as_long_as_the_slower_starter_needed():
     ramp = timings([3 * 10**6, 2 * 10**6, 1_500_000, *[10**6] * 17])
-    assert pacing.choose([steady(10**6), ramp]).warm_up == Turn(settle_ns=6_500_000)
+    assert pacing.choose([steady(10**5), ramp]).warm_up == pacing.choose([ramp, ramp]).warm_up == Turn(6_500_000)
+    # A like side that started at once shows that the ramp was the machine's.
+    assert pacing.choose([steady(10**6), ramp]).warm_up == Turn()
 
 
 @pytest.mark.parametrize("latency_ns", [30_000, 300_000, 2_500_000, 40_000_000])

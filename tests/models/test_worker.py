@@ -147,7 +147,7 @@ def test_an_export_is_reproducible_follows_its_seed_and_fails_alone(repository):
     )
     exported = {model["id"]: model for model in repository.run("export", "--json", code=3).json["models"]}
     # An artifact's folder is named by the digests of its program, inputs and outputs.
-    assert exported["first"]["pte"] == exported["again"]["pte"] != exported["reseeded"]["pte"]
+    assert exported["first"]["path"] == exported["again"]["path"] != exported["reseeded"]["path"]
     assert exported["broken"]["failure"]["evidence"] == (
         'app.py:6: raise ValueError("no checkpoint")\nValueError: no checkpoint'
     )

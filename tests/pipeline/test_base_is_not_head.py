@@ -26,7 +26,9 @@ def script(models):
 def exported(repository, *arguments, code=0, **options):
     """Each side's model by name, or its failure."""
     outcome = repository.run("export", "--base", "main", "--json", *arguments, code=code, **options)
-    return {each["side"]: each["failure"] or Path(each["pte"]).read_bytes() for each in outcome.json["models"]}, outcome
+    return {
+        each["side"]: each["failure"] or Path(each["path"]).read_bytes() for each in outcome.json["models"]
+    }, outcome
 
 
 @pytest.fixture
@@ -162,9 +164,8 @@ def test_ignored_weights_reach_the_base_only_when_declared_and_the_report_says_s
     repository.write({"weights/w": "fast"})
     case = repository.check(code=3).case
     assert case["state"] == "base-failed"
-    assert "Head read weights/w, which git does not hold" in case["notes"][0]
+    assert "Head uses weights/w, which git does not hold" in case["notes"][0]
 
-    repository.git("switch", "-q", "main")
     repository.commit({"ci_prof.yaml": "models: {m: {command: python export.py, files: weights}}"})
     case = repository.check(code=0).case
     assert (case["state"], case["notes"]) == (
@@ -184,7 +185,7 @@ def test_a_tracked_file_is_never_shared_even_if_declared(repository, script, exp
 def test_an_ignored_pte_is_not_compared_with_itself(repository, models):
     repository.change({"ci_prof.yaml": "models: {m: pte:build/m.pte}", ".gitignore": "build"}, {})
     repository.write({"build/m.pte": models / "fast.pte"})
-    assert "Git does not hold build/m.pte" in repository.check(code=3).case["notes"][0]
+    assert "Git does not hold build/m.pte" in repository.check(code=2).case["notes"][0]
 
 
 def test_setup_gives_each_side_its_own_dependencies_and_installs_nothing_here(
@@ -214,7 +215,7 @@ def test_the_cache_follows_the_tree_every_file_read_and_installed_versions(repos
     reads = f"[open(name).read() for name in ('ignored/undeclared', {str(tmp_path / 'outside')!r})]"
     config = "models: {m: {command: python export.py, files: ignored/declared}}"
     repository.commit({"ci_prof.yaml": config, ".gitignore": "ignored", "export.py": script(reads, "'fast'"), "a": "0"})
-    inputs = ("a", "untracked", "ignored/declared", "ignored/undeclared", "../outside")
+    inputs = ("a", "baselines/resnet.py", "ignored/declared", "ignored/undeclared", "../outside")
     repository.write(dict.fromkeys(inputs, "0"))
     python = make_venv(tmp_path / "venv")
     (site,) = (tmp_path / "venv").glob("lib/*/site-packages")
@@ -226,5 +227,62 @@ def test_the_cache_follows_the_tree_every_file_read_and_installed_versions(repos
     for name in (*inputs, site / "dependency-1.dist-info/METADATA"):
         repository.write({name: "Name: dependency\nVersion: 1\n"})
         assert exports_again(), name
-    repository.write({"ignored/unread": "1", "baselines/m/notes.txt": "1"})
+    repository.write(
+        {
+            "ignored/venv/pyvenv.cfg": "",
+            "ignored/__pycache__/a.pyc": "",
+            "baselines/m/20260101T000000000000Z-abc-01234567.json": "1",
+        }
+    )
+    (repository.path / "ignored/declared").touch()
     assert not exports_again()
+
+
+def test_what_a_shell_reads_unseen_is_never_stale_in_the_cache(repository, models):
+    config = "models: {m: {command: 'cp ${CHOICE:-ignored.pte} $CI_PROF_OUTPUT'}}"
+    repository.change({"ci_prof.yaml": config, ".gitignore": "*.pte"}, {})
+
+    def head(**env):
+        (model,) = repository.run("export", "--json", env=env, code=0).json["models"]
+        return Path(model["path"]).read_bytes()
+
+    for name in ("fast.pte", "slow.pte"):
+        repository.write({"ignored.pte": models / name})
+        assert head() == (models / name).read_bytes()
+    assert head(CHOICE=str(models / "finite.pte")) == (models / "finite.pte").read_bytes()
+    # The base has the same tracked files, and must not be served head's entry.
+    assert "Head uses ignored.pte" in repository.check(code=3).case["notes"][0]
+
+
+def test_a_tracked_link_into_head_leads_into_the_base(repository, models, expect_own_sides):
+    (repository.path / "current.pte").symlink_to(repository.path / "m.pte")
+    config = "models: {m: {command: cp current.pte $CI_PROF_OUTPUT}}"
+    repository.change({"ci_prof.yaml": config, "m.pte": models / "fast.pte"}, {"m.pte": models / "slow.pte"})
+    expect_own_sides(repository)
+
+
+@pytest.mark.parametrize(("source", "code"), [('"ROOT/m.pte"', 3), ('"ROOT"/m.pte', 0)])
+def test_a_script_that_spells_out_heads_path_is_noticed(repository, models, source, code):
+    script = f"cp {source} $CI_PROF_OUTPUT".replace("ROOT", str(repository.path))
+    base = {"ci_prof.yaml": "models: {m: {command: sh export.sh}}", "export.sh": script, "m.pte": models / "fast.pte"}
+    repository.change(base, {"m.pte": models / "slow.pte"})
+    case = repository.check("--budget", "1ms", code=code).case
+    assert "the base may have read head's files" in (case["reason"] if code else case["notes"][0])
+
+
+def test_heads_path_in_a_file_that_no_export_uses_fails_nothing(repository, script):
+    base = {"ci_prof.yaml": CONFIG, "export.py": script("", "'fast'"), "server.py": "old"}
+    repository.change(base | {"Dockerfile": f"CMD python {repository.path}/server.py"}, {"server.py": "new"})
+    case = repository.check(code=0).case
+    assert (case["state"], case["notes"]) == ("identical", [])
+
+
+def test_the_base_never_writes_through_to_a_shared_file(repository, script):
+    config = "models: {m: {command: python export.py, files: weights}}"
+    writes = script("open('weights/w', 'w').write('base')", "'fast'")
+    repository.change(
+        {"ci_prof.yaml": config, ".gitignore": "weights", "export.py": writes}, {"export.py": script("", "'fast'")}
+    )
+    repository.write({"weights/w": "the user's"})
+    assert "head's file weights/w" in exported(repository, code=3)[0]["base"]["message"]
+    assert (repository.path / "weights/w").read_text() == "the user's"

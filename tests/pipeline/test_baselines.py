@@ -70,3 +70,18 @@ def test_a_baseline_survives_a_windows_editor(tmp_path, encoding):
     path = baselines.save(tmp_path, baseline)
     path.write_bytes(path.read_text().replace("\n", "\r\n").encode(encoding))
     assert Baseline.load(path) == baseline
+
+
+def test_a_damaged_baseline_fails_its_own_case_and_stops_no_other(repository, models):
+    config = "models: {a: pte:m.pte, b: pte:m.pte}"
+    repository.commit({"ci_prof.yaml": config, "m.pte": models / "fast.pte", "baselines/a/1.json": "<<<<<<<"})
+    cases = repository.run("run", *BRIEF, "--json", code=2).cases
+    assert "1.json:1: the baseline is not JSON" in cases["a"]["reason"]
+    assert (cases["a"]["state"], cases["b"]["verdict"]) == ("base-failed", "no-baseline")
+
+
+def test_wrong_outputs_do_not_become_the_accepted_level(repository, models):
+    files = {"m.pte": models / "retrained.pte", "i.npy": models / "fast.input.npy", "o.npy": models / "fast.output.npy"}
+    repository.commit({"ci_prof.yaml": "models: {m: {pte: m.pte, inputs: i.npy, outputs: o.npy}}", **files})
+    assert "outputs differ from the reference" in repository.run("baseline", "save", *BRIEF, code=1).stdout
+    assert not (repository.path / "baselines").exists()

@@ -53,7 +53,7 @@ def test_added_removed_and_broken_models_are_reported_and_stop_no_other(reposito
     assert {name: (case["verdict"], case["state"], case["exit_code"]) for name, case in outcome.cases.items()} == {
         "kept": ("regressed", None, 1),
         "cut": ("failed", None, 2),
-        "mended": ("incomparable", "base-failed", 3),
+        "mended": ("incomparable", "base-failed", 2),
         "new": ("no-baseline", "added", 0),
         "old": ("skipped", "removed", 0),
     }
@@ -80,6 +80,8 @@ def test_a_change_cannot_loosen_its_own_gates(repository, models):
     repository.change(
         {"ci_prof.yaml": ONE, "m.pte": models / "fast.pte"}, {"ci_prof.yaml": loose, "m.pte": models / "slow.pte"}
     )
+    repository.commit({"ci_prof.yaml": loose + "\nmeasure: {budget: 1ms}"})
+    assert repository.run("plan", "--base", "main", "--json").case["measuring"]["budget_s"] == 20
     assert "The base's rules apply" in repository.check(code=1).json["notes"][0]
     watched = repository.check("--report-only", code=0).json
     assert (watched["verdict"], watched["report_only"]) == ("regressed", True)
@@ -108,7 +110,7 @@ def test_the_change_that_adds_the_config_is_compared_with_the_bases_files(reposi
 
 def test_a_base_with_a_broken_config_does_not_pass(repository, models):
     repository.change({"ci_prof.yaml": "modles: {}", "m.pte": models / "fast.pte"}, {"ci_prof.yaml": ONE})
-    assert "ci_prof.yaml:1: modles: unknown key" in repository.check(code=3).case["reason"]
+    assert "ci_prof.yaml:1: modles: unknown key" in repository.check(code=2).case["reason"]
 
 
 def test_faster_but_wrong_fails(repository, models):
@@ -151,3 +153,34 @@ def test_each_stage_runs_alone_and_a_missing_shard_never_passes(repository, mode
     assert "m.two: It has no result" in ci_prof("validate", folder, code=1).stdout
     ci_prof("run", folder, "--target", "two", env=bare)
     assert {case["metrics"][0]["verdict"] for case in ci_prof("report", folder, "--json").json["cases"]} == {"improved"}
+
+
+def test_the_same_commit_on_both_sides_is_pointed_out_and_exact_limits_still_hold(repository, models):
+    repository.commit({"ci_prof.yaml": ONE + "\ngates: {size: 1kB}", "m.pte": models / "fast.pte"})
+    outcome = repository.check(code=1)
+    assert outcome.case["reason"].endswith("over its limit of 1.00 kB, as in the base")
+    assert "Is the right branch checked out?" in outcome.json["notes"][0]
+
+
+def test_moving_the_config_or_changing_the_threads_does_not_escape_the_comparison(repository, models):
+    moved = {"perf/ci_prof.yaml": ONE + "\nmatrix: {threads: 2}", "perf/m.pte": models / "slow.pte"}
+    repository.change(
+        {"ci_prof.yaml": ONE, "m.pte": models / "fast.pte"}, {"ci_prof.yaml": None, "m.pte": None, **moved}
+    )
+    cases = repository.check("--budget", "1ms", cwd=repository.path / "perf", code=1).cases
+    assert (cases["m"]["state"], cases["m.t2"]["new_portable_operators"]) == ("removed", {"native_group_norm.out": 4})
+
+
+def test_without_a_config_in_the_base_a_new_script_is_a_new_model_and_a_failing_one_is_not(repository, models):
+    working = f"cp {models}/fast.pte $CI_PROF_OUTPUT"
+    config = "models: {old: {command: sh old.sh}, new: {command: sh new.sh}}"
+    repository.change({"old.sh": "exit 1"}, {"ci_prof.yaml": config, "old.sh": working, "new.sh": working})
+    cases = repository.check("--budget", "1ms", code=3).cases
+    assert (cases["old"]["state"], cases["new"]["state"]) == ("base-failed", "added")
+
+
+def test_fail_on_adds_to_the_defaults_and_pass_on_takes_from_them(repository, models):
+    for policy, code in (("fail_on: no-baseline", 2), ("pass_on: base-failed", 0)):
+        repository.commit({"ci_prof.yaml": f"{ONE}\n{policy}", "m.pte": "broken"})
+        repository.write({"m.pte": models / "fast.pte"})
+        assert repository.check("--budget", "1ms", code=code).case["state"] == "base-failed"

@@ -29,7 +29,7 @@ def test_a_command_hands_over_its_program_inputs_reference_and_etrecord(reposito
 def test_a_command_may_write_where_it_always_does(repository, models):
     configure(repository, {"command": f"mkdir -p out && cp {models}/fast.pte out/m.pte", "pte": "out/m.pte"})
     (model,) = repository.run("export", "--json", code=0).json["models"]
-    assert Path(model["pte"]).read_bytes() == (models / "fast.pte").read_bytes()
+    assert Path(model["path"]).read_bytes() == (models / "fast.pte").read_bytes()
 
 
 @pytest.mark.parametrize(

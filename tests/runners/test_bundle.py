@@ -11,7 +11,9 @@ from tests.support.cli import ci_prof
 
 def test_a_cached_bundle_is_not_built_again(runner_bundle):
     built = ci_prof("build", "--json", code=0)
-    assert built.json == {"runners": [{"executorch": sdk.DEFAULT_VERSION, "path": str(runner_bundle)}]}
+    assert built.json == {
+        "runners": [{"runtime": "executorch", "runtime_version": sdk.DEFAULT_VERSION, "path": str(runner_bundle)}]
+    }
     assert "Building" not in built.stderr
 
 

@@ -12,7 +12,7 @@ from ci_prof.records.plan import Measuring, Plan, PlannedCase, Policy, TargetSpe
 from ci_prof.records.results import Baseline, CaseResult, Environment, Launch, OperatorTime, SideResult
 
 ENVIRONMENT = Environment(device="Test CPU", cores=4, os="Linux 6.1", platform="linux-x86_64")
-RUNNER = RunnerFacts(digest="runner", executorch="1.5.1", platform="linux-x86_64", compiler="g++")
+RUNNER = RunnerFacts(digest="runner", runtime_version="1.5.1", platform="linux-x86_64", compiler="g++")
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
 

@@ -58,10 +58,11 @@ class Guard:
             path = f"{folder}/{name.partition('.')[0]}.py"
         if not (real := self.watched(path)):
             return
-        if self.head and self.in_base(real) and os.path.isfile(real):
+        writing = arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        if self.head and (self.in_base(real) or (writing and real in self.shared)) and os.path.isfile(real):
             self.note("trespass", "file " + os.path.relpath(real, self.head))
-            raise PermissionError(f"the base may not open {real}, which belongs to head")
-        self.note("write" if arguments[2] & (os.O_WRONLY | os.O_RDWR) else "read", real)
+            raise PermissionError(f"the base may not {'write' if writing else 'open'} {real}, which belongs to head")
+        self.note("write" if writing else "read", real)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
