@@ -44,7 +44,7 @@ EXPERIMENTS = {
     "1%": Experiment("101 against 100", "stack100", "stack101", 1, 0.5, 0.1),
     "1% in 20 s": Experiment("101 against 100", "stack100", "stack101", 1, 0.5, 0.08, CHECK_BUDGET_S),
 }
-PEERS_PART = 0.16
+PEERS_PART = 0.3
 # Model, threads, and trials.
 DISTORTION = (("kernel", 1, 8), ("memory", 1, 15), ("cnn", 1, 8), ("cnn", 2, 8), ("stack50", 1, 8), ("large", 1, 2))
 

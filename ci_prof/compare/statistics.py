@@ -34,8 +34,8 @@ def centre(samples: Sequence[float], alpha: float, spreads: Sequence[float] | No
     It assumes only that the samples are independent and symmetric about their centre. For differences between equal
     sides, the random order of launches and turns makes them so, whatever the noise.
 
-    With `spreads`, each sample is ranked in units of its own, so one from a noisy moment counts for less. The test stays
-    exact as long as a spread does not depend on its sample's sign.
+    With `spreads`, each sample is ranked in units of its own, so one from a noisy moment counts for less. The test
+    stays exact as long as a spread does not depend on its sample's sign.
     """
     values = np.asarray(samples, float)
     first, second = np.triu_indices(len(values))
