@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from ci_prof.measure.launch import Conductor, Side, Turn
+from ci_prof.measure.launch import Conductor, Turn
+from ci_prof.measure.side import Side
 from ci_prof.models import artifact, export
 from ci_prof.runners import bundle, sdk
 from ci_prof.targets.local import LocalSession
+from ci_prof.tools.host import host_platform
 
 
 @dataclass(frozen=True)
@@ -16,10 +18,11 @@ class Solo:
 
     @classmethod
     def of(cls, model: Path, scratch: Path, threads: int = 1) -> "Solo":
-        runner = PurePosixPath(bundle.build(sdk.DEFAULT_VERSION, sdk.host_platform()))
+        runner = bundle.build(sdk.DEFAULT_VERSION, host_platform())
         folder = scratch / "solo" / export.place(artifact.ModelFiles(model, model.name), "forward", 0, scratch / "solo")
-        side = Side("head", artifact.open_artifact(folder), PurePosixPath(folder), runner, threads)
-        return cls(Conductor(LocalSession(scratch), runner / "conductor", 600), side)
+        opened = artifact.open_artifact(folder), bundle.open_bundle(runner)
+        side = Side("head", *opened, PurePosixPath(folder), PurePosixPath(runner), threads)
+        return cls(Conductor(LocalSession(scratch), side.command("conductor"), 600), side)
 
     def samples_ns(self, seconds: float, warm_up_s: float = 0.005) -> list[int]:
         turn = Turn(keep_count=1, keep_ns=round(seconds * 1e9))

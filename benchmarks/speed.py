@@ -15,6 +15,7 @@ from ci_prof import process
 from ci_prof.traces import profile
 
 CI_PROF = [sys.executable, "-m", "ci_prof"]
+HEADINGS = "| Command | Median | Slowest | Peak memory | Runs |\n|:--|--:|--:|--:|--:|"
 EVENTS = 80_000
 INSPECTOR = "import sys; from executorch.devtools import Inspector; Inspector(etdump_path=sys.argv[1]).to_dataframe()"
 # A child's peak memory starts from its parent's, so a small process of its own does the starting.
@@ -51,7 +52,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         pte = models.export(["stack50", "stack51", "encoder"], scratch)
-        print("| Command | Median | Slowest | Peak memory | Runs |\n|:--|--:|--:|--:|--:|")
+        print(HEADINGS)
         row("`--help`", [*CI_PROF, "--help"], 10)
         empty_cache = os.environ | {"CI_PROF_CACHE": str(scratch / "cache")}
         row("`build`, empty cache", [*CI_PROF, "build"], 1, empty_cache)

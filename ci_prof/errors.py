@@ -55,6 +55,10 @@ class BuildError(CiProfError):
     kind = "build-failed"
 
 
+class ToolError(CiProfError):
+    kind = "tool-missing"
+
+
 class DeadlineError(CiProfError):
     kind = "deadline"
 

@@ -83,6 +83,13 @@ def tail(text: str, lines: int = 15) -> str:
     return "\n".join(line[:300] for line in text.strip().splitlines()[-lines:])
 
 
+def from_first(clues: Sequence[str], text: str, lines: int = 15) -> str:
+    """The lines from the first that has a clue, since a build's later errors follow from it. Else the last ones."""
+    found = text.strip().splitlines()
+    start = next((index for index, line in enumerate(found) if any(clue in line for clue in clues)), None)
+    return tail(text if start is None else "\n".join(found[start : start + lines]), lines)
+
+
 def _kill_group(leader: int) -> None:
     # macOS answers PermissionError for a group that holds only zombies.
     with contextlib.suppress(ProcessLookupError, PermissionError):

@@ -9,6 +9,8 @@ from hypothesis import settings
 
 from ci_prof import files
 from ci_prof.runners import bundle, sdk
+from ci_prof.tools.host import host_platform
+from tests.rig import tools
 from tests.support.cli import FIXTURES
 from tests.support.repository import Repository
 
@@ -23,7 +25,8 @@ def shared_folder(tmp_path_factory):
     folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CI_PROF_CACHE", str(folder / "cache"))
-        patch.delenv("CI_PROF_DEBUG", raising=False)
+        for name in ("CI_PROF_DEBUG", "EXECUTORCH_DIR", "ANDROID_NDK", "ANDROID_NDK_HOME"):
+            patch.delenv(name, raising=False)
         yield folder
 
 
@@ -41,7 +44,20 @@ def models(shared_folder):
 
 @pytest.fixture(scope="session")
 def runner_bundle() -> Path:
-    return bundle.build(sdk.DEFAULT_VERSION, sdk.host_platform())
+    return bundle.build(sdk.DEFAULT_VERSION, host_platform())
+
+
+@pytest.fixture(scope="session")
+def arm_bundle(shared_folder) -> Path:
+    """The cross-built bundle, with the rig's emulator and cross compiler in the cache."""
+    tools.require((tools.RIG / "emulator.stamp").exists(), f"there is no emulator: {tools.INSTALL_HINT}")
+    with filelock.FileLock(shared_folder / "arm.lock"):
+        for entry in filter(Path.is_dir, tools.ARM_CACHE.glob("*/*")):
+            link = shared_folder / "cache" / entry.relative_to(tools.ARM_CACHE)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            if not link.exists():
+                link.symlink_to(entry)
+    return bundle.build(sdk.DEFAULT_VERSION, "linux-aarch64")
 
 
 @pytest.fixture

@@ -13,7 +13,9 @@ from ci_prof.pipeline import building, check, direct
 from ci_prof.pipeline.options import Options
 from ci_prof.records.artifacts import Sides
 from ci_prof.records.run_folder import RunFolder
-from ci_prof.runners import bundle, compiler, sdk
+from ci_prof.runners import bundle, programs, sdk
+from ci_prof.tools import compiler
+from ci_prof.tools.host import host_platform
 
 BUDGET_S = 5
 # Self-comparisons get the budget that a pull-request check has by default.
@@ -96,14 +98,14 @@ class Bench:
 
     def _relink_head(self, folder: RunFolder) -> None:
         """Give head a runner from the same sources, with its objects and libraries linked in the opposite order."""
-        relinked, platform = self.scratch / "relinked", sdk.host_platform()
+        relinked, platform = self.scratch / "relinked", host_platform()
         if not relinked.exists():
             relinked.mkdir()
             cxx = compiler.find()
-            compiler.build_programs(
+            programs.build(
                 _Reversing(cxx.argv, cxx.version), sdk.obtain(sdk.DEFAULT_VERSION, platform), platform, relinked
             )
-            bundle.seal(relinked, sdk.DEFAULT_VERSION, platform, cxx.version)
+            bundle.seal(relinked, sdk.DEFAULT_VERSION, platform, cxx.version, {})
         runner = building.add_bundle(relinked, folder).name
         ((case_id, sides),) = folder.sides().cases.items()
         assert runner != sides["base"].runner

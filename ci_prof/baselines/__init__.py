@@ -13,7 +13,9 @@ WINDOW = 50
 
 def from_result(plan: Plan, result: CaseResult | None) -> Baseline | None:
     """Head's measurement, or None if it has none."""
-    if result is None or result.head is None or result.environment is None or not result.head.launches:
+    if result is None or result.head is None or result.environment is None:
+        return None
+    if not (result.head.launches or result.head.instructions):
         return None
     launches = tuple(launch.replace(turns_ns=()) for launch in result.head.launches)
     return Baseline(

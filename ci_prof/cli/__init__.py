@@ -3,7 +3,7 @@
 import click
 
 from ci_prof import __version__
-from ci_prof.cli import baseline, checking, inspecting, publish, setting_up, stages
+from ci_prof.cli import baseline, checking, inspecting, kernels, publish, setting_up, stages
 from ci_prof.cli.console import handled
 
 
@@ -29,6 +29,7 @@ for _command in (
     stages.report,
     publish.publish,
     inspecting.analyze,
+    kernels.kernels,
     inspecting.validate,
     baseline.baseline,
 ):

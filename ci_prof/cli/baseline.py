@@ -23,6 +23,7 @@ def baseline() -> None:
 @flags.only_option
 @flags.target_option
 @flags.threads_option
+@flags.isa_option
 @flags.budget_option
 @flags.exporting_options
 @store_option
@@ -53,7 +54,9 @@ def save(run_folder: Path | None, store: Path | None, as_json: bool, **chosen: A
         for case, failure in unsaved.items():
             terminal.say(out, f"Did not save {case}: {failure.message}", "red")
             terminal.show_evidence(out, failure)
-    sys.exit(min((failure.exit_code for failure in unsaved.values()), default=0))
+    # A target may lack some ISA levels, which is no error while it stores the others.
+    errors = [failure for failure in unsaved.values() if not (saved and failure.kind == "isa-unavailable")]
+    sys.exit(min((failure.exit_code for failure in errors), default=0))
 
 
 @baseline.command()
@@ -76,7 +79,8 @@ def show(config: Path | None, only: tuple[str, ...], store: Path | None, as_json
         rows = (
             (
                 entry.id,
-                format_quantity(entry.latency_ms * 1e6, "ns"),
+                format_quantity(entry.latency_ms * 1e6, "ns") if entry.latency_ms else "-",
+                format_quantity(entry.instructions, "count") if entry.instructions else "-",
                 format_quantity(entry.size_bytes, "bytes"),
                 str(entry.jobs),
                 f"{entry.measured_at:%Y-%m-%d}",
@@ -85,6 +89,7 @@ def show(config: Path | None, only: tuple[str, ...], store: Path | None, as_json
             )
             for entry in entries
         )
-        terminal.table(out, ("Case", ">Latency", ">Size", ">Jobs", "Measured", "Commit", "Device"), rows)
+        headings = ("Case", ">Latency", ">Instructions", ">Size", ">Jobs", "Measured", "Commit", "Device")
+        terminal.table(out, headings, rows)
     else:
         terminal.say(out, f"There are no baselines in {store}. Store some with `ci_prof baseline save`.")

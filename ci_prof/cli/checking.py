@@ -53,8 +53,8 @@ def check(github: bool, output: Path | None, as_json: bool, **chosen: Any) -> No
 @click.command()
 @click.argument("base", type=flags.PATH)
 @click.argument("head", type=flags.PATH)
-@click.option("--method", default="forward", show_default=True, metavar="NAME", help="The method to measure.")
-@click.option("--input", "inputs", type=flags.PATH, multiple=True, help="A .npy or raw file for each tensor input.")
+@flags.method_option
+@flags.input_option
 @click.option("--base-data", type=flags.PATH, multiple=True, help="BASE's .ptd files.  [default: the one beside it]")
 @click.option("--head-data", type=flags.PATH, multiple=True, help="HEAD's .ptd files.  [default: the one beside it]")
 @click.option("--same-outputs", "tolerance_pct", type=flags.PERCENT, help="Fail if outputs differ by more than this.")
@@ -80,10 +80,8 @@ def compare(base: Path, head: Path, recorded: bool, output: Path | None, as_json
     options, folders = Options(**chosen), base.is_dir() and head.is_dir()
     if recorded and not folders:
         raise InputError("--recorded compares two run folders. Name two, or leave it out.")
-    if folders and (about.arguments() or options.threads):
-        raise InputError(
-            f"{(*about.arguments(), '--threads')[0]} is for model files; a run folder has its own. Leave it out."
-        )
+    if folders and (unusable := (*about.arguments(), *Options(threads=options.threads, isa=options.isa).arguments())):
+        raise InputError(f"{unusable[0]} is for model files; a run folder has its own. Leave it out.")
     if output and any(RunFolder(output).holds(path) for path in (base, head, *about.files)):
         raise InputError(
             f"--output {output} holds what is being compared, and would be overwritten. Name another folder."

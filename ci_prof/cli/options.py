@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 import click
 
 from ci_prof import units
+from ci_prof.errors import suggest
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 MOST_THREADS = 256
+ISA_LEVELS = ("sme2", "sme", "neon", "native")
 
 
 class _Quantity(click.ParamType[float]):
@@ -42,6 +44,14 @@ def _thread_counts(_ctx: click.Context, _param: click.Parameter, values: tuple[s
     return tuple(map(int, words))
 
 
+def _isa_levels(_ctx: click.Context, _param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    words = tuple(word.strip().lower() for value in values for word in value.split(","))
+    for word in words:
+        if word not in ISA_LEVELS:
+            raise click.BadParameter(f"'{word}' is no ISA level. {suggest(word, ISA_LEVELS)}")
+    return words
+
+
 def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
     def apply(function: F) -> F:
         for decorator in reversed(decorators):
@@ -57,9 +67,21 @@ base_option = click.option("--base", metavar="REF", help="The git commit, branch
 only_option = click.option(
     "--only", multiple=True, metavar="PATTERN", help="A case id, model name or glob. Repeatable."
 )
-target_option = click.option("--target", metavar="NAME", help="Only this target. `local` always exists.")
+target_option = click.option("--target", metavar="NAME", help="Only this target. `local` and `qemu` always exist.")
 threads_option = click.option(
     "--threads", multiple=True, callback=_thread_counts, metavar="N,...", help="Thread counts."
+)
+isa_option = click.option(
+    "--isa", multiple=True, callback=_isa_levels, metavar="LEVEL,...", help="ISA levels: sme2, sme, neon or native."
+)
+timeout_option = click.option(
+    "--timeout", "timeout_s", type=DURATION, help="When a load or an inference counts as hung."
+)
+method_option = click.option(
+    "--method", default="forward", show_default=True, metavar="NAME", help="The method to run."
+)
+input_option = click.option(
+    "--input", "inputs", type=PATH, multiple=True, help="A .npy or raw file for each tensor input."
 )
 budget_option = click.option(
     "--budget", "budget_s", type=DURATION, help="The time for a case, such as 30s. One launch always runs."
@@ -72,13 +94,16 @@ measuring_options = together(
     only_option,
     target_option,
     threads_option,
+    isa_option,
     click.option("--threshold", "threshold_pct", type=PERCENT, help="The least slowdown that fails.  [default: 2]"),
     budget_option,
-    click.option("--timeout", "timeout_s", type=DURATION, help="When a load or an inference counts as hung."),
+    timeout_option,
     click.option("--pairing", type=click.Choice(["auto", "lockstep", "process-pairs"]), help="How sides take turns."),
     click.option("--report-only", is_flag=True, help="Exit with 0 whatever the verdict."),
 )
 exporting_options = together(
     python_option,
-    click.option("--no-cache", "use_cache", flag_value=False, default=True, help="Export again, even if cached."),
+    click.option(
+        "--no-cache", "use_cache", flag_value=False, default=True, help="Export and emulate again, even if cached."
+    ),
 )

@@ -52,6 +52,7 @@ def doctor(noise: bool, model: Path | None, as_json: bool, **chosen: Any) -> Non
     from ci_prof.pipeline import diagnosis
     from ci_prof.pipeline import noise as noise_stage
     from ci_prof.pipeline.options import Options
+    from ci_prof.report import noise as noise_view
     from ci_prof.report import terminal
 
     options = Options(**chosen)
@@ -67,17 +68,5 @@ def doctor(noise: bool, model: Path | None, as_json: bool, **chosen: Any) -> Non
     out = terminal.console()
     terminal.table(out, ("Check", "Status", "Detail"), ((each.name, each.status, each.detail) for each in findings))
     if measured:
-        changes = ", ".join(f"{change:+.2f}%" for change in measured.changes_pct)
-        terminal.say(
-            out,
-            f"A {measured.latency_ms:.3g} ms model against itself read {changes}, within ±{measured.margin_pct:.2f}%.",
-        )
-        terminal.say(
-            out, f"In {measured.measuring_s:.0f} s this machine can resolve a change of {measured.resolvable_pct:.2f}%."
-        )
-        terminal.say(out, f"Use `gates: {{latency: {measured.threshold_pct:g}%}}`.", "bold")
-        if measured.threshold_pct > 2 * measured.resolvable_pct:
-            terminal.say(
-                out, "A lower threshold could be resolved, but equivalent builds can differ by 1% on their own."
-            )
+        noise_view.show(out, measured)
     sys.exit(exit_code)

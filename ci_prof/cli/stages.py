@@ -8,7 +8,7 @@ import click
 
 from ci_prof.cli import console
 from ci_prof.cli import options as flags
-from ci_prof.errors import CiProfError, InputError
+from ci_prof.errors import InputError
 
 
 @click.command()
@@ -38,10 +38,10 @@ def plan(as_json: bool, **chosen: Any) -> None:
         return
     console.end_progress()
     rows = (
-        (p.case.id, p.case.precision, p.case.backend, p.case.target, str(p.case.threads), " and ".join(p.sides))
-        for p in made.cases
+        (case.id, case.precision, case.backend, case.target, case.isa or "native", str(case.threads), sides)
+        for case, sides in ((each.case, " and ".join(each.sides)) for each in made.cases)
     )
-    terminal.table(terminal.console(), ("Case", "Precision", "Backend", "Target", ">Threads", "Sides"), rows)
+    terminal.table(terminal.console(), ("Case", "Precision", "Backend", "Target", "ISA", ">Threads", "Sides"), rows)
 
 
 @click.command()
@@ -82,31 +82,54 @@ def export(output: Path | None, as_json: bool, **chosen: Any) -> None:
 @click.argument("run_folder", type=flags.PATH, required=False)
 @flags.config_option
 @flags.executorch_option
+@flags.target_option
+@click.option(
+    "--platform",
+    "platforms",
+    multiple=True,
+    type=click.Choice(["linux-aarch64", "linux-x86_64", "darwin-arm64", "android-arm64"]),
+    help="What to build for. Repeatable.  [default: the targets']",
+)
+@click.option("--timing-only", is_flag=True, help="From sources, leave out the builds that log XNNPACK's kernels.")
+@flags.python_option
 @flags.json_option
-def build(run_folder: Path | None, config: Path | None, executorch: str | None, as_json: bool) -> None:
-    """Build the runner, into RUN_FOLDER or the cache."""
+def build(
+    run_folder: Path | None,
+    executorch: str | None,
+    platforms: tuple[str, ...],
+    timing_only: bool,
+    as_json: bool,
+    **chosen: Any,
+) -> None:
+    """Build the runners, into RUN_FOLDER or the cache.
+
+    With ExecuTorch's sources, in EXECUTORCH_DIR or the config, builds each variant into their cmake-out/.
+    """
     from ci_prof.pipeline import building
+    from ci_prof.pipeline.options import Options
+    from ci_prof.records.artifacts import BUNDLE_FILE, RunnerBundle
     from ci_prof.records.run_folder import RunFolder
 
-    if run_folder and (config or executorch):
-        raise InputError("A run folder says which runners it needs. Leave out --config and --executorch.")
-    outcomes = building.build(RunFolder(run_folder)) if run_folder else building.build_cached(config, executorch)
-    for outcome in outcomes.values():
-        if isinstance(outcome, CiProfError):
-            raise outcome
-    if as_json:
-        console.print_json(
-            {
-                "runners": [
-                    {"runtime": "executorch", "runtime_version": key, "path": str(path)}
-                    for key, path in outcomes.items()
-                ]
-            }
-        )
+    options = Options(**chosen)
+    if run_folder and (options != Options() or executorch or platforms or timing_only):
+        raise InputError("A run folder says which runners it needs. Leave out the other flags.")
+    if run_folder:
+        built = building.build(RunFolder(run_folder))
     else:
-        console.end_progress()
-        for version, path in outcomes.items():
-            click.echo(f"ExecuTorch {version}: {path}")
+        built = building.build_cached(options, executorch, platforms, logging=not timing_only)
+    if built.errors:
+        raise built.errors[0]
+    facts = {path: RunnerBundle.load(path / BUNDLE_FILE).facts for path in built.bundles}
+    if as_json:
+        keys = {"runtime", "runtime_version", "platform", "digest"}
+        runners = [{**each.model_dump(include=keys), "path": str(path)} for path, each in facts.items()]
+        console.print_json({"runners": runners, "skipped": built.skipped})
+        return
+    console.end_progress()
+    for path, each in facts.items():
+        click.echo(f"ExecuTorch {each.runtime_version} for {each.platform}: {path}")
+    for reason in built.skipped.values():
+        click.echo(reason)
 
 
 @click.command()

@@ -1,6 +1,8 @@
 """The verdict of one case."""
 
-from ci_prof.compare import causes, metrics, outputs, paired, reasons, statistics, stored
+from dataclasses import dataclass
+
+from ci_prof.compare import causes, kernels, metrics, outputs, paired, reasons, statistics, stored
 from ci_prof.errors import ExitCode
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Gate, Gates, State, Verdict
@@ -17,16 +19,37 @@ _NO_RESULT = Failure(
 )
 
 
-def judge(planned: PlannedCase, result: CaseResult | None) -> CaseComparison:
+@dataclass(frozen=True)
+class _Sides:
+    """`base` is the measured one, or else the newest baseline's. `history` is set where that one is comparable."""
+
+    planned: PlannedCase
+    result: CaseResult
+    base: SideResult | None
+    head: SideResult
+    history: stored.History | None
+
+    @property
+    def identical(self) -> bool:
+        """Against a stored job of the very same files, any change in time is the machine's, not the code's."""
+        return bool(self.base and self.history and same_work(self.base, self.head))
+
+
+def judge(planned: PlannedCase, result: CaseResult | None, decided_by: str | None = None) -> CaseComparison:
+    """`decided_by` is the case whose paired latency decides in the place of this one's instruction count."""
     blank = CaseComparison(id=planned.case.id, case=planned.case, verdict="failed", reason="")
+    blank = blank.replace(measure="instructions") if planned.target.emulated else blank
     if "head" not in planned.sides:
         return blank.replace(verdict="skipped", state="removed", reason="removed by this change")
-    if result is None or result.head is None or not (result.head.launches or _is_identical(result)):
+    if result and result.skip:
+        return blank.replace(verdict="skipped", state=result.skip.state, reason=result.skip.reason)
+    if result is None or result.head is None or not (_was_run(planned, result.head) or _is_identical(result)):
         failure = (result.head_failure if result else None) or _NO_RESULT
         return blank.replace(reason=failure.message, failure=failure, notes=result.notes if result else ())
 
     head = result.head
     base = result.base or (planned.history[-1].result if planned.history else None)
+    renamed = [f"The base has it as {planned.base_case.precision}."] if planned.base_case else []
     known = blank.replace(
         failure=result.base_failure or planned.history_failure,
         pairing=result.pairing,
@@ -35,61 +58,99 @@ def judge(planned: PlannedCase, result: CaseResult | None) -> CaseComparison:
         environment=result.environment,
         base_runner=base.runner if base else None,
         head_runner=head.runner,
-        notes=result.notes,
+        isa=head.observation.isa if head.observation else None,
+        kernels=kernels.uses(head.observation) if head.observation else None,
+        notes=(*renamed, *result.notes),
     )
-    if not head.launches:
-        return _judge_identical(known, planned.gates, head)
-    return _judge_measured(known, planned, result, base, head)
+    if not _was_run(planned, head):
+        return _judge_identical(known, planned, head)
+    history = stored.comparable(planned.history, head, result.environment) if base and not result.base else None
+    sides = _Sides(planned, result, base, head, history)
+    exact = _with_exact(known, sides)
+    return _conclude(*(_with_times(exact, sides) if head.launches else _with_count(exact, sides, decided_by)), sides)
+
+
+def _was_run(planned: PlannedCase, head: SideResult) -> bool:
+    return bool(head.launches if planned.measuring.timed else head.observation)
 
 
 def _is_identical(result: CaseResult) -> bool:
     return result.base is not None and result.head is not None and same_work(result.base, result.head)
 
 
-def _judge_identical(known: CaseComparison, gates: Gates, head: SideResult) -> CaseComparison:
-    """Nothing has changed, but a limit on an exact metric holds whatever the base has."""
-    exact = known.replace(metrics=tuple(_exact(head, head, gates)))
-    if over_limit := _regression(exact):
-        return exact.replace(verdict="regressed", state="identical", reason=f"{over_limit[2]}, as in the base")
+def _judge_identical(known: CaseComparison, planned: PlannedCase, head: SideResult) -> CaseComparison:
+    """Nothing has changed, but a limit on an exact metric and an expected kernel hold whatever the base has."""
+    checks = kernels.judge(None, head.observation, planned.gates, planned.case.isa)
+    exact = known.replace(metrics=tuple(_exact(head, head, planned.gates)), kernel_checks=tuple(checks))
+    if broken := _regression(exact):
+        return exact.replace(verdict="regressed", state="identical", reason=f"{broken[2]}, as in the base")
     reason = "the model, its inputs and the runner are identical, so nothing was measured"
     return known.replace(verdict="unchanged", state="identical", reason=reason)
 
 
-def _judge_measured(
-    known: CaseComparison, planned: PlannedCase, result: CaseResult, base: SideResult | None, head: SideResult
-) -> CaseComparison:
-    gates, design = planned.gates, planned.design
-    history = stored.comparable(planned.history, head, result.environment) if base and not result.base else None
-    # Against a stored job of the very same files, any change in time is the machine's, not the code's.
-    identical = bool(base and history and same_work(base, head))
-    if result.base:
-        noisy = paired.judge(result.base.launches, head.launches, gates, design)
-    else:
-        noisy = stored.judge(history, head, _limits_only(gates) if identical else gates, design)
-    alpha = design.alpha("latency", len(head.launches) if result.base else None)
-    latency = noisy[0]
-    comparison = known.replace(
-        metrics=(latency, *_tail(result.base, head), *noisy[1:], *_exact(base, head, gates)),
+def _with_exact(known: CaseComparison, sides: _Sides) -> CaseComparison:
+    base, head, result, gates = sides.base, sides.head, sides.result, sides.planned.gates
+    checks = kernels.judge(base.observation if base else None, head.observation, gates, known.case.isa)
+    delegated = base if base and base.model.delegate_calls else None
+    return known.replace(
+        metrics=tuple(_exact(base, head, gates)),
         outputs=tuple(outputs.judge(base, head, result.base_agreement, gates, paired=result.base is not None)),
+        kernel_checks=tuple(checks),
+        new_portable_operators=causes.new_portable_operators(delegated.model, head.model) if delegated else {},
+    )
+
+
+def _exact(base: SideResult | None, head: SideResult, gates: Gates) -> list[MetricChange]:
+    before = metrics.exact_values(base.model) if base else {}
+    changes = []
+    for name, value in metrics.exact_values(head.model).items():
+        gate = gates.metrics.get(name, metrics.NO_GATE)
+        if name == "portable_operators" and not (base and base.model.delegate_calls):
+            # With no delegate, no operator can fall out of it.
+            gate = Gate(limit=gate.limit)
+        changes.append(metrics.judge_exact(name, before.get(name), value, gate))
+    return changes
+
+
+def _with_count(exact: CaseComparison, sides: _Sides, decided_by: str | None) -> tuple[CaseComparison, Decision]:
+    """Returns the decision that holds unless a gate has failed."""
+    head, gate = sides.head, sides.planned.gates.metrics.get("instructions", metrics.NO_GATE)
+    base = sides.base if sides.result.base or sides.history else None
+    if head.instructions is None:
+        return exact, _no_base(sides) or ("unchanged", None, "the gates on exact evidence passed")
+    count = metrics.judge_exact("instructions", base.instructions if base else None, head.instructions, gate)
+    if base and base.observation and head.observation and count.verdict in ("regressed", "improved"):
+        more = (count.change_pct or 0) > 0
+        exact = exact.replace(
+            causes=causes.attribute_instructions(base.observation.nodes, head.observation.nodes, more=more)
+        )
+        if decided_by and not count.over_limit:
+            count = count.replace(verdict=None, advisory_for=decided_by)
+    decision: Decision = "improved" if count.verdict == "improved" else "unchanged", None, reasons.by_count(count)
+    return exact.replace(metrics=(count, *exact.metrics), change_pct=count.change_pct), _no_base(sides) or decision
+
+
+def _with_times(exact: CaseComparison, sides: _Sides) -> tuple[CaseComparison, Decision]:
+    """Returns the decision that holds unless a gate has failed."""
+    base, head, gates, design = sides.result.base, sides.head, sides.planned.gates, sides.planned.design
+    if base:
+        noisy = paired.judge(base.launches, head.launches, gates, design)
+    else:
+        noisy = stored.judge(sides.history, head, _limits_only(gates) if sides.identical else gates, design)
+    alpha = design.alpha("latency", len(head.launches) if base else None)
+    latency = noisy[0]
+    comparison = exact.replace(
+        metrics=(latency, *_tail(base, head), *noisy[1:], *exact.metrics),
         change_pct=latency.change_pct,
         interval_pct=latency.interval_pct,
         detectable_pct=metrics.detectable_pct(latency),
         confidence_pct=100 * (1 - alpha) if latency.interval_pct else None,
     )
-    if base and base.model.delegate_calls:
-        comparison = comparison.replace(new_portable_operators=causes.new_portable_operators(base.model, head.model))
     # Traces from different jobs differ by more than most operators take, so only paired ones name a cause.
-    if result.base and metrics.has_moved(latency):
+    if base and metrics.has_moved(latency):
         slower = (latency.change_pct or 0) > 0
-        comparison = comparison.replace(causes=causes.attribute(result.base.operators, head.operators, slower=slower))
-    regression, lack = _regression(comparison), _lack_of_evidence(planned, result, head, history, latency, identical)
-    verdict, state, reason = regression or lack or _by_latency(comparison, latency)
-    notes = list(comparison.notes)
-    if regression and lack and lack[0] != "unchanged":
-        notes.append(f"Also, {lack[2].rstrip('.')}.")
-    if base and not identical and not comparison.outputs and gates.output_tolerance_pct is not None:
-        notes.append(reasons.outputs_unchecked(paired=result.base is not None))
-    return comparison.replace(verdict=verdict, state=state, reason=reason, notes=tuple(notes))
+        comparison = comparison.replace(causes=causes.attribute(base.operators, head.operators, slower=slower))
+    return comparison, _no_base(sides) or _too_little_data(sides, latency) or _by_latency(comparison, latency)
 
 
 def _limits_only(gates: Gates) -> Gates:
@@ -105,41 +166,36 @@ def _tail(base: SideResult | None, head: SideResult) -> list[MetricChange]:
     return [tail]
 
 
-def _exact(base: SideResult | None, head: SideResult, gates: Gates) -> list[MetricChange]:
-    before = metrics.exact_values(base.model) if base else {}
-    changes = []
-    for name, value in metrics.exact_values(head.model).items():
-        gate = gates.metrics.get(name, metrics.NO_GATE)
-        if name == "portable_operators" and not (base and base.model.delegate_calls):
-            # With no delegate, no operator can fall out of it.
-            gate = Gate(limit=gate.limit)
-        changes.append(metrics.judge_exact(name, before.get(name), value, gate))
-    return changes
+def _conclude(comparison: CaseComparison, otherwise: Decision, sides: _Sides) -> CaseComparison:
+    planned, notes = sides.planned, list(comparison.notes)
+    unproven = [check.detail for check in comparison.kernel_checks if check.outcome == "unproven"]
+    if unproven and not planned.twins:
+        lack = f"{unproven[0]}, since kernels cannot be observed here; add a target of the kind qemu"
+        if otherwise[0] in ("unchanged", "improved"):
+            otherwise = "inconclusive", "unproven", lack
+        else:
+            notes.append(f"Also, {lack}.")
+    regression = _regression(comparison)
+    if regression and (otherwise[0] == "no-baseline" or otherwise[1] not in (None, "identical")):
+        notes.append(f"Also, {otherwise[2].rstrip('.')}.")
+    if sides.base and not sides.identical and not comparison.outputs and planned.gates.output_tolerance_pct is not None:
+        notes.append(reasons.outputs_unchecked(paired=sides.result.base is not None))
+    verdict, state, reason = regression or otherwise
+    return comparison.replace(verdict=verdict, state=state, reason=reason, notes=tuple(notes))
 
 
 def _regression(comparison: CaseComparison) -> Decision | None:
     wrong = [check.detail for check in comparison.outputs if check.outcome == "wrong"]
     worse = [reasons.changed(change) for change in comparison.metrics if change.verdict == "regressed"]
-    return ("regressed", None, "; ".join(wrong[:1] + worse)) if wrong or worse else None
+    failed = [*wrong[:1], *reasons.failed_kernels(comparison.kernel_checks), *worse]
+    return ("regressed", None, "; ".join(failed)) if failed else None
 
 
-def _lack_of_evidence(
-    planned: PlannedCase,
-    result: CaseResult,
-    head: SideResult,
-    history: stored.History | None,
-    latency: MetricChange,
-    identical: bool,
-) -> Decision | None:
+def _no_base(sides: _Sides) -> Decision | None:
+    """Why the base, measured or stored, cannot say whether head has changed."""
+    planned, result = sides.planned, sides.result
     if result.base:
-        least = statistics.least_samples(planned.design.alpha("latency", len(head.launches)))
-        if latency.interval_pct:
-            return None
-        return (
-            "inconclusive",
-            "short-budget",
-            reasons.short_budget(latency, len(head.launches), least, result.measuring_s),
-        )
+        return None
     if result.base_failure:
         return "incomparable", "base-failed", f"head works, but the base does not. {result.base_failure.message}"
     if planned.history_failure:
@@ -148,13 +204,22 @@ def _lack_of_evidence(
         return "no-baseline", "added", "added by this change, so there is nothing to compare it with"
     if not planned.history:
         return "no-baseline", None, "there is no base and no stored baseline; store one with `ci_prof baseline save`"
-    if history is None:
-        other = stored.what_differs(planned.history[-1], head, result.environment)
-        return "incomparable", "other-environment", f"the baseline is from {other}, so only exact metrics were compared"
-    if identical:
+    if sides.history is None:
+        other = stored.what_differs(planned.history[-1], sides.head, result.environment)
+        rest = "instructions were not compared" if planned.target.emulated else "only exact metrics were compared"
+        return "incomparable", "other-environment", f"the baseline is from {other}, so {rest}"
+    if sides.identical:
         return "unchanged", "identical", "the model, its inputs and the runner are identical to the baseline's"
-    if history.jobs_missing:
-        return "inconclusive", "short-history", reasons.short_history(latency, history.jobs_missing)
+    return None
+
+
+def _too_little_data(sides: _Sides, latency: MetricChange) -> Decision | None:
+    if sides.history and sides.history.jobs_missing:
+        return "inconclusive", "short-history", reasons.short_history(latency, sides.history.jobs_missing)
+    if sides.result.base and not latency.interval_pct:
+        launches = len(sides.head.launches)
+        least = statistics.least_samples(sides.planned.design.alpha("latency", launches))
+        return "inconclusive", "short-budget", reasons.short_budget(latency, launches, least, sides.result.measuring_s)
     return None
 
 

@@ -1,11 +1,13 @@
-"""Which operators account for a change in latency."""
+"""Which operators account for a change in latency, or in instructions."""
 
 import statistics
+from collections import defaultdict
 from collections.abc import Sequence
 
+from ci_prof.compare import alignment
 from ci_prof.records.artifacts import ModelFacts
 from ci_prof.records.comparison import Cause
-from ci_prof.records.results import OperatorTime
+from ci_prof.records.results import Node, OperatorTime
 
 MOST_CAUSES = 5
 # An operator with a smaller part of the change is within what traces differ by anyway.
@@ -46,6 +48,40 @@ def attribute(base: Sequence[OperatorTime], head: Sequence[OperatorTime], *, slo
                 )
             )
     return tuple(sorted(causes, key=lambda cause: -cause.share)[:MOST_CAUSES])
+
+
+def attribute_instructions(base: Sequence[Node], head: Sequence[Node], *, more: bool) -> tuple[Cause, ...]:
+    """Nodes that moved the way the total did. Those of one name are one cause, and one alone has its own number."""
+    sign = 1 if more else -1
+    old_labels, new_labels = alignment.labels(base), alignment.labels(head)
+    groups: dict[str, list[Cause]] = defaultdict(list)
+    for old, new in alignment.align(base, head):
+        before, after = 0 if old is None else base[old].instructions, 0 if new is None else head[new].instructions
+        node, label = (head[new], new_labels[new]) if new is not None else (base[old or 0], old_labels[old or 0])
+        if sign * (after - before) > 0:
+            cause = Cause(
+                operator=label,
+                kind=node.kind,
+                category=node.category,
+                base_instructions=before,
+                head_instructions=after,
+                share=sign * (after - before),
+                base_calls=old is not None,
+                head_calls=new is not None,
+            )
+            groups[node.name].append(cause)
+    total = sum(cause.share for group in groups.values() for cause in group)
+    merged = (_merged(name, group) for name, group in groups.items())
+    causes = [cause.replace(share=cause.share / total) for cause in merged if cause.share >= LEAST_SHARE * total]
+    return tuple(sorted(causes, key=lambda cause: -cause.share)[:MOST_CAUSES])
+
+
+def _merged(name: str, group: Sequence[Cause]) -> Cause:
+    largest = max(group, key=lambda cause: cause.share)
+    if largest.share >= (1 - LEAST_SHARE) * sum(cause.share for cause in group):
+        return largest
+    figures = ("base_instructions", "head_instructions", "share", "base_calls", "head_calls")
+    return largest.replace(operator=name, **{key: sum(getattr(cause, key) for cause in group) for key in figures})
 
 
 def new_portable_operators(base: ModelFacts, head: ModelFacts) -> dict[str, int]:

@@ -1,9 +1,10 @@
 """The phrases that say why a case got its verdict."""
 
 import math
+from collections.abc import Sequence
 
 from ci_prof.records.cases import METRICS
-from ci_prof.records.comparison import MetricChange
+from ci_prof.records.comparison import KernelCheck, MetricChange
 from ci_prof.units import format_change, format_quantity, plural
 
 
@@ -21,6 +22,23 @@ def unchanged(latency: MetricChange) -> str:
     if latency.threshold_pct is None:
         return f"{changed(latency)}, which has no gate; the other gates passed"
     return f"latency is within {latency.threshold_pct:.3g}%"
+
+
+def by_count(count: MetricChange) -> str:
+    if count.advisory_for:
+        return f"{changed(count)}, which is advisory: the paired latency of {count.advisory_for} decides"
+    if count.threshold_pct is None:
+        return f"{changed(count)}, which has no gate; the other gates passed"
+    if count.verdict == "improved":
+        return f"{changed(count)}, which says nothing of time"
+    return f"instructions are within {count.threshold_pct:.3g}%"
+
+
+def failed_kernels(checks: Sequence[KernelCheck]) -> list[str]:
+    """The first in full, since a report lists the others."""
+    failed = [check for check in checks if check.outcome == "failed"]
+    lost = sum(check.rule == "lost" for check in failed[1:])
+    return [*(check.detail for check in failed[:1]), *([f"{plural(lost, 'more operator')} lost one"] if lost else [])]
 
 
 def unclear(change: MetricChange, detectable_pct: float | None) -> str:

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from ci_prof.compare import case
+from ci_prof.compare import case, levels
 from ci_prof.errors import ExitCode
 from ci_prof.records.cases import Verdict
 from ci_prof.records.comparison import CaseComparison, Comparison
-from ci_prof.records.plan import Plan, Policy
+from ci_prof.records.plan import Plan, PlannedCase, Policy
 from ci_prof.records.results import CaseResult
 
 GRAVEST_FIRST: tuple[Verdict, ...] = (
@@ -19,8 +19,14 @@ _MOST_TO_REPRODUCE = 5
 
 def judge(plan: Plan, results: Mapping[str, CaseResult | None]) -> Comparison:
     """Cases come gravest first."""
-    judged = (case.judge(planned, results.get(planned.case.id)) for planned in plan.cases)
-    cases = sorted((each.replace(exit_code=_exit_code(each, plan.policy)) for each in judged), key=_gravity)
+    judged: dict[str, CaseComparison] = {}
+    for planned in sorted(plan.cases, key=lambda planned: planned.target.emulated):
+        judged[planned.case.id] = case.judge(planned, results.get(planned.case.id), _decider(planned, judged))
+    # A target may lack some levels. A run that could measure nothing at all has not passed.
+    nothing_ran = all(each.verdict == "skipped" for each in judged.values())
+    cases = sorted(
+        (each.replace(exit_code=_exit_code(each, plan.policy, nothing_ran)) for each in judged.values()), key=_gravity
+    )
     codes = {each.exit_code for each in cases}
     exit_code = next((code for code in _CODES_IN_ORDER if code in codes), ExitCode.PASSED)
     return Comparison(
@@ -30,12 +36,28 @@ def judge(plan: Plan, results: Mapping[str, CaseResult | None]) -> Comparison:
         base=plan.base,
         head=plan.head,
         cases=tuple(cases),
+        levels=levels.tables(plan.cases, results),
         reproduce=_reproduce(plan, cases),
         notes=plan.notes,
     )
 
 
-def _exit_code(comparison: CaseComparison, policy: Policy) -> int:
+def _decider(planned: PlannedCase, judged: Mapping[str, CaseComparison]) -> str | None:
+    """The timed twin of an emulated case that has a paired verdict at its level, or that another shard will judge."""
+    for name in planned.twins if planned.target.emulated else ():
+        if (twin := judged.get(name)) is None:
+            return name
+        level = twin.case.isa or (twin.environment.isa if twin.environment else None)
+        same_level = level == (planned.case.isa or "sme2") if level else planned.case.isa is None
+        latency = twin.metric("latency")
+        if same_level and latency and latency.evidence == "paired" and latency.verdict not in (None, "inconclusive"):
+            return name
+    return None
+
+
+def _exit_code(comparison: CaseComparison, policy: Policy, nothing_ran: bool) -> int:
+    if nothing_ran and comparison.state != "removed":
+        return ExitCode.NOT_MEASURED
     if comparison.verdict == "failed" and comparison.failure:
         return comparison.failure.exit_code
     if comparison.verdict == "regressed":

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from ci_prof.config import gates
-from ci_prof.config.schema import Config, MatrixSection
+from ci_prof.config.schema import Config, MatrixSection, ModelSection
 from ci_prof.errors import InputError, suggest
-from ci_prof.records.cases import Case, Gates
+from ci_prof.records.cases import Case, Expectation, Gates
 
 MAX_NAME_BYTES = 60
 
@@ -24,10 +24,12 @@ def slug(name: str) -> str:
 def with_id(case: Case) -> Case:
     """The id leaves defaults out, so that a new dimension or a longer matrix never renames a case."""
     parts = [slug(case.model)]
-    for field, prefix in (("method", ""), ("precision", ""), ("backend", ""), ("target", ""), ("threads", "t")):
+    for field in ("method", "shape", "precision", "backend", "target", "isa", "threads"):
         value = getattr(case, field)
-        if value != Case.model_fields[field].default:
-            parts.append(f"{prefix}{slug(str(value))}")
+        if field == "shape":
+            parts += [slug(f"{name}{size}") for name, size in value.items()]
+        elif value != Case.model_fields[field].default:
+            parts.append(f"{'t' if field == 'threads' else ''}{slug(str(value))}")
     return case.replace(id=".".join(parts))
 
 
@@ -35,15 +37,26 @@ def expand(config: Config) -> Iterator[Case]:
     for name, model in config.models.items():
         # ci_prof cannot make a ready file hold another precision, so the matrix must not relabel it.
         formats = config.matrix if model.exported_by_us else MatrixSection()
-        choices = (
-            model.precision or formats.precision,
-            model.backend or formats.backend,
-            model.targets or config.targets,
-            model.threads or config.matrix.threads,
+        shape_names = sorted(model.shapes)
+        exports = itertools.product(
+            itertools.product(*(dict.fromkeys(model.shapes[key]) for key in shape_names)),
+            *map(dict.fromkeys, (model.precision or formats.precision, model.backend or formats.backend)),
         )
-        for values in itertools.product(*map(dict.fromkeys, choices)):
-            settings = dict(zip(("precision", "backend", "target", "threads"), values, strict=True))
-            yield with_id(Case.model_validate({"id": "_", "model": name, "method": model.method, **settings}))
+        for sizes, precision, backend in exports:
+            exported = {"id": "_", "model": name, "method": model.method, "precision": precision, "backend": backend}
+            exported_case = Case.model_validate({**exported, "shape": dict(zip(shape_names, sizes, strict=True))})
+            yield from (with_id(exported_case.replace(**settings)) for settings in _settings(model, config))
+
+
+def _settings(model: ModelSection, config: Config) -> Iterator[dict[str, object]]:
+    """Where and how one export of the model runs."""
+    for name in dict.fromkeys(model.targets or config.targets):
+        target = config.targets[name]
+        threads = (1,) if target.kind == "qemu" else model.threads or config.matrix.threads
+        for isa, count in itertools.product(
+            *map(dict.fromkeys, (model.isa or target.isa or config.matrix.isa, threads))
+        ):
+            yield {"target": name, "isa": None if isa == "native" else isa, "threads": count}
 
 
 def matches(case: Case, pattern: str) -> bool:
@@ -58,9 +71,13 @@ def select(cases: Sequence[Case], only: Sequence[str]) -> list[Case]:
     return [case for case in cases if not only or any(matches(case, pattern) for pattern in only)]
 
 
-def gates_of(case: Case, config: Config) -> Gates:
-    layers = [config.gates]
-    if case.model in config.models:
-        layers.append(config.models[case.model].gates)
-    layers += [entry.gates for entry in config.overrides if any(matches(case, pattern) for pattern in entry.cases)]
-    return gates.resolve(layers, case.precision)
+def gates_of(case: Case, config: Config, formerly: Case | None = None) -> Gates:
+    """`formerly` is the same case under the id that this config knows it by."""
+    model = config.models.get(case.model)
+    layers, expect = ([config.gates, model.gates], model.expect) if model else ([config.gates], ())
+    for entry in config.overrides:
+        if any(matches(formerly or case, pattern) for pattern in entry.cases):
+            layers.append(entry.gates)
+            expect = expect if entry.expect is None else entry.expect
+    rules = tuple(Expectation(**rule.model_dump()) for rule in expect)
+    return gates.resolve(layers, case.precision).replace(expect=rules)

@@ -18,6 +18,8 @@ DEFAULT_GATES: dict[MetricName, Gate] = {
     "size": Gate(change_pct=5, floor=4e3),
     "planned_memory": Gate(change_pct=10, floor=100e3),
     "portable_operators": Gate(change_pct=0),
+    # Two models lay their heaps out differently, which moves the count of the same operators by a few hundred.
+    "instructions": Gate(change_pct=1, floor=2000),
 }
 
 # Wide enough for rounding and quantisation noise, and far below the 100% or so of a wrong result.
@@ -25,6 +27,7 @@ DEFAULT_TOLERANCE_PCT: dict[Precision, float] = {
     "fp32": 0.1,
     "fp16": 5,
     "int8": 15,
+    "int8-tensor": 20,
     "int8-dynamic": 10,
     "int4": 40,
     "int4-channel": 50,
@@ -88,6 +91,10 @@ class GatesSection(Section):
     """The buffers of the method's memory plan."""
     portable_operators: CountGate | None = None
     """Calls to operators outside the delegate."""
+    instructions: CountGate | None = None
+    """The instructions of one inference under emulation."""
+    kernels: bool = True
+    """Whether an operator that loses its SME2 or SME kernel fails."""
     outputs: PercentOrOff = None
     """How far outputs may be from the expected ones. The default follows the precision."""
     base_outputs: Annotated[BaseOutputs, one_of(BaseOutputs)] = "auto"
@@ -102,6 +109,8 @@ def resolve(layers: Iterable[GatesSection], precision: Precision) -> Gates:
         gates = gates.replace(metrics=metrics)
         if "outputs" in layer.model_fields_set:
             gates = gates.replace(output_tolerance_pct=layer.outputs)
+        if "kernels" in layer.model_fields_set:
+            gates = gates.replace(lost_kernels=layer.kernels)
         if "base_outputs" in layer.model_fields_set:
             gates = gates.replace(base_outputs=layer.base_outputs)
     return gates

@@ -1,7 +1,7 @@
 """The types of ci_prof.yaml. The JSON Schema is generated from them."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, GetJsonSchemaHandler, JsonValue, field_validator, model_validator
 from pydantic_core import CoreSchema
@@ -9,15 +9,17 @@ from pydantic_core import CoreSchema
 from ci_prof.config.gates import GatesSection
 from ci_prof.config.values import Budget, OneOrMore, Percent, Seconds, Section, key_error, one_of
 from ci_prof.records.artifacts import RELEASE_PATTERN
-from ci_prof.records.cases import Backend, Precision
-from ci_prof.records.plan import PairingChoice
+from ci_prof.records.cases import Backend, Isa, Precision, Variant
+from ci_prof.records.plan import PairingChoice, Platform, TargetKind
 
-ZooName = Literal["toy_cnn", "conv_stack", "linear", "mlp", "encoder"]
-TargetKind = Literal["local"]
+ZooName = Literal["toy_cnn", "conv_stack", "linear", "conv", "matmul", "mlp", "encoder"]
+IsaChoice = Literal[Isa, "native"]
 FailOn = Literal[
     "inconclusive", "no-baseline", "incomparable", "skipped",
-    "added", "removed", "base-failed", "short-history", "other-environment", "short-budget",
+    "added", "removed", "base-failed", "short-history", "other-environment", "short-budget", "isa-unavailable",
+    "unproven",
 ]  # fmt: skip
+MOST_SHAPES = 4
 PassOn = Literal["base-failed"]
 _AlwaysFails = Literal["regressed", "failed"]
 
@@ -25,6 +27,29 @@ Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 Precisions = Annotated[OneOrMore[Annotated[Precision, one_of(Precision)]], Field(min_length=1)]
 Backends = Annotated[OneOrMore[Annotated[Backend, one_of(Backend)]], Field(min_length=1)]
 Threads = Annotated[OneOrMore[Annotated[int, Field(ge=1, le=256)]], Field(min_length=1)]
+Isas = Annotated[OneOrMore[Annotated[IsaChoice, one_of(IsaChoice)]], Field(min_length=1)]
+Sizes = Annotated[OneOrMore[Annotated[int, Field(ge=1, lt=2**31)]], Field(min_length=1)]
+
+
+class ExpectSection(Section):
+    """A KleidiAI kernel that must execute. Text alone is taken as `isa`."""
+
+    isa: Annotated[Isa, one_of(Isa)] = "sme2"
+    """The least level of the kernel. A case that runs at a lower level is not held to the rule."""
+    operator: Text | None = None
+    """A name or glob, as `ci_prof kernels` prints it. Every match must have the kernel; without it, one operator."""
+    variant: Annotated[Variant, one_of(Variant)] | None = None
+    """The kind of matrix multiplication."""
+    kernel: Text | None = None
+    """A part of the kernel's name."""
+
+    @classmethod
+    def expand_short_form(cls, data: Any) -> Any:
+        return {"isa": data} if isinstance(data, str) else data
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [handler(core), {"enum": list(get_args(Isa))}]}
 
 
 class ModelSection(Section):
@@ -40,6 +65,8 @@ class ModelSection(Section):
     """A shell command that writes the .pte, into `$CI_PROF_OUTPUT` unless `pte` says where."""
     args: dict[str, JsonValue] = Field(default_factory=dict)
     """Keyword arguments for the `source` function or the bundled model."""
+    shapes: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w{0,30}$")], Sizes] = Field(default_factory=dict)
+    """Arguments that take several sizes, such as `rows: [1, 64]`. Each combination is a case."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds random weights and inputs."""
     method: Text = "forward"
@@ -60,10 +87,14 @@ class ModelSection(Section):
     """Takes the place of the matrix's. For `pte` and `command`, it says what the file holds."""
     threads: Threads | None = None
     """Takes the place of the matrix's."""
+    isa: Isas | None = None
+    """Takes the place of the target's and the matrix's."""
     targets: Annotated[OneOrMore[Text], Field(min_length=1)] | None = None
     """The targets to run on, if not all."""
     gates: GatesSection = Field(default_factory=GatesSection)
     """This model's own gates."""
+    expect: OneOrMore[ExpectSection] = ()
+    """The kernels that must execute."""
 
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:
@@ -101,8 +132,11 @@ class ModelSection(Section):
         for key in ("data", "inputs", "outputs", "etrecord"):
             if getattr(self, key) and not self.pte:
                 raise key_error(key, "this key goes with `pte`. Add that, or remove this.")
-        if self.args and not self.exported_by_us:
-            raise key_error("args", "this key goes with `source` or `zoo`. Remove it.")
+        for key in ("args", "shapes"):
+            if getattr(self, key) and not self.exported_by_us:
+                raise key_error(key, "this key goes with `source` or `zoo`. Remove it.")
+        if len(self.shapes) > MOST_SHAPES:
+            raise key_error("shapes", f"at most {MOST_SHAPES} arguments can vary. Move the others to `args`.")
         for key in ("precision", "backend"):
             if origins == ["pte"] and len(getattr(self, key) or ()) > 1:
                 raise key_error(key, f"a ready .pte has one {key}. List each file as a model of its own.")
@@ -113,9 +147,23 @@ class TargetSection(Section):
     """Where models run."""
 
     kind: Annotated[TargetKind, one_of(TargetKind)] = "local"
-    """`local` is the machine that runs ci_prof."""
+    """`local` is the machine that runs ci_prof, and `qemu` an emulated SME2 processor on it."""
     runs_on: OneOrMore[Text] = Field(default=(), alias="runs-on")
     """The runner labels that `ci_prof plan` gives this target's job."""
+    platform: Annotated[Platform, one_of(Platform)] | None = None
+    """What a `local` target's runner is built for, if another kind of machine builds it."""
+    isa: Isas | None = None
+    """Takes the place of the matrix's."""
+    vector_bits: Literal[128, 256, 512, 1024, 2048] = Field(default=512, alias="vector-bits")
+    """The length of a `qemu` target's SME vectors."""
+
+    @model_validator(mode="after")
+    def _keys_fit_the_kind(self) -> Self:
+        if self.kind == "qemu" and self.platform not in (None, "linux-aarch64"):
+            raise key_error("platform", "a qemu target is always linux-aarch64. Remove this key.")
+        if self.kind != "qemu" and "vector_bits" in self.model_fields_set:
+            raise key_error("vector-bits", "this key goes with `kind: qemu`. Add that, or remove this.")
+        return self
 
 
 class MatrixSection(Section):
@@ -126,16 +174,52 @@ class MatrixSection(Section):
     backend: Backends = ("xnnpack",)
     """`portable` uses no delegate."""
     threads: Threads = (1,)
-    """The size of the thread pool."""
+    """The size of the thread pool. An emulated case has one thread."""
+    isa: Isas = ("native",)
+    """The ISA levels. `native` is whatever the target has."""
 
 
 class OverrideSection(Section):
-    """Gates for some cases."""
+    """Gates and expected kernels for some cases."""
 
     cases: OneOrMore[Text]
     """Case ids, model names or globs."""
-    gates: GatesSection
+    gates: GatesSection = Field(default_factory=GatesSection)
     """Applied after the global gates and the model's."""
+    expect: OneOrMore[ExpectSection] | None = None
+    """Takes the place of the model's."""
+
+
+class ExecutorchSection(Section):
+    """The ExecuTorch that the runner is built on. Text alone is taken as `release`."""
+
+    release: Text | None = None
+    """A release, whose wheel is used. The other keys are for a build from sources."""
+    checkout: Text | None = None
+    """The folder of the sources. Without it, `EXECUTORCH_DIR`."""
+    cmake: dict[Annotated[str, Field(pattern=r"^[\w.+-]+$")], bool | Annotated[str, Field(pattern=r"^[^\x00]*$")]] = (
+        Field(default_factory=dict)
+    )
+    """CMake definitions, over ci_prof's own."""
+    delegates: OneOrMore[Text] = ()
+    """ExecuTorch's backends by name, such as `vulkan`, and folders with a CMakeLists.txt, such as `./my_backend`."""
+
+    @classmethod
+    def expand_short_form(cls, data: Any) -> Any:
+        return data if isinstance(data, dict) else {"release": data}
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [handler(core), {"type": "string"}]}
+
+    @model_validator(mode="after")
+    def _is_a_release_or_sources(self) -> Self:
+        if self.release and not re.fullmatch(RELEASE_PATTERN, self.release):
+            remedy = "Write all three numbers, such as 1.5.1, or put a folder under `checkout`."
+            raise ValueError(f"'{self.release}' is not a release. {remedy}")
+        if self.release and (self.checkout or self.cmake or self.delegates):
+            raise key_error("release", "the other keys are for a build from sources. Keep this one or those.")
+        return self
 
 
 class MeasureSection(Section):
@@ -192,17 +276,10 @@ class Config(PolicyKeys):
     """A shell command that installs a side's dependencies. It runs once a side, in a virtual environment of its own."""
     export_timeout: Seconds = Field(default="30min", validate_default=True)
     """The most time for `setup`, and for one export."""
-    executorch: Text | None = None
-    """The ExecuTorch release that the runner is built on. Without it, the one that exports the models."""
+    executorch: ExecutorchSection = Field(default_factory=ExecutorchSection)
+    """Without this key, the checkout in `EXECUTORCH_DIR`, or else the release that exports the models."""
     baselines: Text = "baselines"
     """The folder of stored baselines."""
-
-    @field_validator("executorch")
-    @classmethod
-    def _is_a_release(cls, version: str) -> str:
-        if not re.fullmatch(RELEASE_PATTERN, version):
-            raise ValueError(f"'{version}' is not a release. Write all three numbers, such as 1.5.1.")
-        return version
 
 
 def json_schema() -> dict[str, Any]:

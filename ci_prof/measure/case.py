@@ -10,14 +10,18 @@ import numpy as np
 
 from ci_prof.errors import InputError, RunnerError
 from ci_prof.measure import outputs, pacing, tracing
-from ci_prof.measure.launch import Conductor, Side, SideError, Timings
+from ci_prof.measure.failures import SideError
+from ci_prof.measure.launch import Conductor, Timings, Turn
+from ci_prof.measure.observing import Observer
 from ci_prof.measure.pacing import Pacing
-from ci_prof.measure.probe import Probe, SideFolders, probe
+from ci_prof.measure.probe import base_agreement, probe
+from ci_prof.measure.side import Side, SideFolders
 from ci_prof.measure.timing import Launcher, Referee, summaries, time_sides
+from ci_prof.models.tensors import Array
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import SideName
 from ci_prof.records.plan import PairingChoice, PlannedCase
-from ci_prof.records.results import Agreement, CaseResult, OperatorTime, Pairing, SideResult
+from ci_prof.records.results import CaseResult, Environment, OperatorTime, Pairing, SideResult
 from ci_prof.targets import Session
 from ci_prof.units import format_quantity
 
@@ -34,15 +38,20 @@ class Job:
     """`folder` receives the traces."""
 
     planned: PlannedCase
+    environment: Environment
     session: Session
     folder: Path
     referee: Referee
     rng: random.Random
 
+    @property
+    def observer(self) -> Observer:
+        return Observer(self.session, self.environment, self.planned.measuring)
+
 
 def measure(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
     try:
-        return _measure(job, folders)
+        return _time(job, folders) if job.planned.measuring.timed else _only_observe(job, folders)
     except SideError as failure:
         for trace in job.folder.iterdir():
             trace.unlink()
@@ -52,18 +61,37 @@ def measure(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
         return measure(job, {"head": folders["head"]}).replace(base_failure=Failure.of(failure.error))
 
 
-def _measure(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
-    planned, session, threads = job.planned, job.session, job.planned.case.threads
-    sides = {
-        name: Side(name, own.artifact, session.stage(own.model_folder), session.stage(own.runner_folder), threads)
-        for name, own in folders.items()
-    }
-    conductor = Conductor(session, sides["head"].runner_folder / "conductor", planned.measuring.timeout_s)
+def _only_observe(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
     started = time.monotonic()
-    probes = {name: probe(conductor, sides[name], folders[name]) for name in sorted(sides, reverse=True)}
-    pairing, notes = _choose_pairing(planned.measuring.pairing, list(probes.values()), session.free_memory_bytes())
+    probes, results = {}, {}
+    for name in sorted(folders, reverse=True):
+        side = folders[name].stage(job.session, name, job.planned.case)
+        probes[name], observation = probe(side, folders[name], job.observer.observe)
+        results[name] = probes[name].result.replace(observation=observation)
+    return CaseResult(
+        case=job.planned.case,
+        base=results.get("base"),
+        head=results["head"],
+        base_agreement=base_agreement(probes.get("base"), probes["head"]),
+        measuring_s=time.monotonic() - started,
+    )
+
+
+def _time(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
+    planned, session = job.planned, job.session
+    sides = {name: own.stage(session, name, planned.case) for name, own in folders.items()}
+    conductor = Conductor(session, sides["head"].command("conductor"), planned.measuring.timeout_s)
+
+    def run_alone(side: Side) -> tuple[list[Array], Timings]:
+        alone = conductor.launch([side], Turn(), pacing.PROBE, [0], save="outputs")[side.name]
+        return outputs.take(session, f"{side.name}.outputs"), alone
+
+    started = time.monotonic()
+    probed = {name: probe(sides[name], folders[name], run_alone) for name in sorted(sides, reverse=True)}
+    probes, first = {name: each for name, (each, _) in probed.items()}, [alone for _, alone in probed.values()]
+    pairing, notes = _choose_pairing(planned.measuring.pairing, first, session.free_memory_bytes())
     launcher = Launcher(conductor, [each.side for each in probes.values()], pairing, job.rng)
-    pace = _choose_pacing(launcher, [each.timings for each in probes.values()])
+    pace = _choose_pacing(launcher, first)
 
     budget_s = planned.measuring.budget_s
     if planned.measuring.stretches:
@@ -80,23 +108,29 @@ def _measure(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
     except (SideError, InputError, RunnerError) as error:
         notes.append(f"The timings stand, but tracing failed, so no operator can be named. {error}")
     results = {name: _complete(probes[name].result, timings[name], operators.get(name, ())) for name in probes}
+    measuring_s = time.monotonic() - started
+    for name in (name for name in probes if folders[name].observable):
+        try:
+            results[name] = results[name].replace(observation=job.observer.observe(probes[name].side)[1])
+        except (SideError, RunnerError) as error:
+            notes.append(f"The timings stand, but the kernels of {name} are unproven. {error}")
     return CaseResult(
         case=planned.case,
         pairing=pairing,
         base=results.get("base"),
         head=results["head"],
-        base_agreement=_base_agreement(probes.get("base"), probes["head"]),
-        measuring_s=time.monotonic() - started,
+        base_agreement=base_agreement(probes.get("base"), probes["head"]),
+        measuring_s=measuring_s,
         notes=tuple(notes),
     )
 
 
 def _choose_pairing(
-    choice: PairingChoice, probes: Sequence[Probe], free_bytes: int | None
+    choice: PairingChoice, probes: Sequence[Timings], free_bytes: int | None
 ) -> tuple[Pairing, list[str]]:
     if len(probes) == 1:
         return "solo", []
-    needed = sum(each.timings.peak_memory_bytes for each in probes)
+    needed = sum(each.peak_memory_bytes for each in probes)
     if choice == "auto" and free_bytes is not None and needed > free_bytes * USABLE_MEMORY:
         sizes = f"need {format_quantity(needed, 'bytes')} and {format_quantity(free_bytes, 'bytes')} is free"
         return "process-pairs", [f"Both sides together {sizes}, so they ran one after the other, which is noisier."]
@@ -116,12 +150,3 @@ def _complete(result: SideResult, timings: Sequence[Timings], operators: tuple[O
         tail_latency_ns=float(np.percentile(samples, 95)),
         operators=operators,
     )
-
-
-def _base_agreement(base: Probe | None, head: Probe) -> Agreement | None:
-    """Outputs say nothing about each other unless the inputs were the same."""
-    if base is None or base.result.model.inputs_digest != head.result.model.inputs_digest:
-        return None
-    if base.side.artifact.inputs != head.side.artifact.inputs:
-        return None
-    return outputs.agreement(head.outputs, base.outputs)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from ci_prof import progress
 from ci_prof.measure import pacing
-from ci_prof.measure.launch import Conductor, Side, Timings
+from ci_prof.measure.launch import Conductor, Timings
 from ci_prof.measure.pacing import Pacing
+from ci_prof.measure.side import Side
 from ci_prof.records.cases import SideName
 from ci_prof.records.plan import Design
 from ci_prof.records.results import Launch, Pairing

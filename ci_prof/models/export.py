@@ -1,17 +1,18 @@
 """Exports one side's models, each at most once for the same sources, files and installed versions."""
 
+import contextlib
 import json
 import os
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ci_prof import cache, files, progress
 from ci_prof.checkouts.checkout import Checkout
 from ci_prof.config.schema import Config, ModelSection
-from ci_prof.errors import InputError
+from ci_prof.errors import CiProfError, InputError
 from ci_prof.models import artifact, isolation, producers
 from ci_prof.models.artifact import ModelFiles
 from ci_prof.models.environment import SideEnvironment
@@ -19,7 +20,7 @@ from ci_prof.records.artifacts import ARTIFACT_FILE, ModelArtifact
 from ci_prof.records.cases import Case
 from ci_prof.records.results import BASELINE_NAME
 
-_NOT_ABOUT_EXPORT = {"gates", "threads", "targets", "precision", "backend"}
+_NOT_ABOUT_EXPORT = {"gates", "threads", "targets", "precision", "backend", "isa", "shapes", "expect"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Exporter:
     head_config: Config | None = None
 
     def export(self, case: Case) -> Exported:
-        model = self.config.models[case.model]
+        model = self._model(case)
         shared: tuple[str, ...] = ()
         if self.head_config:
             wanted = dict.fromkeys((*model.files, *self.head_config.models[case.model].files))
@@ -65,9 +66,31 @@ class Exporter:
                 progress.step(f"Exporting {case.id} from {self._side}")
                 with files.building(entry) as partial:
                     reads = self._produce(model, case, partial)
-            else:
+            elif not model.zoo:
                 progress.step(f"Taking {case.id} of {self._side} from the cache")
             return Exported(_link(entry / "artifact", self.models_folder), tuple(reads), shared)
+
+    def export_bundled(self, cases: Sequence[Case]) -> None:
+        """Fill the cache with the bundled models in one process, since starting torch takes longer than they do.
+
+        They run none of the user's code, so they need no isolation. `export` meets any failure again, and reports it.
+        """
+        bundled = [(model, case) for case in cases if (model := self._model(case)).zoo and not model.files]
+        entries = {cache.entry("exports", self._key(model, case, [])): (model, case) for model, case in bundled}
+        missing = [entry for entry in entries if not entry.exists()]
+        if len(missing) < 2 or not self.use_cache:
+            return
+        progress.step(f"Exporting {len(missing)} bundled models")
+        with tempfile.TemporaryDirectory(prefix="ci_prof-export-") as name, contextlib.suppress(CiProfError):
+            jobs = {entry: self._job(*entries[entry], Path(name, entry.name).resolve()) for entry in missing}
+            producers.run_worker(list(jobs.values()))
+            for entry, job in jobs.items():
+                with contextlib.suppress(CiProfError, OSError), cache.locked(entry), files.building(entry) as partial:
+                    self._keep(job, producers.from_reply(job), partial)
+
+    def _model(self, case: Case) -> ModelSection:
+        model = self.config.models[case.model]
+        return model.model_copy(update={"args": model.args | case.shape})
 
     @property
     def _side(self) -> str:
@@ -121,21 +144,25 @@ class Exporter:
         return reads
 
     def _produce(self, model: ModelSection, case: Case, entry: Path) -> dict[str, str]:
+        with tempfile.TemporaryDirectory(prefix="ci_prof-export-") as name:
+            job = self._job(model, case, Path(name).resolve())
+            return self._keep(job, producers.by_command(job) if model.command else producers.by_worker(job), entry)
+
+    def _job(self, model: ModelSection, case: Case, scratch: Path) -> producers.Job:
         checkout = self.checkout
         # An installed copy of the project must not come before the side's own code, unless `setup` installed it.
         import_folders = [checkout.project, *([] if self.config.setup else checkout.project.glob("src"))]
-        with tempfile.TemporaryDirectory(prefix="ci_prof-export-") as name:
-            scratch = Path(name).resolve()
-            (scratch / "output").mkdir()
-            watch = isolation.Watch(checkout, self.environment, scratch)
-            job = producers.Job(model, case, watch, import_folders, scratch / "output", self.config.export_timeout)
-            produced = producers.by_command(job) if model.command else producers.by_worker(job)
-            (entry / "artifact").mkdir()
-            artifact.pack(produced, model.method, model.seed, entry / "artifact")
-            scripts = filter(Path.is_file, isolation.paths_in_command(checkout, model))
-            reads = {
-                name: files.digest_file(checkout.root / name) for name in self._names(model, (*watch.reads(), *scripts))
-            }
+        (scratch / "output").mkdir(parents=True)
+        watch = isolation.Watch(checkout, self.environment, scratch)
+        return producers.Job(model, case, watch, import_folders, scratch / "output", self.config.export_timeout)
+
+    def _keep(self, job: producers.Job, produced: ModelFiles, entry: Path) -> dict[str, str]:
+        """Fills the cache entry, and returns the digests of the files that the export read."""
+        model, root = job.model, self.checkout.root
+        (entry / "artifact").mkdir()
+        artifact.pack(produced, model.method, model.seed, entry / "artifact")
+        scripts = filter(Path.is_file, isolation.paths_in_command(self.checkout, model))
+        reads = {name: files.digest_file(root / name) for name in self._names(model, (*job.watch.reads(), *scripts))}
         (entry / "reads.json").write_text(json.dumps(reads))
         return reads
 

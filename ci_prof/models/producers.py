@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +29,10 @@ class Job:
     output: Path
     timeout_s: float
 
+    @property
+    def name(self) -> str:
+        return self.model.source or f"zoo:{self.model.zoo}"
+
     def run(self, argv: list[str], subject: str) -> process.Finished:
         variables = self.watch.variables(self.import_folders) | {
             "CI_PROF_OUTPUT": str(self.output),
@@ -45,24 +50,34 @@ class Job:
 
 
 def by_worker(job: Job) -> ModelFiles:
-    model, environment = job.model, job.watch.environment
-    name = model.source or f"zoo:{model.zoo}"
-    if missing := [package for package in ("torch", "executorch") if package not in environment.installation.versions]:
-        raise ExportError(
-            f"Exporting {name} needs {' and '.join(missing)}, which {environment.python} lacks. Install ci_prof's "
-            "`export` extra, or name another interpreter with --python."
-        )
-    request = {key: getattr(model, key) for key in ("source", "zoo", "args", "seed", "method")}
-    request |= {"precision": job.case.precision, "backend": job.case.backend}
-    (job.output / "request.json").write_text(json.dumps(request))
-    finished = job.run([str(environment.python), str(WORKER / "launch.py"), str(job.output)], f"The export of {name}")
+    finished = run_worker([job])
     if not (job.output / "reply.json").exists():
         remedy = "Check that the machine has enough memory." if finished.code == -9 else "Mend what it reports."
-        raise ExportError(f"The export of {name} {finished.ending}. {remedy}", finished.evidence)
+        raise ExportError(f"The export of {job.name} {finished.ending}. {remedy}", finished.evidence)
+    return from_reply(job)
+
+
+def run_worker(jobs: Sequence[Job]) -> process.Finished:
+    """One process does all the jobs, with the first one's variables and deadline."""
+    first, environment = jobs[0], jobs[0].watch.environment
+    if missing := [package for package in ("torch", "executorch") if package not in environment.installation.versions]:
+        raise ExportError(
+            f"Exporting {first.name} needs {' and '.join(missing)}, which {environment.python} lacks. Install "
+            "ci_prof's `export` extra, or name another interpreter with --python."
+        )
+    for job in jobs:
+        request = {key: getattr(job.model, key) for key in ("source", "zoo", "args", "seed", "method")}
+        request |= {"precision": job.case.precision, "backend": job.case.backend}
+        (job.output / "request.json").write_text(json.dumps(request))
+    argv = [str(environment.python), str(WORKER / "launch.py"), *(str(job.output) for job in jobs)]
+    return first.run(argv, f"The export of {first.name}")
+
+
+def from_reply(job: Job) -> ModelFiles:
     reply = json.loads((job.output / "reply.json").read_text())
     if error := reply.get("error"):
         raise _ERROR_OF_KIND[error["kind"]](error["message"], error["evidence"])
-    return _collected(job.output, name, reply["notes"])
+    return _collected(job.output, job.name, reply["notes"])
 
 
 def by_command(job: Job) -> ModelFiles:

@@ -1,45 +1,108 @@
-"""The build stage: a runner bundle for each ExecuTorch version that a run's sides ask for."""
+"""The build stage: a runner bundle for each ExecuTorch and platform that a run's sides ask for."""
 
+import functools
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ci_prof import files
+from ci_prof.checkouts.checkout import Checkout
 from ci_prof.config import loader
+from ci_prof.config.schema import Config, ExecutorchSection
 from ci_prof.errors import CiProfError
+from ci_prof.models import environment
+from ci_prof.pipeline import targets
+from ci_prof.pipeline.options import Options
 from ci_prof.records.artifacts import BUNDLE_FILE, RunnerBundle, SideFiles, Sides
 from ci_prof.records.base import Failure
+from ci_prof.records.plan import PlannedCase
 from ci_prof.records.run_folder import RunFolder
-from ci_prof.runners import bundle, sdk
+from ci_prof.runners import bundle, sdk, source_build, variants
+from ci_prof.runners.sources import Sources
+from ci_prof.tools.host import host_platform
 
 
-def build(folder: RunFolder) -> dict[str, Path | CiProfError]:
-    """Puts the bundles in the run folder and names them in its list of sides. Returns each version's outcome."""
-    cases = folder.sides().cases
-    outcomes: dict[str, Path | CiProfError] = {}
-    for version in sorted(
-        {side.runtime_version for sides in cases.values() for side in sides.values() if side.runtime_version}
-    ):
+@dataclass
+class Built:
+    """`skipped` says why a platform has no bundle, where nobody asked for that platform by name."""
+
+    bundles: list[Path] = field(default_factory=list)
+    errors: list[CiProfError] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+def build(folder: RunFolder) -> Built:
+    """Puts the wheels' bundles in the run folder and names them in its list of sides."""
+    built = Built()
+
+    @functools.cache
+    def runner(version: str, platform: str) -> Path | CiProfError:
         try:
-            outcomes[version] = add_bundle(bundle.build(version, sdk.host_platform()), folder)
+            built.bundles.append(add_bundle(bundle.build(version, platform), folder))
         except CiProfError as error:
-            outcomes[version] = error
+            built.errors.append(error)
+            return error
+        return built.bundles[-1]
 
-    def with_runner(side: SideFiles) -> SideFiles:
-        outcome = outcomes.get(side.runtime_version or "")
+    def with_runner(side: SideFiles, planned: PlannedCase) -> SideFiles:
+        if side.runtime_version is None:
+            return side
+        outcome = runner(side.runtime_version, targets.platform_of(planned.target))
         if isinstance(outcome, CiProfError):
             return side.replace(runner=None, failure=Failure.of(outcome))
-        return side.replace(runner=outcome.name, failure=None) if outcome else side
+        return side.replace(runner=outcome.name, failure=None)
 
-    built = {case_id: {name: with_runner(side) for name, side in sides.items()} for case_id, sides in cases.items()}
-    Sides(cases=built).save(folder.sides_file)
-    return outcomes
+    planned = {each.case.id: each for each in folder.plan().cases}
+    cases = {
+        case_id: {name: with_runner(side, planned[case_id]) for name, side in sides.items()}
+        for case_id, sides in folder.sides().cases.items()
+    }
+    Sides(cases=cases).save(folder.sides_file)
+    return built
 
 
-def build_cached(config_file: Path | None, version: str | None) -> dict[str, Path | CiProfError]:
-    """The bundle of `version`, of the config's version, or of the installed one."""
-    if version is None and (config_file := config_file or loader.find(Path.cwd())):
-        version = loader.load(config_file).executorch
-    version = version or sdk.version_for(sdk.installed_version())
-    return {version: bundle.build(version, sdk.host_platform())}
+def variant_of(planned: PlannedCase) -> variants.Variant:
+    return variants.for_case(targets.platform_of(planned.target), planned.case.isa)
+
+
+def without_config(release: str | None, planned: PlannedCase) -> Path:
+    """The bundle of that release, of the checkout in EXECUTORCH_DIR, or of the installed release."""
+    if release is None and (sources := Sources.named_by(ExecutorchSection(), Checkout.containing(Path.cwd()))):
+        return source_build.build(sources, variant_of(planned), sys.executable)
+    return bundle.build(release or sdk.version_for(sdk.installed_version()), targets.platform_of(planned.target))
+
+
+def build_cached(options: Options, release: str | None, platforms: Sequence[str], *, logging: bool) -> Built:
+    """For the platforms named, or else for those of the targets. Sources are built in every variant."""
+    config_file = loader.locate(options.config) if options.config else loader.find(Path.cwd())
+    config = loader.load(config_file) if config_file else None
+    section = config.executorch if config else ExecutorchSection()
+    side = Checkout.containing(config_file.parent if config_file else Path.cwd())
+    named = [*platforms, *([targets.platform_of(targets.spec(options.target, config))] if options.target else [])]
+    if release is None and (sources := Sources.named_by(section, side)):
+        return _build_variants(sources, named, options.python or sys.executable, logging=logging)
+    version = release or section.release or sdk.version_for(sdk.installed_version())
+    return Built([bundle.build(version, platform) for platform in dict.fromkeys(named or _platforms_of(config))])
+
+
+def _platforms_of(config: Config | None) -> list[str]:
+    return [targets.platform_of(targets.spec(name, config)) for name in (config.targets if config else ["local"])]
+
+
+def _build_variants(sources: Sources, named: Sequence[str], python: str, *, logging: bool) -> Built:
+    built, platforms = Built(), list(named)
+    if not named:
+        platforms = ["darwin-arm64" if host_platform() == "darwin-arm64" else "linux-aarch64"]
+        if variants.ndk():
+            platforms.append(variants.ANDROID)
+        else:
+            built.skipped[variants.ANDROID] = f"Android skipped: {variants.NO_NDK}"
+    for platform in dict.fromkeys(platforms):
+        for variant in variants.all_of(platform, logging=logging):
+            cached = source_build.build(sources, variant, str(environment.find_python(python)))
+            built.bundles.append(source_build.install(cached, sources, variant))
+    return built
 
 
 def add_bundle(source: Path, folder: RunFolder) -> Path:

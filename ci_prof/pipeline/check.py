@@ -12,7 +12,7 @@ from ci_prof.pipeline import building, exporting, measuring, planning, projects,
 from ci_prof.pipeline.options import Options
 from ci_prof.records.comparison import Comparison
 from ci_prof.records.run_folder import RunFolder
-from ci_prof.runners import compiler
+from ci_prof.tools import compiler
 
 KEPT_RUNS = 20
 

@@ -9,11 +9,13 @@ from typing import Literal
 
 from ci_prof import cache
 from ci_prof.config import cases, loader
-from ci_prof.errors import CiProfError, ExportError, SetupError
+from ci_prof.errors import CiProfError, ExportError, SetupError, ToolError
 from ci_prof.models import environment
+from ci_prof.pipeline import targets
 from ci_prof.pipeline.options import Options
-from ci_prof.runners import bundle, compiler, sdk
-from ci_prof.targets.local import LocalTarget
+from ci_prof.records.plan import TargetSpec
+from ci_prof.runners import bundle, sdk, variants
+from ci_prof.tools import compiler, qemu
 from ci_prof.units import plural
 
 
@@ -28,13 +30,23 @@ class Finding:
 
 
 def diagnose(options: Options) -> list[Finding]:
+    """It fetches nothing, unless --target names an emulated target."""
+    has_config = bool(options.config or loader.find(Path.cwd()))
+    about_config = _examine("config", lambda: _config(options.config), needed=has_config)
+    config = loader.load(loader.locate(options.config)) if about_config.status == "ok" else None
+    name = options.target or "local"
+    spec = targets.spec(name, config)
     return [
-        _examine("target", _target),
-        _examine("config", lambda: _config(options.config), needed=bool(options.config or loader.find(Path.cwd()))),
+        _examine("target", lambda: _target(name, spec)),
+        about_config,
         _examine("git", _git, needed=False),
         _examine("export", lambda: _export_stack(options.python), needed=False),
         _examine("compiler", lambda: compiler.find().version),
-        _examine("runner", _runner),
+        _examine("runner", lambda: _runner(spec)),
+        _examine("cross compiler", lambda: compiler.find_cross().version, needed=False),
+        _examine("qemu", _qemu, needed=False),
+        _examine("source builds", _source_tools, needed=False),
+        _examine("android", lambda: variants.toolchain(variants.ANDROID).version, needed=False),
         _examine("cache", lambda: str(cache.root())),
     ]
 
@@ -50,9 +62,10 @@ def _examine(name: str, describe: Callable[[], str], *, needed: bool = True) -> 
         )
 
 
-def _target() -> str:
-    machine = LocalTarget().environment()
-    return f"local: {machine.device}, {plural(machine.cores, 'core')}, {machine.os}"
+def _target(name: str, spec: TargetSpec) -> str:
+    machine = targets.connect(spec).environment()
+    level = f", ISA levels up to {machine.isa}" if machine.isa else ""
+    return f"{name}: {machine.device}, {plural(machine.cores, 'core')}, {machine.os}{level}"
 
 
 def _config(chosen: Path | None) -> str:
@@ -73,6 +86,17 @@ def _export_stack(python: str | None) -> str:
     return f"executorch {versions['executorch']}, torch {versions['torch']}"
 
 
-def _runner() -> str:
+def _runner(spec: TargetSpec) -> str:
     version = sdk.version_for(sdk.installed_version())
-    return f"ExecuTorch {version}, in {bundle.build(version, sdk.host_platform())}"
+    return f"ExecuTorch {version}, in {bundle.build(version, targets.platform_of(spec))}"
+
+
+def _qemu() -> str:
+    found = qemu.find()
+    return f"QEMU {found.version}, {found.path}"
+
+
+def _source_tools() -> str:
+    if missing := [tool for tool in ("cmake", "ninja") if not shutil.which(tool)]:
+        raise ToolError(f"Install {' and '.join(missing)} to build ExecuTorch from its sources.")
+    return f"cmake and ninja, {'and' if shutil.which('ccache') else 'but no'} ccache"

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ci_prof import baselines, files
 from ci_prof.compare.design import design
 from ci_prof.config import cases as config_cases
 from ci_prof.config import gates as config_gates
 from ci_prof.config.schema import MeasureSection, PolicyKeys
-from ci_prof.errors import InputError, suggest
+from ci_prof.errors import InputError
 from ci_prof.models import export, pte
 from ci_prof.models.artifact import ModelFiles
-from ci_prof.pipeline import building, check, reporting
+from ci_prof.pipeline import building, check, planning, reporting, targets
 from ci_prof.pipeline.options import Options
 from ci_prof.records.artifacts import SideFiles, Sides
 from ci_prof.records.cases import Case, Gates, Revision, SideName
@@ -20,12 +21,16 @@ from ci_prof.records.comparison import Comparison
 from ci_prof.records.plan import Plan, PlannedCase, TargetSpec
 from ci_prof.records.results import now
 from ci_prof.records.run_folder import RESULT_FILE, RunFolder
-from ci_prof.runners import bundle, sdk
 
 # Shorter than a check's, since somebody is waiting for it.
 AUTO_BUDGET_S = 5
 
-_Chosen = tuple[Case, Gates, tuple[SideName, ...]]
+
+class _Chosen(NamedTuple):
+    case: Case
+    gates: Gates
+    sides: tuple[SideName, ...]
+    target: TargetSpec
 
 
 @dataclass(frozen=True)
@@ -43,12 +48,12 @@ class FileOptions:
     def files(self) -> tuple[Path, ...]:
         return (*self.inputs, *self.base_data, *self.head_data)
 
-    def arguments(self) -> tuple[str, ...]:
+    def arguments(self, head_data_flag: str = "--head-data") -> tuple[str, ...]:
         flags: dict[str, Sequence[object]] = {
             "--method": [self.method] if self.method != "forward" else [],
             "--input": self.inputs,
             "--base-data": self.base_data,
-            "--head-data": self.head_data,
+            head_data_flag: self.head_data,
             "--executorch": [self.executorch] if self.executorch else [],
             "--same-outputs": [] if self.tolerance_pct is None else [f"{self.tolerance_pct:g}"],
         }
@@ -60,41 +65,52 @@ def compare_files(base: Path, head: Path, about: FileOptions, options: Options, 
     return check.measure_and_report(folder)
 
 
-def prepare_files(base: Path, head: Path, about: FileOptions, options: Options, folder: RunFolder) -> None:
+def prepare_files(base: Path | None, head: Path, about: FileOptions, options: Options, folder: RunFolder) -> None:
     """Fills the run folder as `export` and `build` would."""
-    if options.target not in (None, "local"):
-        raise InputError(
-            f"There is no target '{options.target}' without a config. {suggest(options.target or '', ['local'])}"
-        )
-    for path in (base, head):
+    given: dict[SideName, tuple[Path, Sequence[Path]]] = {"base": (base, about.base_data)} if base else {}
+    given["head"] = head, about.head_data
+    target = targets.spec(options.target or "local", None)
+    for path, _ in given.values():
         pte.read_method(path, about.method, str(path))
     for path in about.files:
         files.checked_size(path, "file")
-    plan = _plan(base, head, _cases_of_file(head, about, options), options, about.arguments())
-    version = about.executorch or sdk.version_for(sdk.installed_version())
-    built = bundle.build(version, sdk.host_platform())
+    gates = _gates_of_files(about)
+    chosen = [_Chosen(case, gates, tuple(given), target) for case in _cases_of_file(head, about, options, target)]
+    plan = _plan(base, head, chosen, options, about.arguments("--head-data" if base else "--data"))
+    built = {planned.case.id: building.without_config(about.executorch, planned) for planned in plan.cases}
 
     folder.start()
-    runner = building.add_bundle(built, folder).name
 
-    def side(path: Path, data: Sequence[Path]) -> SideFiles:
+    def place(path: Path, data: Sequence[Path]) -> str:
         beside = [candidate for candidate in [path.parent / f"{path.stem}.ptd"] if candidate.is_file()]
-        model = export.place(ModelFiles(path, str(path), data or beside, about.inputs), about.method, 0, folder.models)
-        return SideFiles(model=model, runtime_version=version, runner=runner)
+        return export.place(ModelFiles(path, str(path), data or beside, about.inputs), about.method, 0, folder.models)
 
-    sides: dict[SideName, SideFiles] = {"base": side(base, about.base_data), "head": side(head, about.head_data)}
+    models = {name: place(*own) for name, own in given.items()}
+    runners = {case_id: building.add_bundle(path, folder).name for case_id, path in built.items()}
+    sides = {
+        case_id: {name: SideFiles(model=model, runner=runner) for name, model in models.items()}
+        for case_id, runner in runners.items()
+    }
     plan.save(folder.plan_file)
-    Sides(cases={planned.case.id: sides for planned in plan.cases}).save(folder.sides_file)
+    Sides(cases=sides).save(folder.sides_file)
 
 
-def _cases_of_file(head: Path, about: FileOptions, options: Options) -> list[_Chosen]:
-    # Two files may well be two different models, so their outputs must match only on request.
-    gates = config_gates.resolve([], "fp32").replace(base_outputs="off")
-    if about.tolerance_pct is not None:
-        gates = gates.replace(output_tolerance_pct=about.tolerance_pct, base_outputs="always")
-    blank = Case(id="_", model=head.stem, method=about.method)
-    cases = [config_cases.with_id(blank.replace(threads=count)) for count in dict.fromkeys(options.threads or (1,))]
-    return [(case, gates, ("base", "head")) for case in config_cases.select(cases, options.only)]
+def _gates_of_files(about: FileOptions) -> Gates:
+    """Two files may well be two different models, so their outputs must match only on request."""
+    gates = config_gates.resolve([], "fp32")
+    if about.tolerance_pct is None:
+        return gates.replace(base_outputs="off")
+    return gates.replace(output_tolerance_pct=about.tolerance_pct, base_outputs="always")
+
+
+def _cases_of_file(head: Path, about: FileOptions, options: Options, target: TargetSpec) -> list[Case]:
+    blank = Case(id="_", model=head.stem, method=about.method, target=options.target or "local")
+    cases = [
+        config_cases.with_id(blank.replace(isa=None if isa == "native" else isa, threads=count))
+        for isa in dict.fromkeys(options.isa or ("native",))
+        for count in dict.fromkeys((1,) if target.emulated else options.threads or (1,))
+    ]
+    return config_cases.select(cases, options.only)
 
 
 def compare_runs(base: RunFolder, head: RunFolder, options: Options, folder: RunFolder) -> Comparison:
@@ -138,13 +154,13 @@ def _plan_of_runs(base: RunFolder, head: RunFolder, options: Options, arguments:
             f"{base.path} and {head.path} have no case in common. Compare two of their models/*/model.pte."
         )
     known = had["head"] | had["base"]
-    chosen = config_cases.select([planned.case for planned in known.values()], options.only)
-    cases = [(case, known[case.id].gates, tuple(name for name in runs if case.id in had[name])) for case in chosen]
+    chosen = planning.select(head.plan().replace(cases=tuple(known.values())), options.only, options.target)
+    cases = [_Chosen(p.case, p.gates, tuple(name for name in runs if p.case.id in had[name]), p.target) for p in chosen]
     return _plan(base.path, head.path, cases, options, arguments)
 
 
 def _plan(
-    base: Path,
+    base: Path | None,
     head: Path,
     cases: Sequence[_Chosen],
     options: Options,
@@ -155,22 +171,22 @@ def _plan(
         PlannedCase(
             case=case,
             sides=sides,
-            target=TargetSpec(),
-            gates=options.gates(gates),
+            target=target,
+            gates=options.gates(gates, emulated=target.emulated),
             design=design(policy.false_alarm_pct, len(cases), options.gates(gates)),
-            measuring=options.measuring(MeasureSection(), AUTO_BUDGET_S),
-            added="base" not in sides,
+            measuring=options.measuring(MeasureSection(), AUTO_BUDGET_S, target),
+            added=base is not None and "base" not in sides,
         )
-        for case, gates, sides in cases
+        for case, gates, sides, target in cases
     )
     return Plan(
         created_at=now(),
-        base=Revision(label=str(base)),
+        base=Revision(label=str(base)) if base else None,
         head=Revision(label=str(head)),
         policy=policy,
         skip_identical=False,
         cases=tuple(planned),
-        reproduce=("compare", str(base), str(head), *arguments, *options.arguments()),
+        reproduce=(*(("compare", str(base)) if base else ("kernels",)), str(head), *arguments, *options.arguments()),
         only=options.only,
     )
 

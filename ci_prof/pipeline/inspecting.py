@@ -17,7 +17,10 @@ def traces(folder: RunFolder, side: SideName, only: Sequence[str]) -> dict[str, 
     case_ids = (planned.case.id for planned in planning.select(folder.plan(), only, None))
     found = {case_id: path for case_id in case_ids if (path := folder.cases / case_id / trace_file(side)).exists()}
     if not found:
-        raise InputError(f"{folder.path} has no trace of {side}. Only a side that was measured has one; run it.")
+        raise InputError(
+            f"{folder.path} has no trace of {side}. Only a side that was timed has one; run it, or for an emulated "
+            "one, use `ci_prof kernels`."
+        )
     return found
 
 

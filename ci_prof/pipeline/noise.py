@@ -3,36 +3,27 @@
 import math
 import statistics
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ci_prof import progress
 from ci_prof.config.gates import DEFAULT_GATES
-from ci_prof.errors import RunnerError
+from ci_prof.errors import InputError, RunnerError
 from ci_prof.pipeline import check, direct
 from ci_prof.pipeline.options import Options
 from ci_prof.records.artifacts import MODEL_FILE
 from ci_prof.records.comparison import CaseComparison
 from ci_prof.records.run_folder import RunFolder
+from ci_prof.report.noise import Noise
 
 REPEATS = 3
 _BUNDLED = "models: {noise: {zoo: conv_stack, args: {layers: 12, channels: 32}}}"
 
 
-@dataclass(frozen=True)
-class Noise:
-    """`changes_pct` are the repeats' measured changes, whose true value is 0. The rest is of the worst repeat."""
-
-    latency_ms: float
-    measuring_s: float
-    changes_pct: list[float]
-    margin_pct: float
-    resolvable_pct: float
-    threshold_pct: float
-
-
 def measure(model: Path | None, options: Options) -> Noise:
     """Without `model`, a bundled CNN is exported."""
+    if options.target == "qemu":
+        raise InputError("An emulated target takes no times, so it has no noise. Leave out --noise.")
     with tempfile.TemporaryDirectory(prefix="ci_prof-noise-") as name:
         scratch = Path(name)
         model = model or _export_bundled(scratch, options)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from ci_prof.config.schema import MeasureSection, PassOn, PolicyKeys
-from ci_prof.records.cases import Gates
-from ci_prof.records.plan import Measuring, PairingChoice, Policy
+from ci_prof.config.schema import IsaChoice, MeasureSection, PassOn, PolicyKeys
+from ci_prof.records.cases import Gate, Gates, MetricName
+from ci_prof.records.plan import Measuring, PairingChoice, Policy, TargetSpec
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Options:
     only: tuple[str, ...] = ()
     target: str | None = None
     threads: tuple[int, ...] = ()
+    isa: tuple[IsaChoice, ...] = ()
     threshold_pct: float | None = None
     budget_s: float | None = None
     timeout_s: float | None = None
@@ -23,20 +24,24 @@ class Options:
     report_only: bool = False
     python: str | None = None
     use_cache: bool = True
+    timed: bool = True
 
-    def gates(self, gates: Gates) -> Gates:
+    def gates(self, gates: Gates, *, emulated: bool = False) -> Gates:
         if self.threshold_pct is None:
             return gates
-        latency = gates.metrics["latency"].replace(change_pct=self.threshold_pct)
-        return gates.replace(metrics=gates.metrics | {"latency": latency})
+        name: MetricName = "instructions" if emulated else "latency"
+        gate = gates.metrics.get(name, Gate()).replace(change_pct=self.threshold_pct)
+        return gates.replace(metrics=gates.metrics | {name: gate})
 
-    def measuring(self, section: MeasureSection, auto_budget_s: float) -> Measuring:
+    def measuring(self, section: MeasureSection, auto_budget_s: float, target: TargetSpec) -> Measuring:
         budget_s = self.budget_s or section.budget
         return Measuring(
             budget_s=budget_s or auto_budget_s,
             stretches=budget_s is None,
             timeout_s=self.timeout_s or section.timeout,
             pairing=self.pairing or section.pairing,
+            timed=self.timed and not target.emulated,
+            reuse_counts=self.use_cache,
         )
 
     def policy(self, config: PolicyKeys) -> Policy:
@@ -49,6 +54,7 @@ class Options:
         flags = {
             "--target": self.target,
             "--threads": ",".join(map(str, self.threads)) or None,
+            "--isa": ",".join(self.isa) or None,
             "--threshold": None if self.threshold_pct is None else f"{self.threshold_pct:g}",
             "--budget": self.budget_s and f"{self.budget_s:g}s",
             "--timeout": self.timeout_s and f"{self.timeout_s:g}s",

@@ -1,18 +1,20 @@
 """The plan stage: which cases run, on which sides, and by which gates."""
 
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ci_prof import baselines
 from ci_prof.compare.design import design
 from ci_prof.config import cases as config_cases
-from ci_prof.config.schema import Config, TargetSection
+from ci_prof.config.schema import Config
 from ci_prof.errors import InputError, suggest
+from ci_prof.pipeline import targets
 from ci_prof.pipeline.options import Options
 from ci_prof.pipeline.projects import Project
 from ci_prof.records.base import Failure
-from ci_prof.records.cases import Case, SideName
+from ci_prof.records.cases import Case, Gates, SideName
 from ci_prof.records.plan import Plan, PlannedCase, TargetSpec
 from ci_prof.records.results import Baseline, now
 
@@ -24,49 +26,55 @@ def make_plan(head: Project, base: Project | None, options: Options) -> Plan:
     head_config = _narrowed(head.config, options)
     head_cases = _cases(head_config, options)
     if not head_cases:
-        raise InputError(
-            f"No case runs on --target {options.target}. {suggest(options.target or '', head.config.targets)}"
-        )
+        known = targets.BUILT_IN | head.config.targets
+        raise InputError(f"No case runs on --target {options.target}. {suggest(options.target or '', known)}")
     base_cases = _cases(_narrowed(base.config, options), options) if base else {}
     # The base's export can run at a thread count or on a target that only head lists.
     exported_by_base = {case.export_key for case in base_cases.values()}
     base_cases |= {name: case for name, case in head_cases.items() if case.export_key in exported_by_base}
+    formerly = _with_another_precision(base_cases, head_cases)
+    for name, old in formerly.items():
+        del base_cases[old.id]
+        base_cases[name] = head_cases[name]
     chosen = config_cases.select(list((base_cases | head_cases).values()), options.only)
     rules = base.config if base else head.config
     policy = options.policy(rules)
-    measured = sum(case.id in head_cases for case in chosen)
+    specs = {name: targets.spec(name, head_config) for name in head_config.targets}
+    timed = sum(case.id in head_cases and not specs[case.target].emulated for case in chosen)
+
+    def gates_by(config: Config, case: Case) -> Gates:
+        gates = config_cases.gates_of(case, config, formerly.get(case.id) if config is rules else None)
+        return options.gates(gates, emulated=specs.get(case.target, TargetSpec()).emulated)
 
     def plan_case(case: Case) -> PlannedCase:
         on: dict[SideName, dict[str, Case]] = {"base": base_cases, "head": head_cases}
         own_rules = rules if case.id in base_cases else head.config
-        gates = options.gates(config_cases.gates_of(case, own_rules))
+        gates = gates_by(own_rules, case)
+        # A new expectation applies at once, or one that is not met would fail every change after this one.
+        gates = gates.replace(expect=tuple(dict.fromkeys((*gates.expect, *gates_by(head.config, case).expect))))
         # A tiny budget would switch the latency gate off. A timeout can only fail a case, so head may raise it.
         measure = own_rules.measure.model_copy(update={"timeout": head.config.measure.timeout})
-        target = head_config.targets.get(case.target, TargetSection())
-        history, history_failure = ((), None) if base else _history(head, case)
+        target = specs.get(case.target, TargetSpec())
+        history, history_failure = ((), None) if base or not options.timed else _history(head, case)
         return PlannedCase(
             case=case,
             sides=tuple(side for side in on if case.id in on[side]),
-            target=TargetSpec(kind=target.kind, runs_on=target.runs_on),
+            target=target,
             gates=gates,
-            design=design(policy.false_alarm_pct, max(1, measured), gates),
-            measuring=options.measuring(measure, AUTO_BUDGET_S),
+            design=design(policy.false_alarm_pct, max(1, timed), gates),
+            measuring=options.measuring(measure, AUTO_BUDGET_S, target),
             history=history,
             history_failure=history_failure,
             added=base is not None and case.id not in base_cases,
+            base_case=formerly.get(case.id),
         )
 
-    planned = tuple(map(plan_case, chosen))
+    planned = _with_twins(list(map(plan_case, chosen)))
     notes = list(base.notes) if base else []
     if (
         policy != options.policy(head.config)
         or rules.measure.budget != head.config.measure.budget
-        or any(
-            "base" in each.sides
-            and "head" in each.sides
-            and each.gates != options.gates(config_cases.gates_of(each.case, head.config))
-            for each in planned
-        )
+        or any(len(each.sides) == 2 and not _same(each.gates, gates_by(head.config, each.case)) for each in planned)
     ):
         notes.append(
             "This change edits the gates, the budget or the policy. The base's rules apply until it is merged."
@@ -84,10 +92,43 @@ def make_plan(head: Project, base: Project | None, options: Options) -> Plan:
     )
 
 
+def _same(applied: Gates, written: Gates) -> bool:
+    return applied.replace(expect=()) == written.replace(expect=()) and set(applied.expect) == set(written.expect)
+
+
+def _with_another_precision(base: Mapping[str, Case], head: Mapping[str, Case]) -> dict[str, Case]:
+    """Head's cases that took the place of one of the base's in another precision, each with that one."""
+
+    def lone(own: Mapping[str, Case], other: Mapping[str, Case]) -> dict[str, Case]:
+        groups: dict[str, list[Case]] = defaultdict(list)
+        for case in (case for name, case in own.items() if name not in other):
+            groups[config_cases.with_id(case.replace(precision="fp32")).id].append(case)
+        return {key: cases[0] for key, cases in groups.items() if len(cases) == 1}
+
+    gone = lone(base, head)
+    return {case.id: gone[key] for key, case in lone(head, base).items() if key in gone}
+
+
+def _with_twins(cases: Sequence[PlannedCase]) -> tuple[PlannedCase, ...]:
+    by_export: dict[tuple[str, ...], list[PlannedCase]] = defaultdict(list)
+    for planned in cases:
+        by_export[planned.case.export_key].append(planned)
+
+    def are_twins(one: PlannedCase, other: PlannedCase) -> bool:
+        emulated, timed = (one, other) if one.target.emulated else (other, one)
+        same_level = timed.case.isa in (None, emulated.case.isa or "sme2")
+        return one.target.emulated != other.target.emulated and one.sides == other.sides and same_level
+
+    return tuple(
+        one.replace(twins=tuple(other.case.id for other in by_export[one.case.export_key] if are_twins(one, other)))
+        for one in cases
+    )
+
+
 def select(plan: Plan, only: Sequence[str], target: str | None) -> list[PlannedCase]:
-    targets = {planned.case.target for planned in plan.cases}
-    if target is not None and target not in targets:
-        raise InputError(f"The plan has no target '{target}'. {suggest(target, targets)}")
+    names = {planned.case.target for planned in plan.cases}
+    if target is not None and target not in names:
+        raise InputError(f"The plan has no target '{target}'. {suggest(target, names)}")
     chosen = config_cases.select([p.case for p in plan.cases if target in (None, p.case.target)], only)
     ids = {case.id for case in chosen}
     return [planned for planned in plan.cases if planned.case.id in ids]
@@ -111,10 +152,11 @@ def _history(head: Project, case: Case) -> tuple[tuple[Baseline, ...], Failure |
 
 
 def _narrowed(config: Config, options: Options) -> Config:
-    """The config as --threads and --target change it. `local` is a target whether or not the config lists it."""
-    changes: dict[str, Any] = {"threads": options.threads} if options.threads else {}
-    if options.target == "local" and "local" not in config.targets:
-        config = config.model_copy(update={"targets": {"local": TargetSection()}})
+    """The config as --threads, --isa and --target change it."""
+    changes: dict[str, Any] = {key: value for key in ("threads", "isa") if (value := getattr(options, key))}
+    changes |= {} if options.timed else {"threads": (1,)}
+    if options.target in targets.BUILT_IN and options.target not in config.targets:
+        config = config.model_copy(update={"targets": {options.target: targets.BUILT_IN[options.target]}})
         changes["targets"] = None
     models = {name: model.model_copy(update=changes) for name, model in config.models.items()}
     return config.model_copy(update={"models": models})
@@ -126,7 +168,7 @@ def _cases(config: Config, options: Options) -> dict[str, Case]:
 
 def _reproduce(head: Project, base: Project | None, options: Options) -> tuple[str, ...]:
     """For the root of the repository, and with the base's commit, since a branch moves."""
-    command = ("check", "--base", str(base.revision.commit)[:12]) if base else ("run",)
+    command = ("check", "--base", str(base.revision.commit)[:12]) if base else ("run" if options.timed else "kernels",)
     config = os.path.relpath(head.config_file, head.checkout.root)
     return (
         *command,

@@ -25,7 +25,8 @@ class Entry(Record):
     """A case's newest baseline. `jobs` counts those that a comparison would read."""
 
     id: str
-    latency_ms: float
+    latency_ms: float | None
+    instructions: int | None
     size_bytes: int
     jobs: int
     measured_at: AwareDatetime
@@ -52,6 +53,9 @@ def save(
             unsaved[planned.case.id] = Failure(kind="wrong-outputs", message=message, exit_code=ExitCode.GATE_FAILED)
         elif baseline:
             saved[planned.case.id] = baselines.save(store, baseline)
+        elif result and result.skip:
+            message = f"It was skipped: {result.skip.reason}."
+            unsaved[planned.case.id] = _NOT_MEASURED.replace(kind=result.skip.state, message=message)
         elif "head" in planned.sides:
             unsaved[planned.case.id] = (result.head_failure if result else None) or _NOT_MEASURED
     return saved, unsaved
@@ -63,7 +67,8 @@ def newest(store: Path, only: Sequence[str]) -> list[Entry]:
     return [
         Entry(
             id=last.case.id,
-            latency_ms=metrics.typical("latency", last.result.launches) / 1e6,
+            latency_ms=metrics.typical("latency", last.result.launches) / 1e6 if last.result.launches else None,
+            instructions=last.result.instructions,
             size_bytes=last.result.model.size_bytes,
             jobs=len(earlier) + 1,
             measured_at=last.measured_at,

@@ -2,15 +2,16 @@
 
 from typing import Literal
 
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from ci_prof.records.base import Document, Failure, FileName, Record
-from ci_prof.records.cases import SideName
+from ci_prof.records.cases import Isa, SideName
 
 ARTIFACT_FILE = "artifact.json"
 BUNDLE_FILE = "bundle.json"
 MODEL_FILE = "model.pte"
 ETRECORD_FILE = "model.etrecord"
+ARM_LINUX_PLATFORMS = ("linux-aarch64", "android-arm64")
 RELEASE_PATTERN = r"\d+\.\d+\.\d+[\w.]*"
 
 
@@ -55,22 +56,34 @@ class ModelArtifact(Document):
 
 
 class RunnerFacts(Record):
+    """`built_for` is the highest ISA level that a source build has kernels for, where its options lowered that."""
+
     digest: str
     runtime: str = "executorch"
     runtime_version: str
     platform: str
     compiler: str
+    built_for: Isa | None = None
+
+    @property
+    def selects_isa(self) -> bool:
+        """Whether the runner can hide CPU features from ExecuTorch."""
+        return self.platform in ARM_LINUX_PLATFORMS
 
 
 class RunnerBundle(Document):
     noun = "runner bundle"
 
     facts: RunnerFacts
+    provenance: dict[str, str] = Field(default_factory=dict)
     digests: dict[FileName, str]
 
 
 class SideFiles(Record):
-    """One side of one case: the folders under models/ and runners/, or why there are none."""
+    """One side of one case: the folders under models/ and runners/, or why there are none.
+
+    `runtime_version` is the release whose wheel `build` is to make the runner from. A runner from sources has none.
+    """
 
     model: FileName | None = None
     runtime_version: str | None = None

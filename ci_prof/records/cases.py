@@ -3,27 +3,40 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from ci_prof.records.base import FileName, Record
 from ci_prof.units import Unit
 
-Precision = Literal["fp32", "fp16", "int8", "int8-dynamic", "int4", "int4-channel"]
+Precision = Literal["fp32", "fp16", "int8", "int8-tensor", "int8-dynamic", "int4", "int4-channel"]
 Backend = Literal["xnnpack", "portable"]
 BaseOutputs = Literal["auto", "always", "off"]
 SideName = Literal["base", "head"]
+Isa = Literal["sme2", "sme", "neon"]
+# XNNPACK's names for the kinds of matrix multiplication that KleidiAI has kernels for.
+Variant = Literal[
+    "pf32_gemm", "pf16_gemm", "pqs8_qc8w_gemm", "qp8_f32_qc8w_gemm", "qp8_f32_qc4w_gemm", "qp8_f32_qb4w_gemm",
+]  # fmt: skip
 
 Verdict = Literal[
     "regressed", "improved", "unchanged", "inconclusive", "no-baseline", "incomparable", "skipped", "failed"
 ]
 # Why a case was not judged by the usual comparison.
-State = Literal["identical", "added", "removed", "base-failed", "short-history", "other-environment", "short-budget"]
+State = Literal[
+    "identical", "added", "removed", "base-failed", "short-history", "other-environment", "short-budget",
+    "isa-unavailable", "unproven",
+]  # fmt: skip
 Evidence = Literal["exact", "paired", "stored"]
 
 MetricName = Literal[
     "latency", "tail_latency", "first_inference", "load_time", "peak_memory", "size", "planned_memory",
-    "portable_operators",
+    "portable_operators", "instructions",
 ]  # fmt: skip
+
+
+def rank(isa: str | None) -> int:
+    """A CPU of one level runs the code of every lower one. What is not an SME extension ranks with Neon."""
+    return {"sme2": 2, "sme": 1}.get(isa or "", 0)
 
 
 @dataclass(frozen=True)
@@ -42,10 +55,13 @@ METRICS: dict[MetricName, Metric] = {
     "size": Metric("model size", "bytes", exact=True),
     "planned_memory": Metric("planned memory", "bytes", exact=True),
     "portable_operators": Metric("operators outside the delegate", "count", exact=True),
+    "instructions": Metric("instructions", "count", exact=True),
 }
 
 
 class Case(Record):
+    """`isa` is None for whatever level the target has. `shape` holds arguments of the model's function."""
+
     id: FileName
     model: str
     method: str = "forward"
@@ -53,11 +69,13 @@ class Case(Record):
     backend: Backend = "xnnpack"
     target: str = "local"
     threads: PositiveInt = 1
+    isa: Isa | None = None
+    shape: dict[str, int] = Field(default_factory=dict)
 
     @property
     def export_key(self) -> tuple[str, ...]:
         """Cases that differ only in where or how they run share one export."""
-        return self.model, self.method, self.precision, self.backend
+        return self.model, self.method, self.precision, self.backend, *(f"{k}={v}" for k, v in self.shape.items())
 
 
 class Gate(Record):
@@ -68,10 +86,26 @@ class Gate(Record):
     limit: NonNegativeFloat | None = None
 
 
+class Expectation(Record):
+    """A KleidiAI kernel of at least `isa` must compute every operator that matches, or with no pattern, some one."""
+
+    isa: Isa = "sme2"
+    operator: str | None = None
+    variant: Variant | None = None
+    kernel: str | None = None
+
+
 class Gates(Record):
     metrics: dict[MetricName, Gate]
     output_tolerance_pct: NonNegativeFloat | None
     base_outputs: BaseOutputs = "auto"
+    lost_kernels: bool = True
+    expect: tuple[Expectation, ...] = ()
+
+    @property
+    def need_observation(self) -> bool:
+        """Whether they ask something of what executes, even where nothing has changed."""
+        return bool(self.expect) or self.metrics.get("instructions", Gate()).limit is not None
 
 
 class Revision(Record):

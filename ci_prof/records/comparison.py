@@ -7,7 +7,7 @@ from pydantic import Field
 from ci_prof.errors import CiProfError
 from ci_prof.records.artifacts import RunnerFacts
 from ci_prof.records.base import Document, Failure, Record
-from ci_prof.records.cases import Case, Evidence, MetricName, Revision, State, Verdict
+from ci_prof.records.cases import Case, Evidence, Isa, MetricName, Revision, State, Variant, Verdict
 from ci_prof.records.results import Category, Environment, OperatorKind, Pairing
 
 
@@ -25,6 +25,8 @@ class MetricChange(Record):
     floor: float | None = None
     limit: float | None = None
     over_limit: bool = False
+    # The timed case that decides in this metric's place.
+    advisory_for: str | None = None
     verdict: Verdict | None = None
 
 
@@ -39,26 +41,70 @@ class OutputCheck(Record):
 
 
 class Cause(Record):
-    """An operator's part of a latency change, from traced inferences."""
+    """An operator's part of a change: in time, from traced inferences, or under emulation in instructions."""
 
     operator: str
     kind: OperatorKind
     category: Category
-    base_ns: float
-    head_ns: float
-    change_ns: float
+    base_ns: float | None = None
+    head_ns: float | None = None
+    change_ns: float | None = None
+    base_instructions: int | None = None
+    head_instructions: int | None = None
     share: float
     base_calls: float
     head_calls: float
 
 
+class KernelUse(Record):
+    """A KleidiAI micro-kernel that executed, and its calls by operator. A `pack` kernel only lays data out."""
+
+    name: str
+    isa: str
+    role: Literal["compute", "pack"]
+    calls: int
+    data_types: tuple[str, ...]
+    tile: str | None
+    variant: Variant | None
+    operators: dict[str, int]
+
+
+class KernelCheck(Record):
+    rule: Literal["expect", "level", "lost"]
+    outcome: Literal["met", "failed", "unproven"]
+    detail: str
+    operator: str | None = None
+    kernel: str | None = None
+
+
+class Level(Record):
+    """Head at one ISA level. Figures are in the table's unit, and `problem` stands in their place."""
+
+    isa: Isa
+    case_id: str
+    total: float | None = None
+    categories: dict[Category, float] = Field(default_factory=dict)
+    operators: dict[str, float] = Field(default_factory=dict)
+    bottleneck: Category | None = None
+    problem: str | None = None
+
+
+class LevelTable(Record):
+    """Cases that differ in their ISA level alone, lowest level first."""
+
+    id: str
+    unit: Literal["ns", "instructions"]
+    levels: tuple[Level, ...]
+
+
 class CaseComparison(Record):
-    """`change_pct` and `interval_pct` are those of latency; `verdict` covers every gate."""
+    """`change_pct` and `interval_pct` are those of `measure`; `verdict` covers every gate."""
 
     id: str
     verdict: Verdict
     state: State | None = None
     reason: str
+    measure: Literal["latency", "instructions"] = "latency"
     change_pct: float | None = None
     interval_pct: tuple[float, float] | None = None
     detectable_pct: float | None = None
@@ -69,6 +115,10 @@ class CaseComparison(Record):
     outputs: tuple[OutputCheck, ...] = ()
     # Calls to each operator that run outside the delegate in head and did not in the base.
     new_portable_operators: dict[str, int] = Field(default_factory=dict)
+    # The level that head ran at, and what it executed there. Both are None where that could not be observed.
+    isa: Isa | None = None
+    kernels: tuple[KernelUse, ...] | None = None
+    kernel_checks: tuple[KernelCheck, ...] = ()
     failure: Failure | None = None
     pairing: Pairing = "not-measured"
     launches: int = 0
@@ -94,6 +144,7 @@ class Comparison(Document):
     base: Revision | None = None
     head: Revision | None = None
     cases: tuple[CaseComparison, ...] = ()
+    levels: tuple[LevelTable, ...] = ()
     error: Failure | None = None
     reproduce: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

@@ -9,6 +9,10 @@ from ci_prof.records.cases import Case, Gates, MetricName, Revision, SideName, S
 from ci_prof.records.results import Baseline
 
 PairingChoice = Literal["auto", "lockstep", "process-pairs"]
+TargetKind = Literal["local", "qemu"]
+Platform = Literal["linux-x86_64", "linux-aarch64", "darwin-arm64", "android-arm64"]
+# What every SME2 processor on sale has.
+DEFAULT_VECTOR_BITS = 512
 
 
 class Policy(Record):
@@ -42,17 +46,30 @@ class Design(Record):
 
 
 class Measuring(Record):
-    """A budget that `stretches` grows to fit a model that is too slow for it."""
+    """A budget that `stretches` grows to fit a model that is too slow for it.
+
+    A case that is not `timed` is only observed, as every emulated one is.
+    """
 
     budget_s: PositiveFloat
     stretches: bool
     timeout_s: PositiveFloat
     pairing: PairingChoice
+    timed: bool = True
+    reuse_counts: bool = True
 
 
 class TargetSpec(Record):
-    kind: Literal["local"] = "local"
+    """`platform` is what its runner is built for; None is the machine that builds."""
+
+    kind: TargetKind = "local"
     runs_on: tuple[str, ...] = ()
+    platform: Platform | None = None
+    vector_bits: PositiveInt = DEFAULT_VECTOR_BITS
+
+    @property
+    def emulated(self) -> bool:
+        return self.kind == "qemu"
 
 
 class PlannedCase(Record):
@@ -67,6 +84,10 @@ class PlannedCase(Record):
     history_failure: Failure | None = None
     # The plan has a base, and the base lacks this case.
     added: bool = False
+    # The base's case, where the change gave it another precision and so another id.
+    base_case: Case | None = None
+    # The cases that bring the other kind of evidence on this model: timed ones for an emulated case, and the reverse.
+    twins: tuple[str, ...] = ()
 
 
 class Plan(Document):

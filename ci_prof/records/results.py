@@ -4,11 +4,11 @@ import re
 from datetime import datetime
 from typing import Literal, Self
 
-from pydantic import AwareDatetime, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import AwareDatetime, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from ci_prof.records.artifacts import ModelFacts, RunnerFacts
 from ci_prof.records.base import Document, Failure, Record
-from ci_prof.records.cases import Case, Revision
+from ci_prof.records.cases import Case, Isa, Revision
 
 # TIME-COMMIT-HASH.json, as the store names a baseline.
 BASELINE_NAME = re.compile(r"\d{8}T\d{12}Z-\w+-[0-9a-f]{8}\.json")
@@ -19,12 +19,17 @@ Pairing = Literal["lockstep", "process-pairs", "solo", "not-measured"]
 
 
 class Environment(Record):
-    """The machine that measured. Stored timings are comparable only within one environment."""
+    """The machine that measured. Stored figures are comparable only within one environment.
+
+    `isa` is the highest level that it has, and None off Arm. An `emulated` one yields counts, and never times.
+    """
 
     device: str
     cores: int
     os: str
     platform: str
+    isa: Isa | None = None
+    emulated: bool = False
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -52,6 +57,28 @@ class OperatorTime(Record):
     launches_ns: tuple[NonNegativeFloat, ...]
 
 
+class Node(Record):
+    """One place in the graph where an operator ran, with the calls that it made to each KleidiAI kernel."""
+
+    name: str
+    kind: OperatorKind
+    category: Category
+    instructions: NonNegativeInt = 0
+    kernels: dict[str, NonNegativeInt] = Field(default_factory=dict)
+
+
+class Observation(Record):
+    """What executed in one single-threaded inference. Only an emulator has `counted` the instructions."""
+
+    isa: Isa
+    counted: bool
+    nodes: tuple[Node, ...]
+
+    @property
+    def instructions(self) -> int | None:
+        return sum(node.instructions for node in self.nodes) if self.counted else None
+
+
 class Agreement(Record):
     """How far outputs are from the expected ones. A `mismatch`, such as another shape, leaves no figure."""
 
@@ -68,6 +95,11 @@ class SideResult(Record):
     reference_agreement: Agreement | None = None
     # NaN or infinite output elements, other than those that the reference outputs have too.
     non_finite_outputs: int = 0
+    observation: Observation | None = None
+
+    @property
+    def instructions(self) -> int | None:
+        return self.observation.instructions if self.observation else None
 
 
 def same_work(base: SideResult, head: SideResult) -> bool:
@@ -76,6 +108,13 @@ def same_work(base: SideResult, head: SideResult) -> bool:
         (s.model.digest, s.model.inputs_digest, s.model.reference_digest, s.runner.digest) for s in (base, head)
     )
     return old == new
+
+
+class Skip(Record):
+    """Why a target could not give what the case asks of it."""
+
+    state: Literal["isa-unavailable", "unproven"]
+    reason: str
 
 
 class CaseResult(Document):
@@ -91,6 +130,7 @@ class CaseResult(Document):
     base_failure: Failure | None = None
     head_failure: Failure | None = None
     base_agreement: Agreement | None = None
+    skip: Skip | None = None
     measuring_s: NonNegativeFloat = 0
     notes: tuple[str, ...] = ()
 
@@ -108,8 +148,8 @@ class Baseline(Document):
 
     @model_validator(mode="after")
     def _was_measured(self) -> Self:
-        if not self.result.launches:
-            raise ValueError("it holds no launches")
+        if not (self.result.launches or self.result.instructions):
+            raise ValueError("it holds no launches and no instruction count")
         return self
 
 

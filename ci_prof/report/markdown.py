@@ -7,7 +7,7 @@ import jinja2
 
 from ci_prof.records.cases import Verdict
 from ci_prof.records.comparison import Comparison
-from ci_prof.report import escaping, wording
+from ci_prof.report import escaping, levels, wording
 
 # Further cases that need attention get a row and a line, which keeps a large report readable.
 MOST_IN_DETAIL = 10
@@ -45,6 +45,7 @@ def _render(comparison: Comparison, count: int, rest_url: str | None) -> str:
         detailed=notable[:MOST_IN_DETAIL],
         brief=notable[MOST_IN_DETAIL:],
         quiet=ordered[len(notable) :],
+        level_tables=comparison.levels[: levels.MOST_TABLES] if count == len(comparison.cases) else (),
         left_out=len(comparison.cases) - count,
         rest_url=rest_url and quote(rest_url, safe=":/?#=&%"),
     )
@@ -60,5 +61,5 @@ def _template() -> jinja2.Template:
         keep_trailing_newline=True,
     )
     environment.filters |= {"code": escaping.code, "text": escaping.text, "block": escaping.block}
-    environment.globals |= {"wording": wording, "icons": ICONS}
+    environment.globals |= {"wording": wording, "levels": levels, "icons": ICONS}
     return environment.get_template("report.md.j2")

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Verdict
-from ci_prof.records.comparison import CaseComparison, Comparison
-from ci_prof.report import wording
+from ci_prof.records.comparison import CaseComparison, Comparison, LevelTable
+from ci_prof.report import levels, wording
 
 # Where there is no terminal to fit, no figure or name should be wrapped.
 LOG_WIDTH = 200
@@ -43,17 +43,35 @@ def show(out: Console, comparison: Comparison) -> None:
     say(out, wording.headline(comparison), f"bold {_STYLES.get(comparison.verdict, 'yellow')}")
     several = len(comparison.cases) > 1
     if several:
-        rows = ((case.id, wording.status(case), *wording.latency_row(case)[1:5]) for case in comparison.cases)
-        table(out, ("Case", "Verdict", ">Base", ">Head", ">Latency", ">Interval"), rows)
+        _show_overview(out, comparison.cases)
     else:
         say(out)
     for case in comparison.cases:
         if not (several and wording.is_quiet(case)):
             _show_case(out, case, f"{case.id}: " if several else "")
+    for each in comparison.levels[: levels.MOST_TABLES]:
+        show_levels(out, each)
     for note in comparison.notes:
         say(out, f"Note: {note}")
     say(out, wording.provenance(comparison), "dim")
     say(out, f"To reproduce: {wording.reproduce_command(comparison)}", "dim")
+
+
+def show_levels(out: Console, each: LevelTable) -> None:
+    say(out, f"{each.id} by ISA level. {levels.bottleneck(each)}", "bold")
+    headings = [f">{name}" for name in levels.headings(each)]
+    table(out, ["Category", *headings], [*levels.category_rows(each), levels.total_row(each)])
+    table(out, ["Operator", *headings], levels.operator_rows(each))
+    say(out, levels.caveat(each), "dim")
+
+
+def _show_overview(out: Console, cases: Sequence[CaseComparison]) -> None:
+    if timed := [case for case in cases if case.measure == "latency"]:
+        rows = ((case.id, wording.status(case), *wording.main_row(case)[1:5]) for case in timed)
+        table(out, ("Case", "Verdict", ">Base", ">Head", ">Latency", ">Interval"), rows)
+    if counted := [case for case in cases if case.measure == "instructions"]:
+        rows = ((c.id, wording.status(c), *wording.main_row(c)[1:4], wording.kernel_level(c)) for c in counted)
+        table(out, ("Emulated case", "Verdict", ">Base", ">Head", ">Instructions", "KleidiAI"), rows)
 
 
 def show_evidence(out: Console, failure: Failure | None) -> None:
@@ -67,7 +85,8 @@ def _show_case(out: Console, case: CaseComparison, title: str) -> None:
     for remark in wording.remarks(case):
         say(out, f"  - {remark}")
     if causes := wording.causes(case):
-        headings: Sequence[str] = ("Operator", "Runs in", ">Base, traced", ">Head, traced", ">Change", ">Part")
+        sides = (f">{heading}" for heading in wording.cause_headings(case))
+        headings: Sequence[str] = ("Operator", "Runs in", *sides, ">Change", ">Part")
         table(out, headings, map(wording.cause_row, causes))
     if case.metrics:
         headings = ("Metric", ">Base", ">Head", ">Change", ">Interval", ">Gate", "Evidence")

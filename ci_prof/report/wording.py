@@ -6,11 +6,12 @@ from collections import Counter
 from typing import NamedTuple
 
 from ci_prof.records.base import Failure
-from ci_prof.records.cases import METRICS, Revision, Verdict
+from ci_prof.records.cases import METRICS, Revision, Verdict, rank
 from ci_prof.records.comparison import CaseComparison, Cause, Comparison, MetricChange
 from ci_prof.units import Unit, format_change, format_quantity, plural
 
 NOTHING = "-"
+MOST_KERNEL_REMARKS = 10
 TITLES: dict[Verdict, str] = {
     "regressed": "Regressed",
     "improved": "Improved",
@@ -81,8 +82,8 @@ def _kind(failure: Failure | None) -> str:
 def _gist(case: CaseComparison) -> str:
     if case.verdict == "failed":
         return _kind(case.failure)
-    first = re.split(r"; |\. |, so | \(tolerance", case.reason)[0]
-    if first.startswith("latency") and (found := causes(case)):
+    first = re.split(r"; |\. |, so | \(tolerance|, and now |, which ", case.reason)[0].replace("`", "")
+    if first.startswith(case.measure) and (found := causes(case)):
         return f"{first}, {'mostly' if found[0].share > 0.5 else 'most of all'} in {found[0].operator}"
     return first
 
@@ -95,6 +96,7 @@ def tally(comparison: Comparison) -> str:
 def status(case: CaseComparison) -> str:
     """The verdict, with the gates that failed or else the state."""
     failed = ["outputs"] if any(check.outcome == "wrong" for check in case.outputs) else []
+    failed += ["kernels"] if any(check.outcome == "failed" for check in case.kernel_checks) else []
     failed += [_SHORT_LABELS.get(m.name, METRICS[m.name].label) for m in case.metrics if m.verdict == "regressed"]
     detail = ", ".join(failed) or case.state
     return f"{case.verdict} ({detail})" if detail else case.verdict
@@ -113,20 +115,29 @@ def causes(case: CaseComparison) -> tuple[Cause, ...]:
     return () if case.verdict == "regressed" and (case.change_pct or 0) < 0 else case.causes
 
 
-def latency_row(case: CaseComparison) -> MetricRow:
-    latency = case.metric("latency")
-    return metric_row(latency) if latency else MetricRow("latency", *[NOTHING] * 6)
+def main_row(case: CaseComparison) -> MetricRow:
+    """Of latency, or under emulation of instructions."""
+    main = case.metric(case.measure)
+    return metric_row(main) if main else MetricRow(case.measure, *[NOTHING] * 6)
+
+
+def kernel_level(case: CaseComparison) -> str:
+    """The highest level among the KleidiAI kernels that computed."""
+    if case.kernels is None:
+        return NOTHING
+    return max((use.isa for use in case.kernels if use.role == "compute"), key=rank, default="none")
 
 
 def metric_row(change: MetricChange) -> MetricRow:
     metric = METRICS[change.name]
-    if change.base is not None and metric.unit == "count":
+    if change.base is not None and change.name == "portable_operators":
         moved = f"{change.head - change.base:+.0f}"
     else:
         moved = NOTHING if change.change_pct is None else format_change(change.change_pct)
     if change.floor and change.base is not None:
         moved += f" ({_signed(change.head - change.base, metric.unit)})"
     gates = [] if change.threshold_pct is None or change.verdict is None else [_threshold(change)]
+    gates += ["advisory"] if change.advisory_for else []
     gates += [] if change.limit is None else [f"limit {format_quantity(change.limit, metric.unit)}"]
     return MetricRow(
         metric=metric.label,
@@ -149,19 +160,31 @@ def _signed(value: float, unit: Unit) -> str:
     return f"{'+' if value > 0 else ''}{format_quantity(value, unit)}"
 
 
+def cause_headings(case: CaseComparison) -> tuple[str, str]:
+    unit = "traced" if case.measure == "latency" else "instructions"
+    return f"Base, {unit}", f"Head, {unit}"
+
+
 def cause_row(cause: Cause) -> CauseRow:
-    def time(nanoseconds: float, calls: float) -> str:
+    unit: Unit = "count" if cause.change_ns is None else "ns"
+    before, after = cause.base_ns or cause.base_instructions or 0, cause.head_ns or cause.head_instructions or 0
+
+    def amount(value: float, calls: float) -> str:
         count = f" in {calls:g} calls" if cause.base_calls != cause.head_calls and calls != 1 else ""
-        return f"{format_quantity(nanoseconds, 'ns')}{count}" if calls else "absent"
+        return f"{format_quantity(value, unit)}{count}" if calls else "absent"
 
     where = {"portable": "outside the delegate", "delegated": "delegate", "overhead": "runtime"}[cause.kind]
-    base, head = time(cause.base_ns, cause.base_calls), time(cause.head_ns, cause.head_calls)
-    return CauseRow(cause.operator, where, base, head, _signed(cause.change_ns, "ns"), f"{cause.share:.0%}")
+    base, head = amount(before, cause.base_calls), amount(after, cause.head_calls)
+    change = _signed(cause.change_ns or after - before, unit)
+    return CauseRow(cause.operator, where, base, head, change, f"{cause.share:.0%}")
 
 
 def remarks(case: CaseComparison) -> list[str]:
     """What a reader should know of a case besides its reason and figures."""
-    found = []
+    failed = [check.detail for check in case.kernel_checks if check.outcome == "failed"]
+    found = [sentence(detail) for detail in failed[1 : 1 + MOST_KERNEL_REMARKS]]
+    if rest := failed[1 + MOST_KERNEL_REMARKS :]:
+        found.append(f"{len(rest)} more are under `kernel_checks` in comparison.json.")
     if case.new_portable_operators:
         counted = (f"`{name}`" + (f" ({n} calls)" if n > 1 else "") for name, n in case.new_portable_operators.items())
         found.append(f"New outside the delegate: {', '.join(counted)}.")
@@ -179,14 +202,23 @@ def remarks(case: CaseComparison) -> list[str]:
     return [*found, *case.notes]
 
 
+def passed_checks(case: CaseComparison) -> list[str]:
+    """With the kernels that this target cannot observe, and leaves to an emulated case."""
+    found = [check.detail for check in case.outputs if check.outcome == "agrees"]
+    for check in case.kernel_checks:
+        if check.outcome != "failed" and check.detail not in case.reason:
+            found.append(check.detail if check.outcome == "met" else f"{check.detail} on this target")
+    return list(map(sentence, found))
+
+
 def is_quiet(case: CaseComparison) -> bool:
     """Nothing about the case needs a reader's attention."""
-    return case.verdict == "unchanged" and not case.exit_code and not remarks(case)
+    return case.verdict == "unchanged" and not (case.exit_code or case.causes or remarks(case))
 
 
 def method(case: CaseComparison) -> str:
     if case.pairing == "not-measured":
-        return "not measured"
+        return f"one emulated inference at the level {case.isa}" if case.metric("instructions") else "not timed"
     confidence = f", intervals at {case.confidence_pct:.6g}% confidence" if case.confidence_pct else ""
     launches = plural(case.launches, "launch", "launches")
     return f"{launches} {_PAIRINGS[case.pairing]}, {case.measuring_s:.1f} s{confidence}"
@@ -198,14 +230,17 @@ def provenance(comparison: Comparison) -> str:
         return ""
     stored = ", against stored baselines" if any(case.base_runner for case in comparison.cases) else ""
     base = f"; the base is {_revision(comparison.base)}" if comparison.base else stored
-    machines = {
-        f"{case.environment.device}, {plural(case.environment.cores, 'core')}, {case.environment.os}, "
-        f"ExecuTorch {case.head_runner.runtime_version}"
-        for case in comparison.cases
-        if case.environment and case.head_runner and case.launches
-    }
+    machines = {machine(case) for case in comparison.cases if case.launches or case.isa}
     measured = f" Measured on {'; '.join(sorted(machines))}." if machines else ""
     return f"Head is {_revision(comparison.head)}{base}.{measured}"
+
+
+def machine(case: CaseComparison) -> str:
+    where, runner = case.environment, case.head_runner
+    if where is None or runner is None:
+        return "an unknown machine"
+    system = "" if where.emulated else f", {plural(where.cores, 'core')}, {where.os}"
+    return f"{where.device}{system}, ExecuTorch {runner.runtime_version}"
 
 
 def _revision(revision: Revision) -> str:

@@ -1,47 +1,83 @@
 """A runner bundle: a relocatable folder, cached by a hash of all that goes into it."""
 
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from pathlib import Path, PurePosixPath
 
-from ci_prof import cache, files, progress
+from ci_prof import __version__, cache, files, progress
 from ci_prof.errors import InputError
 from ci_prof.records.artifacts import BUNDLE_FILE, RunnerBundle, RunnerFacts
-from ci_prof.runners import compiler, sdk
+from ci_prof.records.cases import Isa
+from ci_prof.runners import programs, sdk
+from ci_prof.tools import compiler
 
-PROGRAMS = ("runner", "conductor")
+EXECUTABLES = ("runner", "conductor", "observer", "executor_runner", programs.LOADER)
 
 
-def build(version: str, target_platform: str) -> Path:
-    """The cached bundle for one ExecuTorch version, built first if it is missing or damaged."""
-    cxx = compiler.find()
-    recipe = [*sorted(compiler.SOURCES.iterdir()), Path(compiler.__file__)]
-    key = [version, target_platform, cxx.argv, cxx.version, [files.digest_file(path) for path in recipe]]
-    folder = cache.entry("runners", files.digest_value(key))
+def build(version: str, platform: str) -> Path:
+    """The cached bundle for one release of ExecuTorch, from its wheel."""
+    sdk.check_exists(version, platform)
+    cxx = compiler.obtain(platform)
+
+    def fill(folder: Path) -> None:
+        sdk_folder = sdk.obtain(version, platform)
+        progress.step(f"Building the runner for ExecuTorch {version} on {platform}")
+        programs.build(cxx, sdk_folder, platform, folder)
+        seal(folder, version, platform, cxx.version, {"sdk": sdk.origin(sdk_folder)})
+
+    return cached([version, platform, cxx.argv, cxx.version], fill)
+
+
+def cached(inputs: object, fill: Callable[[Path], None]) -> Path:
+    """The bundle of those inputs and of ci_prof's own sources, filled first if it is missing or damaged."""
+    recipe = [*sorted(programs.SOURCES.iterdir()), Path(programs.__file__), Path(compiler.__file__)]
+    folder = cache.entry("runners", files.digest_value([inputs, [files.digest_file(path) for path in recipe]]))
     with cache.locked(folder):
         try:
             open_bundle(folder)
         except InputError:
-            sdk_folder = sdk.obtain(version, target_platform)
-            progress.step(f"Building the runner for ExecuTorch {version} on {target_platform}")
             with files.building(folder) as partial:
-                compiler.build_programs(cxx, sdk_folder, target_platform, partial)
-                seal(partial, version, target_platform, cxx.version)
+                fill(partial)
     return folder
 
 
-def seal(folder: Path, version: str, target_platform: str, compiler_version: str) -> None:
+def seal(
+    folder: Path,
+    version: str,
+    platform: str,
+    compiler_version: str,
+    provenance: Mapping[str, str],
+    built_for: Isa | None = None,
+) -> None:
     """Write the manifest of the programs and libraries in `folder`."""
     digests = files.digest_folder(folder, but=BUNDLE_FILE)
     facts = RunnerFacts(
-        digest=files.digest_value(digests), runtime_version=version, platform=target_platform, compiler=compiler_version
+        digest=files.digest_value(digests),
+        runtime_version=version,
+        platform=platform,
+        compiler=compiler_version,
+        built_for=built_for,
     )
-    RunnerBundle(facts=facts, digests=digests).save(folder / BUNDLE_FILE)
+    RunnerBundle(facts=facts, provenance={"ci_prof": __version__, **provenance}, digests=digests).save(
+        folder / BUNDLE_FILE
+    )
+    _restore_execute_bits(folder)
 
 
 def open_bundle(folder: Path) -> RunnerBundle:
     bundle = RunnerBundle.load(folder / BUNDLE_FILE)
     files.verify_folder(folder, bundle.digests, "Run `ci_prof build` again.")
-    for name in PROGRAMS:
-        # A trip through a CI artifact clears the execute bits.
-        if not (folder / name).stat().st_mode & 0o100:
-            (folder / name).chmod(0o755)
+    _restore_execute_bits(folder)
     return bundle
+
+
+def command(bundle: RunnerBundle, folder: PurePosixPath, program: str) -> list[str]:
+    """The words that start one of the bundle's programs, with the bundle at `folder` on the target."""
+    loader = [str(folder / programs.LOADER), "--library-path", str(folder)] if programs.LOADER in bundle.digests else []
+    return [*loader, str(folder / program)]
+
+
+def _restore_execute_bits(folder: Path) -> None:
+    """A trip through a CI artifact clears them."""
+    for path in (folder / name for name in EXECUTABLES):
+        if path.exists() and not path.stat().st_mode & 0o100:
+            path.chmod(0o755)

@@ -1,6 +1,5 @@
 """The C++ SDK inside the executorch wheel: an installed copy, or a downloaded one."""
 
-import platform
 import re
 import shutil
 import sys
@@ -12,6 +11,7 @@ from pathlib import Path
 from ci_prof import cache, files, process, progress
 from ci_prof.errors import BuildError, InputError
 from ci_prof.records.artifacts import RELEASE_PATTERN
+from ci_prof.tools.host import host_platform
 
 DEFAULT_VERSION = "1.5.1"
 FIRST_VERSION_WITH_SDK = (1, 5)
@@ -23,10 +23,7 @@ WHEEL_PLATFORMS = {
     "linux-aarch64": "manylinux_2_28_aarch64",
     "darwin-arm64": "macosx_14_0_arm64",
 }
-
-
-def host_platform() -> str:
-    return f"{sys.platform}-{platform.machine().lower()}"
+_ORIGIN_FILE = "origin.txt"
 
 
 def installed_version() -> str | None:
@@ -43,10 +40,18 @@ def version_for(installed: str | None) -> str:
     return DEFAULT_VERSION
 
 
-def obtain(version: str, target_platform: str) -> Path:
-    """The folder that holds include/ and lib/."""
+def check_exists(version: str, target_platform: str) -> None:
     if not re.fullmatch(RELEASE_PATTERN, version):
         raise InputError(f"'{version}' is not a release of ExecuTorch. Write all three numbers, such as 1.5.1.")
+    if target_platform not in WHEEL_PLATFORMS:
+        raise BuildError(
+            f"ExecuTorch has no wheel for {target_platform}. Build from a checkout of it, named in EXECUTORCH_DIR."
+        )
+
+
+def obtain(version: str, target_platform: str) -> Path:
+    """The folder that holds include/ and lib/."""
+    check_exists(version, target_platform)
     if target_platform == host_platform():
         keep_installed(version, list(map(Path, sys.path)))
     folder = _cached(version, target_platform)
@@ -55,6 +60,12 @@ def obtain(version: str, target_platform: str) -> Path:
             with files.building(folder) as partial, tempfile.TemporaryDirectory() as downloads:
                 unpack(_download(version, target_platform, Path(downloads)), partial)
     return folder
+
+
+def origin(folder: Path) -> str:
+    """Where the SDK in that folder came from."""
+    path = folder / _ORIGIN_FILE
+    return path.read_text() if path.exists() else "the installed executorch package"
 
 
 def keep_installed(version: str, site_folders: Sequence[Path]) -> None:
@@ -86,6 +97,7 @@ def unpack(wheel: Path, folder: Path) -> None:
         raise BuildError(f"{wheel.name} is damaged ({error}). Run `pip cache purge` and try again.") from None
     if not _has_sdk(folder):
         raise BuildError(f"{wheel.name} holds no C++ SDK. Choose ExecuTorch 1.5.0 or newer.")
+    (folder / _ORIGIN_FILE).write_text(f"{wheel.name} sha256:{files.digest_file(wheel)}")
 
 
 def _has_sdk(folder: Path) -> bool:
@@ -95,8 +107,6 @@ def _has_sdk(folder: Path) -> bool:
 
 
 def _download(version: str, target_platform: str, folder: Path) -> Path:
-    if target_platform not in WHEEL_PLATFORMS:
-        raise BuildError(f"ExecuTorch has no SDK for {target_platform}. Use one of: {', '.join(WHEEL_PLATFORMS)}.")
     progress.step(f"Downloading the ExecuTorch {version} SDK for {target_platform}")
     pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
     wanted = ["--python-version", WHEEL_PYTHON, "--platform", WHEEL_PLATFORMS[target_platform]]

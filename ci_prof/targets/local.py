@@ -13,8 +13,9 @@ from pathlib import Path, PurePosixPath
 
 from ci_prof import process
 from ci_prof.errors import RunnerError
+from ci_prof.records.cases import Isa
 from ci_prof.records.results import Environment
-from ci_prof.runners.sdk import host_platform
+from ci_prof.tools.host import host_platform
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,15 @@ class LocalTarget:
     def environment(self) -> Environment:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         if sys.platform == "darwin":
-            device = process.run(["sysctl", "-n", "machdep.cpu.brand_string"], timeout_s=10).stdout.strip()
+            device = _sysctl("machdep.cpu.brand_string")
+            features = [name for name in ("sme", "sme2") if _sysctl(f"hw.optional.arm.FEAT_{name.upper()}") == "1"]
             system = f"macOS {platform.mac_ver()[0]}"
         else:
-            device = cpu_name(_read(Path("/proc/cpuinfo")))
+            cpuinfo = _read(Path("/proc/cpuinfo"))
+            device, features = cpu_name(cpuinfo), cpu_features(cpuinfo)
             system = f"{platform.system()} {platform.release()}, {' '.join(platform.libc_ver())}"
-        return Environment(device=device or "unknown", cores=cores, os=system, platform=host_platform())
+        isa = highest_level(features) if host_platform().endswith(("aarch64", "arm64")) else None
+        return Environment(device=device or "unknown", cores=cores, os=system, platform=host_platform(), isa=isa)
 
     @contextlib.contextmanager
     def session(self) -> Iterator[LocalSession]:
@@ -66,6 +70,16 @@ def cpu_name(cpuinfo: str) -> str:
     return ""
 
 
+def cpu_features(cpuinfo: str) -> list[str]:
+    """Arm's features. x86 lists its own as `flags`, where `sme` is AMD's memory encryption."""
+    found = re.search(r"^Features\s*:(.*)$", cpuinfo, re.MULTILINE)
+    return found[1].split() if found else []
+
+
+def highest_level(features: Sequence[str]) -> Isa:
+    return "sme2" if "sme2" in features else "sme" if "sme" in features else "neon"
+
+
 def free_memory_bytes(root: Path) -> int | None:
     """What Linux says is available, or less where a container has a limit of its own."""
     available = re.search(r"^MemAvailable:\s*(\d+) kB", _read(root / "proc/meminfo"), re.MULTILINE)
@@ -76,6 +90,10 @@ def free_memory_bytes(root: Path) -> int | None:
     if limit.isdigit() and anonymous:
         figures.append(int(limit) - int(anonymous[1]))
     return min(figures, default=None)
+
+
+def _sysctl(name: str) -> str:
+    return process.run(["sysctl", "-n", name], timeout_s=10).stdout.strip()
 
 
 def _read(path: Path) -> str:

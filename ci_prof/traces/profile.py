@@ -104,16 +104,21 @@ def _rows(
     rows = []
     for key in distinct.tolist():
         place, code = divmod(key // 4, len(events.names))
-        name, kind = _label(events.names[code], from_delegate=bool(key & 2), leaf=bool(key & 1))
+        name, kind = label(events.names[code], from_delegate=bool(key & 2), leaf=bool(key & 1))
         if not by_node:
-            name = _NODE_NUMBER.sub("", name)
+            name = without_number(name)
         elif name != FRAMEWORK:
             name = f"{name} (instruction {place - 1})"
         rows.append(labels.setdefault((name, kind), len(labels)))
     return list(labels), np.array(rows)[row_of_key]
 
 
-def _label(name: str, *, from_delegate: bool, leaf: bool) -> tuple[str, OperatorKind]:
+def without_number(name: str) -> str:
+    """XNNPACK numbers its operators within each call of the delegate."""
+    return _NODE_NUMBER.sub("", name)
+
+
+def label(name: str, *, from_delegate: bool, leaf: bool) -> tuple[str, OperatorKind]:
     if from_delegate:
         return name, "delegated"
     if name == "DELEGATE_CALL":

@@ -79,3 +79,17 @@ def test_the_output_tolerance_follows_the_precision():
     loaded = config("models: {a: {zoo: mlp, precision: [fp32, fp16, int8, int4]}}")
     tolerances = [cases.gates_of(case, loaded).output_tolerance_pct for case in cases.expand(loaded)]
     assert tolerances == sorted(set(tolerances))
+
+
+def test_shapes_and_levels_are_cases_and_an_emulated_one_has_one_thread():
+    config = Config.model_validate(
+        {
+            "models": {"m": {"zoo": "linear", "shapes": {"width": 8, "rows": [1, 64]}, "expect": "sme2"}},
+            "targets": {"local": {"isa": "native"}, "arm": {"kind": "qemu"}},
+            "matrix": {"isa": ["sme2", "neon"], "threads": [2, 4]},
+            "overrides": [{"cases": "*rows1.*", "expect": []}],
+        }
+    )
+    found = list(cases.expand(config))
+    assert [case.id.removeprefix("m.rows64.width8.") for case in found[4:]] == ["t2", "t4", "arm.sme2", "arm.neon"]
+    assert [len(cases.gates_of(case, config).expect) for case in found] == [0] * 4 + [1] * 4

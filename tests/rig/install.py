@@ -1,6 +1,7 @@
-"""`python -m tests.rig.install`: fetch what the action's tests need into .rig/. It needs no root."""
+"""`python -m tests.rig.install`: fetch what the tests need into .rig/. It needs no root."""
 
 import asyncio
+import os
 import shutil
 import subprocess
 import sys
@@ -9,9 +10,11 @@ import tomllib
 from collections.abc import Callable
 from pathlib import Path
 
-from tests.rig.tools import BIN, PROJECT, RIG, WHEELHOUSE
+from ci_prof.runners import sdk
+from ci_prof.tools import compiler, qemu
+from tests.rig.tools import ARM_CACHE, BIN, PROJECT, RIG, WHEELHOUSE
 
-PROGRAMS = {"act": ">=0.2.87,<0.3", "actionlint": ">=1.7.12,<2"}
+PROGRAMS = {"act": ">=0.2.87,<0.3", "actionlint": ">=1.7.12,<2", "cmake": ">=3.24", "ninja": "*", "ccache": "*"}
 CONDA_PREFIX = RIG / "conda"
 PIP_TIMEOUT_S = 900
 
@@ -37,6 +40,14 @@ def fill_wheelhouse(requirements: list[str]) -> None:
     subprocess.run([*pip, "--wheel-dir", WHEELHOUSE, *requirements], check=True, timeout=PIP_TIMEOUT_S)
 
 
+def fetch_for_arm(_: list[str]) -> None:
+    """As ci_prof does for a user, so this also tests that it can."""
+    os.environ["CI_PROF_CACHE"] = str(ARM_CACHE)
+    qemu.obtain()
+    compiler.obtain(compiler.CROSS_PLATFORM)
+    sdk.obtain(sdk.DEFAULT_VERSION, compiler.CROSS_PLATFORM)
+
+
 def ensure(name: str, wanted: list[str], results: list[Path], install: Callable[[list[str]], None]) -> None:
     """Install, unless the same things were installed for the same platform and are still there."""
     stamp = RIG / f"{name}.stamp"
@@ -59,6 +70,9 @@ def main() -> None:
     requirements = [*project["build-system"]["requires"], *project["project"]["dependencies"]]
     ensure("programs", specs, [BIN / name for name in PROGRAMS], install_programs)
     ensure("wheelhouse", requirements, [WHEELHOUSE], fill_wheelhouse)
+    if sys.platform == "linux":
+        for_arm = [*qemu.PACKAGES, *compiler.CROSS_PACKAGES, sdk.DEFAULT_VERSION, str(ARM_CACHE)]
+        ensure("emulator", for_arm, [ARM_CACHE], fetch_for_arm)
 
 
 if __name__ == "__main__":

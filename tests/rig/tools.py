@@ -9,6 +9,8 @@ PROJECT = Path(__file__).resolve().parents[2]
 RIG = PROJECT / ".rig"
 BIN = RIG / "bin"
 WHEELHOUSE = RIG / "wheelhouse"
+# A cache of ci_prof's, with QEMU, the cross compiler and the Arm SDK.
+ARM_CACHE = RIG / "arm"
 INSTALL_HINT = "run `python -m tests.rig.install`"
 
 

@@ -5,15 +5,16 @@ import zipfile
 import pytest
 
 from ci_prof.errors import BuildError
-from ci_prof.runners import bundle, compiler, sdk
+from ci_prof.runners import bundle, sdk
+from ci_prof.tools import compiler
+from ci_prof.tools.host import host_platform
 from tests.support.cli import ci_prof
 
 
 def test_a_cached_bundle_is_not_built_again(runner_bundle):
     built = ci_prof("build", "--json", code=0)
-    assert built.json == {
-        "runners": [{"runtime": "executorch", "runtime_version": sdk.DEFAULT_VERSION, "path": str(runner_bundle)}]
-    }
+    (runner,) = built.json["runners"]
+    assert (runner["runtime_version"], runner["path"]) == (sdk.DEFAULT_VERSION, str(runner_bundle))
     assert "Building" not in built.stderr
 
 
@@ -31,7 +32,7 @@ def test_a_damaged_bundle_is_rebuilt_to_the_same_bytes_in_another_cache(runner_b
     damaged = shutil.copytree(runner_bundle, tmp_path / "runners" / runner_bundle.name)
     (damaged / "runner").write_bytes(b"half a file")
     monkeypatch.setenv("CI_PROF_CACHE", str(tmp_path))
-    assert bundle.build(sdk.DEFAULT_VERSION, sdk.host_platform()) == damaged
+    assert bundle.build(sdk.DEFAULT_VERSION, host_platform()) == damaged
     assert bundle.open_bundle(damaged) == bundle.open_bundle(runner_bundle)
 
 
@@ -52,8 +53,8 @@ def test_other_flags_are_another_bundle_and_a_failed_build_leaves_nothing(runner
 
 
 def test_a_release_that_is_not_installed_comes_from_its_wheel(runner_bundle, tmp_path, monkeypatch):
-    installed = sdk.obtain(sdk.DEFAULT_VERSION, sdk.host_platform())
-    tag = sdk.WHEEL_PLATFORMS[sdk.host_platform()]
+    installed = sdk.obtain(sdk.DEFAULT_VERSION, host_platform())
+    tag = sdk.WHEEL_PLATFORMS[host_platform()]
     with zipfile.ZipFile(tmp_path / f"executorch-9.0.0-py3-none-{tag}.whl", "w") as wheel:
         for path in filter(lambda path: path.is_file(), installed.rglob("*")):
             wheel.write(path, f"executorch/{path.relative_to(installed)}")
@@ -63,11 +64,13 @@ def test_a_release_that_is_not_installed_comes_from_its_wheel(runner_bundle, tmp
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
 
     def listing(folder):
-        return sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+        return sorted(path.relative_to(folder) for path in folder.glob("*/**/*") if path.is_file())
 
-    assert listing(sdk.obtain("9.0.0", sdk.host_platform())) == listing(installed)
+    fetched = sdk.obtain("9.0.0", host_platform())
+    assert listing(fetched) == listing(installed)
+    assert sdk.origin(fetched).startswith(f"executorch-9.0.0-py3-none-{tag}.whl sha256:")
     with pytest.raises(BuildError, match=r"could not download executorch 9\.9\.9"):
-        sdk.obtain("9.9.9", sdk.host_platform())
+        sdk.obtain("9.9.9", host_platform())
 
 
 def test_a_wheel_without_an_sdk_is_named(tmp_path):

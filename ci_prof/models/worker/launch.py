@@ -1,4 +1,4 @@
-"""`python launch.py FOLDER` exports the model that FOLDER/request.json describes."""
+"""`python launch.py FOLDER...` exports the model that each FOLDER/request.json describes."""
 
 import importlib
 import importlib.util
@@ -15,4 +15,6 @@ if __name__ == "__main__":
     spec = importlib.util.spec_from_file_location(PACKAGE, here / "__init__.py")
     assert spec
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
-    importlib.import_module(f"{PACKAGE}.main").main(Path(sys.argv.pop()))
+    # Users' modules may parse the arguments as they load.
+    sys.argv, folders = sys.argv[:1], list(map(Path, sys.argv[1:]))
+    importlib.import_module(f"{PACKAGE}.main").main(folders)

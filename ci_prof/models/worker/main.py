@@ -11,10 +11,18 @@ from typing import Any
 from .problems import ExportProblem, explain
 
 
-def main(folder: Path) -> None:
-    request = json.loads((folder / "request.json").read_text())
+def main(folders: list[Path]) -> None:
     # torch makes millions of objects that live on, and the default thresholds spend a fifth of the time on them.
     gc.set_threshold(100_000, 20, 20)
+    for folder in folders:
+        answer(folder)
+    sys.stderr.flush()
+    # Tearing torch down takes a second, and a thread that the user's code left running would block it for good.
+    os._exit(0)
+
+
+def answer(folder: Path) -> None:
+    request = json.loads((folder / "request.json").read_text())
     reply: dict[str, Any]
     try:
         reply = {"notes": export(request, folder)}
@@ -25,9 +33,6 @@ def main(folder: Path) -> None:
         message = f"{name} failed to export as {request['precision']} for {request['backend']}. Mend what it reports."
         reply = {"error": ExportProblem("failed", message, explain(error)).reply}
     (folder / "reply.json").write_text(json.dumps(reply))
-    sys.stderr.flush()
-    # Tearing torch down takes a second, and a thread that the user's code left running would block it for good.
-    os._exit(0)
 
 
 def export(request: dict[str, Any], folder: Path) -> list[str]:

@@ -11,6 +11,7 @@ from .source import Example
 INT4_GROUP = 32
 _PT2E_OPTIONS: dict[str, dict[str, Any]] = {
     "int8": {},
+    "int8-tensor": {"is_per_channel": False},
     "int8-dynamic": {"is_dynamic": True},
     "int4-channel": {"is_dynamic": True, "weight_qmin": -8, "weight_qmax": 7},
 }
@@ -39,7 +40,7 @@ def _pt2e(example: Example, precision: str) -> Example:
     )
     from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-    config = get_symmetric_quantization_config(is_per_channel=True, **_PT2E_OPTIONS[precision])
+    config = get_symmetric_quantization_config(**{"is_per_channel": True} | _PT2E_OPTIONS[precision])
     quantizer = XNNPACKQuantizer()
     if precision == "int4-channel":
         # XNNPACK has four-bit kernels for linear layers alone.

@@ -1,5 +1,6 @@
 """Getting the eager model and its example inputs from a function."""
 
+import contextlib
 import copy
 import functools
 import importlib
@@ -82,7 +83,10 @@ def call_builder(builder: Callable[..., Any], args: dict[str, Any], name: str) -
     built = builder(**args)
     if not (isinstance(built, tuple | list) and len(built) == 2 and isinstance(built[0], torch.nn.Module)):
         raise ExportProblem("misuse", f"{name} returned a {type(built).__name__}. {wanted}")
-    module, inputs = built[0].eval(), built[1]
+    module, inputs = built
+    # A module that was exported already, as PT2E's quantised ones are, keeps the mode that it had then.
+    with contextlib.suppress(NotImplementedError):
+        module.eval()
     if hasattr(inputs, "keys"):
         return Example(module, (), dict(inputs))
     return Example(module, tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {})

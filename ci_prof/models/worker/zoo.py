@@ -27,6 +27,15 @@ def linear(rows: int = 1, width: int = 256) -> Built:
     return nn.Sequential(nn.Linear(width, width)), (torch.randn(rows, width),)
 
 
+def conv(outputs: int = 6, kernel: int = 3, size: int = 16, channels: int = 3) -> Built:
+    return nn.Sequential(nn.Conv2d(channels, outputs, kernel)), (torch.randn(1, channels, size, size),)
+
+
+def matmul(rows: int = 256, width: int = 256) -> Built:
+    """Both matrices are inputs, so neither can be packed ahead of time."""
+    return _MatMul(), (torch.randn(1, rows, width), torch.randn(1, width, width))
+
+
 def mlp(layers: int = 4, width: int = 1024, rows: int = 1) -> Built:
     """With one row it is bound by memory: each weight is used once."""
     inputs = torch.randn(rows, width)
@@ -47,6 +56,11 @@ def _stack(make: Callable[[], nn.Conv2d | nn.Linear], count: int) -> nn.Module:
         nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
         layers += [layer, nn.ReLU()]
     return nn.Sequential(*layers)
+
+
+class _MatMul(nn.Module):
+    def forward(self, left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+        return torch.bmm(left, right)
 
 
 class _Block(nn.Module):
@@ -84,5 +98,5 @@ class _Encoder(nn.Module):
 
 
 MODELS: dict[str, Callable[..., Built]] = {
-    builder.__name__: builder for builder in (toy_cnn, conv_stack, linear, mlp, encoder)
+    builder.__name__: builder for builder in (toy_cnn, conv_stack, linear, conv, matmul, mlp, encoder)
 }

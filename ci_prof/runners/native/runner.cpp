@@ -1,6 +1,6 @@
 // Loads one model, and then runs it whenever the conductor asks.
 //
-//   runner --model FILE --method NAME --threads N [--data FILE]... [--input SPEC]... [--outputs PREFIX] [--etdump FILE]
+//   runner [the flags of options.h] [--etdump FILE]
 //
 // Every reply is one line of comma-separated integers. The first two come unasked: the load time, and the time of
 // the first inference. Then, from standard input:
@@ -11,25 +11,14 @@
 
 #include <cinttypes>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <executorch/devtools/etdump/etdump_flatcc.h>
-#include <executorch/runtime/platform/runtime.h>
 
-#include "workload.h"
-
-// The SDK exports these two functions but not their header.
-namespace executorch::extension::threadpool {
-class ThreadPool {
- public:
-  bool _unsafe_reset_threadpool(uint32_t threads);
-};
-ThreadPool* get_threadpool();
-}  // namespace executorch::extension::threadpool
+#include "options.h"
 
 namespace ci_prof {
 namespace {
@@ -62,30 +51,6 @@ class PausableTracer final : public executorch::etdump::ETDumpGen {
   }
 };
 
-struct Options {
-  std::string model, method = "forward", outputs, etdump;
-  std::vector<std::string> data_files, inputs;
-  uint32_t threads = 1;
-};
-
-Options parse_options(int argc, char** argv) {
-  Options options;
-  for (int i = 1; i < argc; i += 2) {
-    const std::string flag = argv[i];
-    if (i + 1 == argc) fail(flag + " needs a value");
-    const char* value = argv[i + 1];
-    if (flag == "--model") options.model = value;
-    else if (flag == "--method") options.method = value;
-    else if (flag == "--threads") options.threads = std::strtoul(value, nullptr, 10);
-    else if (flag == "--data") options.data_files.push_back(value);
-    else if (flag == "--input") options.inputs.push_back(value);
-    else if (flag == "--outputs") options.outputs = value;
-    else if (flag == "--etdump") options.etdump = value;
-    else fail("unknown flag " + flag);
-  }
-  return options;
-}
-
 void reply(FILE* replies, const std::vector<uint64_t>& numbers) {
   for (size_t i = 0; i < numbers.size(); ++i) std::fprintf(replies, "%s%" PRIu64, i ? "," : "", numbers[i]);
   std::fputc('\n', replies);
@@ -109,16 +74,18 @@ void repeat(Workload& workload, uint64_t count, uint64_t span_ns, std::vector<ui
     times.push_back(workload.infer());
 }
 
-int serve(const Options& options) {
+int serve(int argc, char** argv) {
+  std::string etdump;
+  const Options options(argc, argv, [&](const std::string& flag, const char* value) {
+    if (flag == "--etdump") etdump = value;
+    return flag == "--etdump";
+  });
   // Kernels may print, so replies get the real standard output to themselves.
   FILE* replies = fdopen(dup(STDOUT_FILENO), "w");
   dup2(STDERR_FILENO, STDOUT_FILENO);
 
-  runtime_init();
-  if (!executorch::extension::threadpool::get_threadpool()->_unsafe_reset_threadpool(options.threads))
-    fail("cannot start " + std::to_string(options.threads) + " threads");
-
-  PausableTracer* tracer = options.etdump.empty() ? nullptr : new PausableTracer;
+  options.start_runtime();
+  PausableTracer* tracer = etdump.empty() ? nullptr : new PausableTracer;
   const auto pause_tracer = [tracer](bool paused) {
     if (tracer) tracer->paused = paused;
   };
@@ -144,7 +111,7 @@ int serve(const Options& options) {
     } else if (std::strcmp(line, "finish\n") == 0) {
       if (tracer) {
         const auto trace = tracer->get_etdump_data();
-        write_file(options.etdump, trace.buf, trace.size);
+        write_file(etdump, trace.buf, trace.size);
       }
       reply(replies, {peak_memory_bytes()});
       _exit(0);  // Freeing a large model takes time, and nobody needs it done.
@@ -158,4 +125,4 @@ int serve(const Options& options) {
 }  // namespace
 }  // namespace ci_prof
 
-int main(int argc, char** argv) { return ci_prof::serve(ci_prof::parse_options(argc, argv)); }
+int main(int argc, char** argv) { return ci_prof::serve(argc, argv); }

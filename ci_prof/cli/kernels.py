@@ -1,0 +1,64 @@
+"""`kernels`: which micro-kernels executed."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ci_prof.cli import console
+from ci_prof.cli import options as flags
+from ci_prof.errors import InputError
+
+
+@click.command()
+@click.argument("model", required=False)
+@flags.config_option
+@flags.only_option
+@flags.target_option
+@flags.isa_option
+@flags.timeout_option
+@flags.method_option
+@flags.input_option
+@click.option("--data", type=flags.PATH, multiple=True, help="MODEL's .ptd files.  [default: the one beside it]")
+@flags.executorch_option
+@flags.exporting_options
+@click.option("--top", type=click.IntRange(min=1), default=20, show_default=True, help="The operators to list.")
+@click.option("--markdown", is_flag=True, help="Print a Markdown table with a row for each model.")
+@flags.output_option
+@flags.json_option
+def kernels(model: str | None, top: int, markdown: bool, output: Path | None, as_json: bool, **chosen: Any) -> None:
+    """Show the KleidiAI kernels that execute, and count instructions.
+
+    MODEL is a .pte file, a run folder, or a model or case of the config. Without it, every model of the config. They
+    run on this machine if it is Arm Linux, and else under QEMU.
+    """
+    from ci_prof.pipeline import check, direct
+    from ci_prof.pipeline import kernels as stage
+    from ci_prof.pipeline.options import Options
+    from ci_prof.records.run_folder import RunFolder
+    from ci_prof.report import kernels as view
+    from ci_prof.report import terminal
+
+    about = direct.FileOptions(
+        head_data=chosen.pop("data"), **{k: chosen.pop(k) for k in ("method", "inputs", "executorch")}
+    )
+    options = Options(**chosen)
+    if model and (folder := RunFolder(Path(model))).plan_file.exists():
+        if output or about.arguments() or options != Options(only=options.only, target=options.target):
+            raise InputError("A run folder is only read. Only --only and --target choose among its cases.")
+    else:
+        if output and any(RunFolder(output).holds(Path(path)) for path in filter(None, (model, *about.files))):
+            raise InputError(f"--output {output} holds the model, and would be overwritten. Name another folder.")
+        with check.new_run_folder(output) as folder:
+            stage.observe(model, about, options, folder)
+        options = Options()
+    sightings = stage.sightings(folder, options)
+    console.end_progress()
+    if as_json:
+        console.print_json({**view.as_json(sightings), "run_folder": str(folder.path.absolute())})
+    elif markdown:
+        click.echo(view.as_markdown(sightings), nl=False)
+    else:
+        view.show(terminal.console(), sightings, top)
+    sys.exit(view.exit_code(sightings))

@@ -1,0 +1,81 @@
+"""The observing pass: one single-threaded inference, for its kernels and, under emulation, its instructions."""
+
+import contextlib
+import dataclasses
+import tempfile
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ci_prof import cache, files, progress
+from ci_prof.errors import DeadlineError
+from ci_prof.measure import failures, outputs
+from ci_prof.measure.side import Side
+from ci_prof.models.tensors import Array
+from ci_prof.records.plan import Measuring
+from ci_prof.records.results import Environment, Observation
+from ci_prof.runners import counter
+from ci_prof.targets import Session
+from ci_prof.traces import observer_log
+
+# The timeout is meant for hardware, and emulation is some hundred times slower than an inference that is near it.
+EMULATED_TIMEOUTS = 30
+
+Observed = tuple[list[Array], Observation]
+
+
+@dataclass(frozen=True)
+class Observer:
+    session: Session
+    environment: Environment
+    measuring: Measuring
+
+    def observe(self, side: Side) -> Observed:
+        """An emulated inference is repeatable, so it is run once for the same model, inputs, runner and level."""
+        side = dataclasses.replace(side, threads=1, isa=side.isa or self.environment.isa)
+        if not self.environment.emulated:
+            return self._run(side)
+        model = side.artifact
+        work = [model.facts.digest, model.facts.inputs_digest, [value.model_dump() for value in model.inputs]]
+        method = [counter.source_digest(), files.digest_file(Path(observer_log.__file__))]
+        key = [work, side.bundle.facts.digest, side.isa, self.environment.identity, method]
+        entry = cache.entry("observations", files.digest_value(key))
+        with cache.locked(entry):
+            if self.measuring.reuse_counts:
+                with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile):
+                    return _load(entry)
+            observed = self._run(side)
+            _store(observed, entry)
+        return observed
+
+    def _run(self, side: Side) -> Observed:
+        assert side.isa
+        counted = self.environment.emulated
+        timeout_s = self.measuring.timeout_s * (EMULATED_TIMEOUTS if counted else 2)
+        progress.tick(f"observing {side.name}")
+        argv = [*side.argv("observer"), "--outputs", "observed", "--log", "observer.log"]
+        try:
+            finished = self.session.run([*argv, *(["--count", "yes"] if counted else [])], timeout_s)
+        except DeadlineError as error:
+            raise failures.explain(side, "inference", None, error.evidence, timeout_s) from None
+        if not finished.ok:
+            phase = "inference" if "loaded" in finished.stdout else "load"
+            raise failures.explain(side, phase, finished.code, finished.stderr, timeout_s)
+        with tempfile.TemporaryDirectory() as scratch:
+            self.session.take("observer.log", Path(scratch, "log"))
+            nodes = observer_log.read(Path(scratch, "log").read_text(errors="replace"))
+        return outputs.take(self.session, "observed"), Observation(isa=side.isa, counted=counted, nodes=nodes)
+
+
+def _store(observed: Observed, entry: Path) -> None:
+    with files.building(entry) as partial:
+        np.savez(partial / "outputs.npz", *observed[0])
+        (partial / "observation.json").write_text(observed[1].model_dump_json())
+
+
+def _load(entry: Path) -> Observed:
+    with np.load(entry / "outputs.npz") as stored:
+        arrays = [stored[name] for name in stored.files]
+    return arrays, Observation.model_validate_json((entry / "observation.json").read_bytes())

@@ -1,0 +1,68 @@
+"""The cells and sentences that set ISA levels side by side."""
+
+from collections.abc import Mapping, Sequence
+
+from ci_prof.records.comparison import Level, LevelTable
+from ci_prof.report.wording import NOTHING
+from ci_prof.units import format_quantity
+
+MOST_OPERATORS = 8
+# The others are in comparison.json.
+MOST_TABLES = 10
+
+
+def headings(table: LevelTable) -> list[str]:
+    return [level.isa for level in table.levels]
+
+
+def total_row(table: LevelTable) -> list[str]:
+    title = "Instructions" if table.unit == "instructions" else "Latency"
+    return [title, *(level.problem or _amount(level.total or 0, table) for level in table.levels)]
+
+
+def category_rows(table: LevelTable) -> list[list[str]]:
+    return _rows(table, [{str(name): part for name, part in level.categories.items()} for level in table.levels])
+
+
+def operator_rows(table: LevelTable) -> list[list[str]]:
+    return _rows(table, [level.operators for level in table.levels])[:MOST_OPERATORS]
+
+
+def bottleneck(table: LevelTable) -> str:
+    known = [level for level in table.levels if level.bottleneck]
+    if not known:
+        return "No level has figures by operator."
+    of = "of the instructions" if table.unit == "instructions" else "of the traced time"
+    low, high = known[0], known[-1]
+    start = f"The largest part {of} is {low.bottleneck} at {low.isa} ({_share(low):.0%})"
+    if low is high:
+        return f"{start}."
+    if low.bottleneck != high.bottleneck:
+        return f"{start}, and moves to {high.bottleneck} at {high.isa} ({_share(high):.0%})."
+    return f"{start}, and still at {high.isa} ({_share(high):.0%})."
+
+
+def caveat(table: LevelTable) -> str:
+    if table.unit == "instructions":
+        return "One SME instruction does the work of many Neon ones, so these counts do not compare as time."
+    return "Each level was measured by itself, so a small difference between them may be noise."
+
+
+def _share(level: Level) -> float:
+    return level.categories[level.bottleneck] / (sum(level.categories.values()) or 1) if level.bottleneck else 0
+
+
+def _rows(table: LevelTable, columns: Sequence[Mapping[str, float]]) -> list[list[str]]:
+    """Those with the largest share at any level come first."""
+    shares = [{name: part / (sum(column.values()) or 1) for name, part in column.items()} for column in columns]
+    names = sorted({name for column in columns for name in column})
+    names.sort(key=lambda name: -max(share.get(name, 0) for share in shares))
+
+    def cell(name: str, column: Mapping[str, float], share: Mapping[str, float]) -> str:
+        return f"{_amount(column[name], table)} ({share[name]:.0%})" if name in column else NOTHING
+
+    return [[name, *(cell(name, *each) for each in zip(columns, shares, strict=True))] for name in names]
+
+
+def _amount(value: float, table: LevelTable) -> str:
+    return format_quantity(value, "count" if table.unit == "instructions" else "ns")

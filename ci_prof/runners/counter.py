@@ -1,0 +1,22 @@
+"""The QEMU plugin that counts instructions. It runs inside QEMU, so it is built for this machine."""
+
+from pathlib import Path
+
+from ci_prof import cache, files
+from ci_prof.runners.programs import SOURCES
+from ci_prof.tools import compiler
+
+
+def source_digest() -> str:
+    return files.digest_value([files.digest_file(SOURCES / name) for name in ("counter.cpp", "marks.h")])
+
+
+def build() -> Path:
+    folder = cache.entry("plugins", source_digest())
+    with cache.locked(folder):
+        if not (folder / "counter.so").exists():
+            with files.building(folder) as partial:
+                # It needs nothing of libstdc++, and QEMU may come with another version of that.
+                flags = ["-shared", "-fPIC", "-Wl,--as-needed"]
+                compiler.find().compile([*flags, SOURCES / "counter.cpp", f"-o{partial / 'counter.so'}"])
+    return folder / "counter.so"

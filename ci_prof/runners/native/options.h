@@ -1,0 +1,58 @@
+// The flags that the runner and the observer share:
+//
+//   --model FILE --method NAME --threads N [--isa LEVEL] [--data FILE]... [--input SPEC]... [--outputs PREFIX]
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include <executorch/runtime/platform/runtime.h>
+
+#include "isa.h"
+#include "workload.h"
+
+// The SDK exports these two functions but not their header.
+namespace executorch::extension::threadpool {
+class ThreadPool {
+ public:
+  bool _unsafe_reset_threadpool(uint32_t threads);
+};
+ThreadPool* get_threadpool();
+}  // namespace executorch::extension::threadpool
+
+namespace ci_prof {
+
+struct Options {
+  std::string model, method = "forward", isa, outputs;
+  std::vector<std::string> data_files, inputs;
+  uint32_t threads = 1;
+
+  // `own` is given every other flag with its value, and returns whether it knows it.
+  template <typename Own>
+  Options(int argc, char** argv, Own own) {
+    for (int i = 1; i < argc; i += 2) {
+      const std::string flag = argv[i];
+      if (i + 1 == argc) fail(flag + " needs a value");
+      const char* value = argv[i + 1];
+      if (flag == "--model") model = value;
+      else if (flag == "--method") method = value;
+      else if (flag == "--threads") threads = std::strtoul(value, nullptr, 10);
+      else if (flag == "--isa") isa = value;
+      else if (flag == "--data") data_files.push_back(value);
+      else if (flag == "--input") inputs.push_back(value);
+      else if (flag == "--outputs") outputs = value;
+      else if (!own(flag, value)) fail("unknown flag " + flag);
+    }
+  }
+
+  void start_runtime() const {
+    if (!isa.empty() && !runs_at_level(isa.c_str())) fail("this CPU cannot run at the ISA level " + isa);
+    executorch::runtime::runtime_init();
+    if (!executorch::extension::threadpool::get_threadpool()->_unsafe_reset_threadpool(threads))
+      fail("cannot start " + std::to_string(threads) + " threads");
+  }
+};
+
+}  // namespace ci_prof

@@ -1,0 +1,92 @@
+"""Compiles a bundle's programs against a wheel's SDK, and gives a cross-built bundle its C and C++ libraries."""
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from ci_prof import files, process
+from ci_prof.errors import BuildError
+from ci_prof.records.artifacts import ARM_LINUX_PLATFORMS
+from ci_prof.tools.compiler import Compiler
+
+SOURCES = Path(__file__).parent / "native"
+LIBRARIES = (
+    "executorch",
+    "executorch_backend_xnnpack",
+    "executorch_kernels_optimized",
+    "executorch_kernels_quantized",
+    "executorch_etdump",
+    "executorch_threadpool",
+)
+LOADER = "ld-linux-aarch64.so.1"
+_SYSTEM_LIBRARIES = (
+    LOADER, "libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libstdc++.so.6", "libgcc_s.so.1",
+)  # fmt: skip
+_DEFINITIONS = ("-DC10_USING_CUSTOM_GENERATED_MACROS", "-DET_EVENT_TRACER_ENABLED")
+
+
+def build(compiler: Compiler, sdk: Path, platform: str, folder: Path) -> None:
+    """Fill `folder` with the programs and the libraries that they load from beside themselves."""
+    apple = platform.startswith("darwin")
+    for name in LIBRARIES:
+        library = f"lib{name}.{'dylib' if apple else 'so'}"
+        if not (sdk / "lib" / library).is_file():
+            raise BuildError(f"This release's SDK has no {library}. Choose another ExecuTorch version.")
+        shutil.copyfile(sdk / "lib" / library, folder / library)
+    # Kernels and backends register themselves, so nothing refers to their libraries. An RPATH, unlike a RUNPATH,
+    # comes before LD_LIBRARY_PATH, which could hold another ExecuTorch.
+    linking = ["-Wl,-rpath,@loader_path"] if apple else ["-Wl,--no-as-needed,--disable-new-dtags,-rpath,$ORIGIN"]
+    includes = [sdk / "include", sdk / "include/executorch/runtime/core/portable_type/c10"]
+
+    def link(program: str, *flags: str) -> None:
+        compiler.compile(
+            [
+                *_DEFINITIONS,
+                *flags,
+                *(f"-isystem{include}" for include in includes),
+                # So that the same inputs give the same bytes from any folder, and stored baselines stay comparable.
+                f"-ffile-prefix-map={sdk}=sdk",
+                f"-ffile-prefix-map={SOURCES}=native",
+                *(SOURCES / f"{name}.cpp" for name in (program, "workload", "isa")),
+                *linking,
+                f"-L{folder}",
+                *(f"-l{name}" for name in LIBRARIES),
+                "-ldl",
+                "-pthread",
+                f"-o{folder / program}",
+            ]
+        )
+
+    link("runner")
+    compiler.compile([SOURCES / "conductor.cpp", f"-o{folder / 'conductor'}"])
+    if platform in ARM_LINUX_PLATFORMS:
+        with tempfile.TemporaryDirectory() as scratch:
+            list_kernels((folder / "libexecutorch_backend_xnnpack.so").read_bytes(), Path(scratch), static=False)
+            link("observer", f"-I{scratch}")
+    if compiler.cross:
+        add_system_libraries(compiler, folder)
+
+
+def list_kernels(symbols: bytes, folder: Path, *, static: bool) -> None:
+    """Write what the observer's build needs, to count the calls of each KleidiAI kernel in a table of symbols."""
+    names = sorted({name.decode() for name in re.findall(rb"kai_run_\w+(?=\0)", symbols)})
+    wrapped = [*names, "xnn_reshape_runtime", "xnn_invoke_runtime"] if static else []
+    files.write_text(folder / "kernels.inc", "".join(f"KERNEL({name})\n" for name in names))
+    files.write_text(folder / "linking.h", "#define CI_PROF_WRAP\n" if static else "")
+    files.write_text(folder / "wrap.txt", "".join(f"--wrap={name}\n" for name in wrapped))
+
+
+def add_system_libraries(compiler: Compiler, folder: Path) -> None:
+    """With these, the bundle needs nothing of its target but a Linux kernel."""
+    for name in _SYSTEM_LIBRARIES:
+        source = Path(compiler.ask(f"-print-file-name={name}"))
+        if not (source.is_absolute() and source.is_file()):
+            raise BuildError(
+                f"The cross compiler ({compiler.version}) has no {name} to put in the bundle. Install its C and C++ "
+                "libraries, or name another in CI_PROF_CROSS_CXX."
+            )
+        shutil.copyfile(source, folder / name)
+    # Debug information can be most of their size. Without a strip, they only stay larger.
+    strip = compiler.ask("-print-prog-name=strip")
+    process.run([strip, "--strip-debug", *(folder / name for name in _SYSTEM_LIBRARIES)], timeout_s=120)

@@ -1,0 +1,119 @@
+"""A runner bundle from ExecuTorch's sources, by CMake and Ninja. The checkout itself is only read."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ci_prof import cache, files, process, progress
+from ci_prof.errors import BuildError
+from ci_prof.records.artifacts import ARM_LINUX_PLATFORMS, BUNDLE_FILE
+from ci_prof.records.cases import Isa
+from ci_prof.runners import bundle, programs, variants
+from ci_prof.runners.sources import OUTPUT_FOLDER, Sources
+from ci_prof.runners.variants import Variant
+from ci_prof.tools import compiler
+
+BUILD_TIMEOUT_S = 4 * 3600
+_CMAKE_FALSE = ("", "0", "OFF", "NO", "FALSE", "N")
+
+
+def build(sources: Sources, variant: Variant, python: str) -> Path:
+    """The cached bundle. ExecuTorch's build runs `python` to generate code, and takes headers from its torch."""
+    toolchain = variants.toolchain(variant.platform)
+    options = variant.definitions | sources.definitions
+    recipe = [variant.platform, toolchain.version, toolchain.definitions, options]
+
+    def fill(folder: Path) -> None:
+        progress.step(f"Building {variant.name} from ExecuTorch {sources.version}")
+        with _build_folder(sources, recipe) as tree:
+            definitions = {"PYTHON_EXECUTABLE": python, **_caching(), **toolchain.definitions, **options}
+            _compile(sources, variant, definitions, tree)
+            shutil.copytree(tree / "bundle", folder, dirs_exist_ok=True)
+        if toolchain.cross:
+            programs.add_system_libraries(toolchain.cross, folder)
+        provenance = {"commit": sources.revision.commit or "", "sources": sources.digest, "variant": variant.name}
+        provenance |= {f"-D{name}": value for name, value in options.items()}
+        bundle.seal(folder, sources.version, variant.platform, toolchain.version, provenance, _lowered_to(options))
+
+    return bundle.cached([sources.version, sources.digest, recipe, files.digest_file(Path(__file__))], fill)
+
+
+def install(built: Path, sources: Sources, variant: Variant) -> Path:
+    """Copy a bundle to where Arm's profiling kit looks for it. What else is in that folder stays."""
+    folder = sources.folder / OUTPUT_FOLDER / variant.name
+    files.write_text(folder / ".gitignore", "*\n")
+    for path in sorted(built.iterdir(), key=lambda path: path.name == BUNDLE_FILE):
+        (folder / path.name).unlink(missing_ok=True)
+        shutil.copy(path, folder / path.name)
+    return folder
+
+
+def _lowered_to(options: dict[str, str]) -> Isa | None:
+    off = [isa for isa, name in variants.SME_OPTIONS.items() if options.get(name, "ON").upper() in _CMAKE_FALSE]
+    return None if "sme2" not in off else "neon" if "sme" in off else "sme"
+
+
+@contextlib.contextmanager
+def _build_folder(sources: Sources, recipe: object) -> Iterator[Path]:
+    """It is kept for sources that stay, so that the build after an edit compiles only what changed."""
+    if sources.temporary:
+        with tempfile.TemporaryDirectory(prefix="ci_prof-build-") as name:
+            yield Path(name).resolve()
+        return
+    places = [str(path) for path in (programs.SOURCES, sources.folder, *sources.delegates)]
+    tree = cache.entry("builds", files.digest_value([places, recipe]))
+    with cache.locked(tree):
+        yield tree
+
+
+def _caching() -> dict[str, str]:
+    ccache = shutil.which("ccache") or ""
+    return {f"CMAKE_{language}_COMPILER_LAUNCHER": ccache for language in ("C", "CXX")}
+
+
+def _compile(sources: Sources, variant: Variant, definitions: dict[str, str], tree: Path) -> None:
+    for tool in ("cmake", "ninja"):
+        if not shutil.which(tool):
+            raise BuildError(f"A build from sources needs {tool} on PATH. Install it, as with `pip install {tool}`.")
+    observable = variant.platform in ARM_LINUX_PLATFORMS
+    definitions = definitions | {
+        "CI_PROF_CHECKOUT": str(sources.folder),
+        "CI_PROF_DELEGATES": ";".join(map(str, sources.delegates)),
+        "CI_PROF_OBSERVER": "ON" if observable else "OFF",
+    }
+    # With paths made relative, ccache knows a base's files again in the next check's worktree.
+    shared_root = os.path.commonpath([sources.folder, tree])
+    variables = {"CCACHE_BASEDIR": shared_root, "CCACHE_NOHASHDIR": "1", **os.environ}
+
+    def cmake(step: str, arguments: Sequence[str | Path], remedy: str, clues: tuple[str, ...]) -> None:
+        progress.tick(step)
+        finished = process.run(["cmake", *arguments], timeout_s=BUILD_TIMEOUT_S, env=variables)
+        if not finished.ok:
+            evidence = process.from_first(clues, f"{finished.stdout}\n{finished.stderr}")
+            raise BuildError(f"CMake failed while {step} {variant.name} from {sources.folder}. {remedy}", evidence)
+
+    flags = [f"-D{name}={value}" for name, value in definitions.items()]
+    needs = "Mend what it reports. The checkout needs its submodules, and the Python its build requirements."
+    cmake("configuring", ["-S", programs.SOURCES, "-B", tree, "-G", "Ninja", *flags], needs, ("CMake Error",))
+
+    def make(*targets: str) -> None:
+        cmake("compiling", ["--build", tree, "--target", *targets], "Mend what it reports.", compiler.ERROR_CLUES)
+
+    make("runner", "conductor", "executor_runner")
+    if observable:
+        static = any(tree.rglob("libXNNPACK.a"))
+        archives, shared = (
+            map(_archive_index, tree.rglob("libkleidiai*.a")),
+            map(Path.read_bytes, tree.glob("bundle/*.so")),
+        )
+        programs.list_kernels(b"".join(archives if static else shared), tree / "kernels", static=static)
+        make("observer")
+
+
+def _archive_index(path: Path) -> bytes:
+    """A static library's first member lists the symbols that it defines. Its size is in the member's header."""
+    with path.open("rb") as stream:
+        return stream.read(int(stream.read(68)[56:66] or 0))

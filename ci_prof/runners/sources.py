@@ -1,0 +1,82 @@
+"""A checkout of ExecuTorch that the user has named, with what they add to its build."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ci_prof import files
+from ci_prof.checkouts.checkout import Checkout
+from ci_prof.config.schema import ExecutorchSection
+from ci_prof.errors import InputError
+from ci_prof.records.cases import Revision
+
+OUTPUT_FOLDER = "cmake-out"
+
+
+@dataclass(frozen=True)
+class Sources:
+    """`delegates` are folders with a CMakeLists.txt. Sources that are `temporary` go when the check ends."""
+
+    folder: Path
+    definitions: dict[str, str]
+    delegates: tuple[Path, ...]
+    temporary: bool
+
+    @classmethod
+    def named_by(cls, section: ExecutorchSection, side: Checkout) -> "Sources | None":
+        """None when the runner is to come from a wheel. A checkout within the repository is the side's own."""
+        variable = os.environ.get("EXECUTORCH_DIR")
+        written = section.checkout or (variable and str(Path(variable).expanduser().absolute()))
+        if section.release or not (written or section.cmake or section.delegates):
+            return None
+        if not written:
+            raise InputError("`cmake` and `delegates` need ExecuTorch's sources. Set `checkout` or EXECUTORCH_DIR.")
+        definitions, delegates = {}, []
+        for name in section.delegates:
+            if re.fullmatch(r"\w+", name):
+                definitions[f"EXECUTORCH_BUILD_{name.upper()}"] = "ON"
+            else:
+                delegates.append(_cmake_folder(side.own_path(name), f"The delegate {name}"))
+        for name, value in section.cmake.items():
+            definitions[name] = value if isinstance(value, str) else "ON" if value else "OFF"
+        origin = "`executorch.checkout`" if section.checkout else "EXECUTORCH_DIR"
+        folder = _cmake_folder(side.own_path(written), f"The ExecuTorch checkout in {origin}")
+        temporary = side.head is not None and any(path.is_relative_to(side.root) for path in (folder, *delegates))
+        return cls(folder, definitions, tuple(delegates), temporary)
+
+    @cached_property
+    def revision(self) -> Revision:
+        """With no commit for a folder that is only a part of a repository, whose commits are not ExecuTorch's."""
+        checkout = Checkout.containing(self.folder)
+        return checkout.revision() if checkout.in_git and checkout.root == self.folder else Revision(label="sources")
+
+    @cached_property
+    def digest(self) -> str:
+        return files.digest_value([_content(folder) for folder in (self.folder, *self.delegates)])
+
+    @property
+    def version(self) -> str:
+        path = self.folder / "version.txt"
+        release = path.read_text(errors="replace").strip()[:40] if path.is_file() else "source"
+        if self.revision.commit is None:
+            return f"{release}+{self.digest[:7]}"
+        return f"{release}+{self.revision.commit[:7]}{'.dirty' if self.revision.dirty else ''}"
+
+
+def _cmake_folder(folder: Path, subject: str) -> Path:
+    if not (folder / "CMakeLists.txt").is_file():
+        raise InputError(f"{subject}, {folder}, has no CMakeLists.txt. Check the path, and fetch its submodules.")
+    return folder.resolve()
+
+
+def _content(folder: Path) -> dict[str, str]:
+    """A digest for each file that git holds or would hold, or for every file of a folder that git does not know."""
+    checkout = Checkout.containing(folder)
+    prefix = "" if checkout.root == folder else f"{folder.relative_to(checkout.root)}/"
+    held = {name.removeprefix(prefix): digest for name, digest in checkout.contents.items() if name.startswith(prefix)}
+    if "CMakeLists.txt" not in held:
+        names = (str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+        held = {name: files.digest_file(folder / name) for name in names if not name.startswith(OUTPUT_FOLDER)}
+    return held

@@ -1,0 +1,61 @@
+"""An emulated Arm processor with SME2. It yields outputs, kernels and instruction counts, and never a time."""
+
+import contextlib
+import itertools
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from ci_prof import files, process
+from ci_prof.records.results import Environment
+from ci_prof.runners import counter
+from ci_prof.targets.local import LocalSession
+from ci_prof.tools import qemu
+
+PLATFORM = "linux-aarch64"
+# QEMU shows the guest these in place of the host's, whose number of cores would otherwise reach the counts.
+_CPU_FILES = {
+    **dict.fromkeys(("kernel_max", "online", "possible", "present"), "0"),
+    **dict.fromkeys(("cpu0/topology/physical_package_id", "cpu0/topology/cluster_cpus_list"), "0"),
+    **dict.fromkeys(("cpu0/cpufreq/cpuinfo_max_freq", "cpu0/cpufreq/cpuinfo_min_freq"), "1000000"),
+}
+
+
+@dataclass(frozen=True)
+class QemuSession(LocalSession):
+    """The guest sees the same paths and variables wherever it runs, since their lengths would move its heap."""
+
+    emulator: Sequence[str]
+    numbers: Iterator[int] = field(default_factory=itertools.count)
+
+    def stage(self, folder: Path) -> PurePosixPath:
+        name = f"staged{next(self.numbers)}"
+        (self.folder / name).symlink_to(folder.resolve())
+        return PurePosixPath(name)
+
+    def run(self, argv: Sequence[str], timeout_s: float) -> process.Finished:
+        return process.run([*self.emulator, *argv], timeout_s=timeout_s, cwd=self.folder, env={"PATH": os.defpath})
+
+
+class QemuTarget:
+    def __init__(self, vector_bits: int) -> None:
+        self.vector_bits = vector_bits
+        self.qemu = qemu.obtain()
+
+    def environment(self) -> Environment:
+        device = f"QEMU {self.qemu.version} with {self.vector_bits}-bit vectors"
+        return Environment(device=device, cores=1, os="Linux", platform=PLATFORM, isa="sme2", emulated=True)
+
+    @contextlib.contextmanager
+    def session(self) -> Iterator[QemuSession]:
+        with tempfile.TemporaryDirectory(prefix="ci_prof-session-") as name:
+            folder = Path(name)
+            for path, value in _CPU_FILES.items():
+                files.write_text(folder / "root/sys/devices/system/cpu" / path, f"{value}\n")
+            (folder / "counter.so").symlink_to(counter.build())
+            # Phones with SME2 have 128-bit SVE. Lazy binding would be counted in the first call of each function.
+            cpu = f"max,sve-default-vector-length=16,sme-default-vector-length={self.vector_bits // 8}"
+            options = ["-cpu", cpu, "-L", "root", "-E", "LD_BIND_NOW=1", "-plugin", "./counter.so"]
+            yield QemuSession(folder, [self.qemu.path, *options])
