@@ -22,6 +22,7 @@ setup: .venv/.ready
 # The files that tests hold equal to what the code produces.
 generated: .venv/.ready
 	$(BIN)/ci_prof schema > configs/ci_prof.schema.json
+	$(BIN)/ci_prof kernels --config configs/kleidiai.yaml --markdown > reports/kleidiai.md
 	copy=$$(mktemp -d) && cp -R tests/fixtures/format-1/run "$$copy" && \
 	  { $(BIN)/ci_prof report "$$copy/run" --markdown > reports/regression.md; test $$? = 1; } && rm -r "$$copy"
 

@@ -1,0 +1,115 @@
+"""The driver of source builds, with real CMake, Ninja, ccache and cross compiler, on fixtures/executorch."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ci_prof.runners import sdk, variants
+from ci_prof.runners.variants import Variant
+from ci_prof.tools import compiler, qemu
+from tests.rig import tools
+from tests.support.cli import FIXTURES, ci_prof
+from tests.support.repository import Repository
+
+
+@pytest.fixture
+def checkout(arm_bundle, models, shared_folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tools.program('ninja').parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("CCACHE_DIR", str(shared_folder / "ccache"))
+    repository = Repository.create(tmp_path / "my work" / "executorch")
+    shutil.copytree(FIXTURES / "executorch", repository.path, dirs_exist_ok=True)
+    shutil.copytree(FIXTURES / "delegate", repository.path / "delegate")
+    section = {"checkout": ".", "cmake": {"SDK": str(sdk.obtain(sdk.DEFAULT_VERSION, "linux-aarch64"))}}
+    config = {"models": {"m": {"pte": "m.pte"}}, "targets": {"qemu": {"kind": "qemu"}}}
+    config["executorch"] = section | {"delegates": ["./delegate", "vulkan"]}
+    repository.commit({"ci_prof.yaml": json.dumps(config), "m.pte": models / "linear.pte"})
+    return repository
+
+
+def stock_runner(folder):
+    loader = [folder / "ld-linux-aarch64.so.1", "--library-path", folder]
+    ran = subprocess.run([qemu.find().path, *loader, folder / "executor_runner"], capture_output=True, text=True)
+    return (ran.stderr + ran.stdout).strip()
+
+
+def test_build_makes_each_variant_once_and_says_that_android_was_skipped(checkout):
+    built = checkout.run("build", code=0)
+    assert "Android skipped" in built.stdout
+    assert {folder.name: stock_runner(folder) for folder in (checkout.path / "cmake-out").iterdir()} == {
+        "linux-arm64": "own delegate\nsme2=1 sme=1 log=0",
+        "linux-arm64-sme2-off": "own delegate\nsme2=0 sme=0 log=0",
+        "linux-arm64-xnnlog": "own delegate\nsme2=1 sme=1 log=4",
+        "linux-arm64-sme2-off-xnnlog": "own delegate\nsme2=0 sme=0 log=4",
+    }
+    manifest = json.loads((checkout.path / "cmake-out/linux-arm64-sme2-off/bundle.json").read_text())
+    assert manifest["provenance"]["commit"] == checkout.git("rev-parse", "HEAD")
+    assert (manifest["provenance"]["-DEXECUTORCH_BUILD_VULKAN"], manifest["facts"]["built_for"]) == ("ON", "neon")
+    assert "cache_miss\t0" not in subprocess.run(["ccache", "--print-stats"], capture_output=True, text=True).stdout
+
+    again = checkout.run("build", "--json", code=0)
+    assert ("Building" in again.stderr, list(again.json["skipped"])) == (False, ["android-arm64"])
+    checkout.write({"executor_runner.c": '#include <stdio.h>\nint main(void) { puts("edited"); }'})
+    assert ".dirty for linux-aarch64" in checkout.run("build", "--timing-only", code=0).stdout
+    assert stock_runner(checkout.path / "cmake-out/linux-arm64").endswith("edited")
+
+
+def test_a_change_to_executorch_itself_is_built_on_both_sides_and_judged(checkout):
+    source = (checkout.path / "xnnpack.c").read_text()
+    checkout.change({}, {"xnnpack.c": source.replace("SME2 && features", "0 && features")})
+    before = checkout.state()
+    cases = checkout.run("check", "--base", "main", "--isa", "sme2,neon", "--json", code=1).cases
+    (lost,) = cases["m.qemu.sme2"]["kernel_checks"]
+    assert lost["kernel"].endswith("2vlx2vl_sme2_mopa")
+    assert [(use["isa"], use["calls"]) for use in cases["m.qemu.sme2"]["kernels"]] == [("sme", 3)]
+    assert (cases["m.qemu.neon"]["verdict"], cases["m.qemu.neon"]["kernels"]) == ("unchanged", [])
+    assert checkout.state() == before
+
+
+def test_a_change_that_reaches_no_binary_gives_the_same_runner(checkout):
+    checkout.change({}, {"NOTES.md": "No code."})
+    assert checkout.run("check", "--base", "main", "--json", code=0).case["state"] == "identical"
+
+
+def test_android_is_built_through_the_toolchain_file_of_the_ndk(checkout, tmp_path):
+    """The NDK is a stand-in that names the cross compiler."""
+    cxx = compiler.find_cross().argv[0]
+    toolchain = tmp_path / "ndk/build/cmake/android.toolchain.cmake"
+    toolchain.parent.mkdir(parents=True)
+    toolchain.write_text(
+        f'set(CMAKE_SYSTEM_NAME Linux)\nset(CMAKE_CXX_COMPILER "{cxx}")\nset(CMAKE_C_COMPILER "{cxx[:-2]}cc")\n'
+    )
+    (tmp_path / "ndk/source.properties").write_text("Pkg.Revision = 28.1.0\n")
+    arguments = ("build", "--platform", "android-arm64", "--timing-only", "--json")
+    assert "Android skipped" in checkout.run(*arguments, code=3).stderr
+    assert "is no Android NDK" in checkout.run(*arguments, env={"ANDROID_NDK": str(tmp_path)}, code=3).stderr
+    built = checkout.run(*arguments, env={"ANDROID_NDK_HOME": str(tmp_path / "ndk")}, code=0).json["runners"]
+    folders = [Path(each["path"]) for each in built]
+    assert [folder.name for folder in folders] == ["android-arm64-v9a", "android-arm64-v9a-sme2-off"]
+    assert {"runner", "conductor", "observer", "executor_runner"} <= {path.name for path in folders[0].iterdir()}
+    assert json.loads((folders[0] / "bundle.json").read_text())["facts"]["compiler"] == "Android NDK 28.1.0"
+
+
+def test_a_failed_configure_shows_cmakes_error_and_leaves_no_runner(checkout, tmp_path):
+    failed = ci_prof("build", cwd=tmp_path, env={"EXECUTORCH_DIR": "my work/executorch"}, code=3)
+    assert "CMake failed while configuring linux-arm64" in failed.stderr
+    assert "Name the folder of a wheel's SDK" in failed.stderr
+    assert not (checkout.path / "cmake-out").exists()
+    assert "has no CMakeLists.txt" in ci_prof("build", cwd=tmp_path, env={"EXECUTORCH_DIR": "my work"}, code=2).stderr
+
+
+@pytest.mark.parametrize("platform", ["darwin-arm64", "android-arm64", "linux-aarch64"])
+@pytest.mark.parametrize("logging", [False, True])
+def test_on_and_off_differ_in_the_two_sme_options_alone(platform, logging):
+    on, off = (Variant(platform, isa, logging).definitions.items() for isa in ("sme2", "neon"))
+    assert dict(off - on) == {"XNNPACK_ENABLE_ARM_SME2": "OFF", "XNNPACK_ENABLE_ARM_SME": "OFF"}
+    assert dict(on - off).keys() == dict(off - on).keys()
+
+
+def test_on_macos_a_level_selects_its_build():
+    names = [variants.for_case("darwin-arm64", isa).name for isa in (None, "sme2", "sme", "neon")]
+    assert names == ["mac-arm64", "mac-arm64", "mac-arm64-sme1", "mac-arm64-sme2-off"]
+    assert variants.for_case("android-arm64", "neon").name == "android-arm64-v9a"
