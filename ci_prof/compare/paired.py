@@ -11,7 +11,7 @@ from ci_prof.records.comparison import MetricChange
 from ci_prof.records.plan import Design
 from ci_prof.records.results import Launch
 
-LEAST_ROUNDS_FOR_SPREAD = 8
+LEAST_ROUNDS_FOR_SPREAD = 4
 
 
 def judge(base: Sequence[Launch], head: Sequence[Launch], gates: Gates, design: Design) -> list[MetricChange]:
@@ -45,8 +45,14 @@ def _estimate(name: MetricName, base: Sequence[Launch], head: Sequence[Launch], 
         return statistics.centre(_logs(metrics.per_launch(name, base), metrics.per_launch(name, head)), alpha)
     rounds = [_logs(old.turns_ns, new.turns_ns) for old, new in zip(base, head, strict=True)]
     enough = min(map(len, rounds)) >= LEAST_ROUNDS_FOR_SPREAD
-    spreads = [upper - lower for lower, _, upper in map(plain.quantiles, rounds)] if enough else None
+    spreads = list(map(_median_deviation, rounds)) if enough else None
     return statistics.centre(list(map(plain.median, rounds)), alpha, spreads)
+
+
+def _median_deviation(values: Sequence[float]) -> float:
+    """It follows the majority of the rounds, as the launch's median does, and not the few that were interrupted."""
+    middle = plain.median(values)
+    return plain.median(abs(value - middle) for value in values)
 
 
 def _logs(base: Sequence[float], head: Sequence[float]) -> list[float]:

@@ -105,9 +105,10 @@ def _settling_ns(turns: Sequence[Sequence[int]]) -> int:
 
 
 def _round_ns(turn: Turn, probes: Sequence[Timings]) -> float:
+    """By the fastest inferences: load slows a probe, and would leave fewer rounds just when more are needed."""
     return sum(
         latency * (math.ceil(turn.settle_ns / latency) + max(turn.keep_count, math.ceil(turn.keep_ns / latency)))
-        for latency in map(latency_ns, probes)
+        for latency in (min(probe.samples_ns) for probe in probes)
     )
 
 
