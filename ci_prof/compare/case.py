@@ -84,6 +84,8 @@ def _judge_identical(known: CaseComparison, planned: PlannedCase, head: SideResu
     exact = known.replace(metrics=tuple(_exact(head, head, planned.gates)), kernel_checks=tuple(checks))
     if broken := _regression(exact):
         return exact.replace(verdict="regressed", state="identical", reason=f"{broken[2]}, as in the base")
+    if unproven := _unproven(exact, planned):
+        return exact.replace(verdict="inconclusive", state="unproven", reason=unproven)
     reason = "the model, its inputs and the runner are identical, so nothing was measured"
     return known.replace(verdict="unchanged", state="identical", reason=reason)
 
@@ -168,9 +170,7 @@ def _tail(base: SideResult | None, head: SideResult) -> list[MetricChange]:
 
 def _conclude(comparison: CaseComparison, otherwise: Decision, sides: _Sides) -> CaseComparison:
     planned, notes = sides.planned, list(comparison.notes)
-    unproven = [check.detail for check in comparison.kernel_checks if check.outcome == "unproven"]
-    if unproven and not planned.twins:
-        lack = f"{unproven[0]}, since kernels cannot be observed here; add a target of the kind qemu"
+    if lack := _unproven(comparison, planned):
         if otherwise[0] in ("unchanged", "improved"):
             otherwise = "inconclusive", "unproven", lack
         else:
@@ -182,6 +182,13 @@ def _conclude(comparison: CaseComparison, otherwise: Decision, sides: _Sides) ->
         notes.append(reasons.outputs_unchecked(paired=sides.result.base is not None))
     verdict, state, reason = regression or otherwise
     return comparison.replace(verdict=verdict, state=state, reason=reason, notes=tuple(notes))
+
+
+def _unproven(comparison: CaseComparison, planned: PlannedCase) -> str | None:
+    """An expected kernel that neither this case nor an emulated one looks for."""
+    details = [check.detail for check in comparison.kernel_checks if check.outcome == "unproven"]
+    remedy = "hold a case on a qemu target to the same rule"
+    return f"{details[0]}, since kernels cannot be observed here; {remedy}" if details and not planned.twins else None
 
 
 def _regression(comparison: CaseComparison) -> Decision | None:

@@ -47,8 +47,8 @@ def _decider(planned: PlannedCase, judged: Mapping[str, CaseComparison]) -> str 
     for name in planned.twins if planned.target.emulated else ():
         if (twin := judged.get(name)) is None:
             return name
-        level = twin.case.isa or (twin.environment.isa if twin.environment else None)
-        same_level = level == (planned.case.isa or "sme2") if level else planned.case.isa is None
+        # Time at another level, or on x86, says nothing of the kernels that were counted.
+        same_level = (twin.case.isa or (twin.environment and twin.environment.isa)) == (planned.case.isa or "sme2")
         latency = twin.metric("latency")
         if same_level and latency and latency.evidence == "paired" and latency.verdict not in (None, "inconclusive"):
             return name

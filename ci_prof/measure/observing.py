@@ -17,8 +17,8 @@ from ci_prof.models.tensors import Array
 from ci_prof.records.plan import Measuring
 from ci_prof.records.results import Environment, Observation
 from ci_prof.runners import counter
-from ci_prof.targets import Session
-from ci_prof.traces import observer_log
+from ci_prof.targets import Session, qemu
+from ci_prof.traces import categories, observer_log, profile
 
 # The timeout is meant for hardware, and emulation is some hundred times slower than an inference that is near it.
 EMULATED_TIMEOUTS = 30
@@ -39,7 +39,8 @@ class Observer:
             return self._run(side)
         model = side.artifact
         work = [model.facts.digest, model.facts.inputs_digest, [value.model_dump() for value in model.inputs]]
-        method = [counter.source_digest(), files.digest_file(Path(observer_log.__file__))]
+        sources = (Path(str(module.__file__)) for module in (qemu, observer_log, profile, categories))
+        method = [counter.source_digest(), *map(files.digest_file, sources)]
         key = [work, side.bundle.facts.digest, side.isa, self.environment.identity, method]
         entry = cache.entry("observations", files.digest_value(key))
         with cache.locked(entry):

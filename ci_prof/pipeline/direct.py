@@ -185,7 +185,7 @@ def _plan(
         head=Revision(label=str(head)),
         policy=policy,
         skip_identical=False,
-        cases=tuple(planned),
+        cases=planning.with_twins(list(planned)),
         reproduce=(*(("compare", str(base)) if base else ("kernels",)), str(head), *arguments, *options.arguments()),
         only=options.only,
     )

@@ -48,7 +48,9 @@ def _measure(
     head, base = opened["head"], opened.get("base")
     if isinstance(head, Failure):
         return CaseResult(case=planned.case, head_failure=head)
-    if skip := _skip(planned, environment, head):
+    if skip := _skip(planned, environment, head) or (
+        isinstance(base, SideFolders) and _skip(planned, environment, base)
+    ):
         return CaseResult(case=planned.case, environment=environment, skip=skip)
     if plan.skip_identical and isinstance(base, SideFolders) and same_work(base.unmeasured(), head.unmeasured()):
         if not (head.observable and planned.gates.need_observation):

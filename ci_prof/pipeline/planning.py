@@ -14,11 +14,13 @@ from ci_prof.pipeline import targets
 from ci_prof.pipeline.options import Options
 from ci_prof.pipeline.projects import Project
 from ci_prof.records.base import Failure
-from ci_prof.records.cases import Case, Gates, SideName
+from ci_prof.records.cases import Case, Gates, Precision, SideName, rank
 from ci_prof.records.plan import Plan, PlannedCase, TargetSpec
 from ci_prof.records.results import Baseline, now
 
 AUTO_BUDGET_S = 20
+
+_ByExport = Mapping[tuple[str, ...], Case]
 
 
 def make_plan(head: Project, base: Project | None, options: Options) -> Plan:
@@ -30,12 +32,16 @@ def make_plan(head: Project, base: Project | None, options: Options) -> Plan:
         raise InputError(f"No case runs on --target {options.target}. {suggest(options.target or '', known)}")
     base_cases = _cases(_narrowed(base.config, options), options) if base else {}
     # The base's export can run at a thread count or on a target that only head lists.
-    exported_by_base = {case.export_key for case in base_cases.values()}
-    base_cases |= {name: case for name, case in head_cases.items() if case.export_key in exported_by_base}
-    formerly = _with_another_precision(base_cases, head_cases)
-    for name, old in formerly.items():
-        del base_cases[old.id]
-        base_cases[name] = head_cases[name]
+    in_base = {case.export_key: case for case in config_cases.expand(base.config)} if base else {}
+    former = _former_precisions(in_base, {case.export_key: case for case in config_cases.expand(head.config)})
+    formerly = {
+        name: config_cases.with_id(case.replace(precision=former[case.export_key]))
+        for name, case in head_cases.items()
+        if case.export_key in former
+    }
+    for old in formerly.values():
+        base_cases.pop(old.id, None)
+    base_cases |= {name: case for name, case in head_cases.items() if case.export_key in in_base or name in formerly}
     chosen = config_cases.select(list((base_cases | head_cases).values()), options.only)
     rules = base.config if base else head.config
     policy = options.policy(rules)
@@ -69,7 +75,7 @@ def make_plan(head: Project, base: Project | None, options: Options) -> Plan:
             base_case=formerly.get(case.id),
         )
 
-    planned = _with_twins(list(map(plan_case, chosen)))
+    planned = with_twins(list(map(plan_case, chosen)))
     notes = list(base.notes) if base else []
     if (
         policy != options.policy(head.config)
@@ -96,31 +102,39 @@ def _same(applied: Gates, written: Gates) -> bool:
     return applied.replace(expect=()) == written.replace(expect=()) and set(applied.expect) == set(written.expect)
 
 
-def _with_another_precision(base: Mapping[str, Case], head: Mapping[str, Case]) -> dict[str, Case]:
-    """Head's cases that took the place of one of the base's in another precision, each with that one."""
+def _former_precisions(base: _ByExport, head: _ByExport) -> dict[tuple[str, ...], Precision]:
+    """For each of head's exports that took the place of one of the base's in another precision, that precision."""
 
-    def lone(own: Mapping[str, Case], other: Mapping[str, Case]) -> dict[str, Case]:
-        groups: dict[str, list[Case]] = defaultdict(list)
-        for case in (case for name, case in own.items() if name not in other):
-            groups[config_cases.with_id(case.replace(precision="fp32")).id].append(case)
+    def lone(own: _ByExport, other: _ByExport) -> dict[tuple[str, ...], Case]:
+        groups: dict[tuple[str, ...], list[Case]] = defaultdict(list)
+        for case in (case for key, case in own.items() if key not in other):
+            groups[case.replace(precision="fp32").export_key].append(case)
         return {key: cases[0] for key, cases in groups.items() if len(cases) == 1}
 
     gone = lone(base, head)
-    return {case.id: gone[key] for key, case in lone(head, base).items() if key in gone}
+    return {case.export_key: gone[key].precision for key, case in lone(head, base).items() if key in gone}
 
 
-def _with_twins(cases: Sequence[PlannedCase]) -> tuple[PlannedCase, ...]:
+def with_twins(cases: Sequence[PlannedCase]) -> tuple[PlannedCase, ...]:
     by_export: dict[tuple[str, ...], list[PlannedCase]] = defaultdict(list)
     for planned in cases:
         by_export[planned.case.export_key].append(planned)
 
-    def are_twins(one: PlannedCase, other: PlannedCase) -> bool:
-        emulated, timed = (one, other) if one.target.emulated else (other, one)
-        same_level = timed.case.isa in (None, emulated.case.isa or "sme2")
-        return one.target.emulated != other.target.emulated and one.sides == other.sides and same_level
+    def is_twin(other: PlannedCase, of: PlannedCase) -> bool:
+        emulated, timed = (of, other) if of.target.emulated else (other, of)
+        level = emulated.case.isa or "sme2"
+        if (
+            of.target.emulated == other.target.emulated
+            or of.sides != other.sides
+            or timed.case.isa not in (None, level)
+        ):
+            return False
+        # To stand in for a timed case, an emulated one has to be held to every rule that applies to that.
+        rules = [rule for rule in timed.gates.expect if rank(rule.isa) <= rank(timed.case.isa or "sme2")]
+        return of is emulated or all(rule in emulated.gates.expect and rank(rule.isa) <= rank(level) for rule in rules)
 
     return tuple(
-        one.replace(twins=tuple(other.case.id for other in by_export[one.case.export_key] if are_twins(one, other)))
+        one.replace(twins=tuple(other.case.id for other in by_export[one.case.export_key] if is_twin(other, one)))
         for one in cases
     )
 

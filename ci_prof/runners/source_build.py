@@ -1,4 +1,4 @@
-"""A runner bundle from ExecuTorch's sources, by CMake and Ninja. The checkout itself is only read."""
+"""A runner bundle from ExecuTorch's sources, by CMake and Ninja."""
 
 import contextlib
 import os
@@ -17,18 +17,22 @@ from ci_prof.runners.variants import Variant
 from ci_prof.tools import compiler
 
 BUILD_TIMEOUT_S = 4 * 3600
+_VARIABLES = ("CC", "CFLAGS", "CXXFLAGS", "ASMFLAGS", "LDFLAGS")
 _CMAKE_FALSE = ("", "0", "OFF", "NO", "FALSE", "N")
 
 
 def build(sources: Sources, variant: Variant, python: str) -> Path:
     """The cached bundle. ExecuTorch's build runs `python` to generate code, and takes headers from its torch."""
     toolchain = variants.toolchain(variant.platform)
-    options = variant.definitions | sources.definitions
-    recipe = [variant.platform, toolchain.version, toolchain.definitions, options]
+    options = variant.definitions(sources.definitions)
+    around = [_torch_of(python), *map(os.environ.get, _VARIABLES)]
+    recipe = [variant.platform, toolchain.version, toolchain.definitions, options, around]
 
     def fill(folder: Path) -> None:
         progress.step(f"Building {variant.name} from ExecuTorch {sources.version}")
-        with _build_folder(sources, recipe) as tree:
+        # ExecuTorch builds flatcc within its own sources, so one checkout takes one build at a time.
+        checkout = cache.entry("builds", files.digest_value(str(sources.folder)))
+        with cache.locked(checkout), _build_folder(sources, recipe) as tree:
             definitions = {"PYTHON_EXECUTABLE": python, **_caching(), **toolchain.definitions, **options}
             _compile(sources, variant, definitions, tree)
             shutil.copytree(tree / "bundle", folder, dirs_exist_ok=True)
@@ -51,6 +55,11 @@ def install(built: Path, sources: Sources, variant: Variant) -> Path:
     return folder
 
 
+def _torch_of(python: str) -> str:
+    program = "import importlib.metadata as found; print(found.version('torch'))"
+    return process.run([python, "-c", program], timeout_s=60).stdout.strip()
+
+
 def _lowered_to(options: dict[str, str]) -> Isa | None:
     off = [isa for isa, name in variants.SME_OPTIONS.items() if options.get(name, "ON").upper() in _CMAKE_FALSE]
     return None if "sme2" not in off else "neon" if "sme" in off else "sme"
@@ -64,9 +73,7 @@ def _build_folder(sources: Sources, recipe: object) -> Iterator[Path]:
             yield Path(name).resolve()
         return
     places = [str(path) for path in (programs.SOURCES, sources.folder, *sources.delegates)]
-    tree = cache.entry("builds", files.digest_value([places, recipe]))
-    with cache.locked(tree):
-        yield tree
+    yield cache.entry("builds", files.digest_value([places, recipe]))
 
 
 def _caching() -> dict[str, str]:
@@ -84,9 +91,8 @@ def _compile(sources: Sources, variant: Variant, definitions: dict[str, str], tr
         "CI_PROF_DELEGATES": ";".join(map(str, sources.delegates)),
         "CI_PROF_OBSERVER": "ON" if observable else "OFF",
     }
-    # With paths made relative, ccache knows a base's files again in the next check's worktree.
-    shared_root = os.path.commonpath([sources.folder, tree])
-    variables = {"CCACHE_BASEDIR": shared_root, "CCACHE_NOHASHDIR": "1", **os.environ}
+    # With a base folder, ccache would hand the compiler relative paths, which the prefix maps do not match.
+    variables = {**os.environ, "CCACHE_BASEDIR": "", "CCACHE_NOHASHDIR": "1"}
 
     def cmake(step: str, arguments: Sequence[str | Path], remedy: str, clues: tuple[str, ...]) -> None:
         progress.tick(step)

@@ -38,11 +38,11 @@ class Sources:
             if re.fullmatch(r"\w+", name):
                 definitions[f"EXECUTORCH_BUILD_{name.upper()}"] = "ON"
             else:
-                delegates.append(_cmake_folder(side.own_path(name), f"The delegate {name}"))
+                delegates.append(_cmake_folder(_own(side, name), f"The delegate {name}"))
         for name, value in section.cmake.items():
             definitions[name] = value if isinstance(value, str) else "ON" if value else "OFF"
         origin = "`executorch.checkout`" if section.checkout else "EXECUTORCH_DIR"
-        folder = _cmake_folder(side.own_path(written), f"The ExecuTorch checkout in {origin}")
+        folder = _cmake_folder(_own(side, written), f"The ExecuTorch checkout in {origin}")
         temporary = side.head is not None and any(path.is_relative_to(side.root) for path in (folder, *delegates))
         return cls(folder, definitions, tuple(delegates), temporary)
 
@@ -63,6 +63,15 @@ class Sources:
         if self.revision.commit is None:
             return f"{release}+{self.digest[:7]}"
         return f"{release}+{self.revision.commit[:7]}{'.dirty' if self.revision.dirty else ''}"
+
+
+def _own(side: Checkout, written: str) -> Path:
+    """A clone that lies in the workspace without git holding it is no part of the change, so both sides share it."""
+    path = side.own_path(written)
+    if side.head is None or (path / "CMakeLists.txt").exists():
+        return path
+    in_head = side.head.own_path(written)
+    return path if os.path.relpath(in_head / "CMakeLists.txt", side.head.root) in side.head.tracked else in_head
 
 
 def _cmake_folder(folder: Path, subject: str) -> Path:

@@ -2,11 +2,12 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from ci_prof.errors import BuildError
-from ci_prof.records.cases import Isa
+from ci_prof.records.cases import Isa, rank
 from ci_prof.tools import compiler
 from ci_prof.tools.compiler import Compiler
 from ci_prof.tools.host import host_platform
@@ -39,15 +40,14 @@ class Variant:
         level = {"sme2": "", "sme": "-sme1", "neon": "-sme2-off"}[self.isa]
         return f"{_FOLDERS.get(self.platform, self.platform)}{level}{'-xnnlog' if self.logging else ''}"
 
-    @property
-    def definitions(self) -> dict[str, str]:
-        common = {"CMAKE_BUILD_TYPE": "Release", **{f"EXECUTORCH_{name}": "ON" for name in _ON}}
-        common["EXECUTORCH_XNNPACK_LOG_LEVEL"] = _LOG_LEVEL if self.logging else "0"
-        if self.platform not in _FOLDERS:
-            return common | {"EXECUTORCH_XNNPACK_ENABLE_KLEIDI": "OFF"}
+    def definitions(self, users: Mapping[str, str]) -> dict[str, str]:
+        """The user's come over the defaults, and under those that make the variant what its name says."""
+        arm = self.platform in _FOLDERS
+        defaults = {"CMAKE_BUILD_TYPE": "Release", **{f"EXECUTORCH_{name}": "ON" for name in _ON}}
+        defaults |= dict.fromkeys(SME_OPTIONS.values(), "ON") if arm else {"EXECUTORCH_XNNPACK_ENABLE_KLEIDI": "OFF"}
         # With SME2 alone off, XNNPACK would use the same matrix unit through its SME1 kernels.
-        wanted = {SME_OPTIONS["sme2"]: self.isa == "sme2", SME_OPTIONS["sme"]: self.isa != "neon"}
-        return common | {name: "ON" if on else "OFF" for name, on in wanted.items()}
+        own = {option: "OFF" for level, option in SME_OPTIONS.items() if rank(level) > rank(self.isa)}
+        return {**defaults, **users, **own, "EXECUTORCH_XNNPACK_LOG_LEVEL": _LOG_LEVEL if self.logging else "0"}
 
 
 def for_case(platform: str, isa: Isa | None) -> Variant:

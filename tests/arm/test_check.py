@@ -82,20 +82,30 @@ def test_counts_and_kernels_are_gated_against_a_stored_baseline(repository, mode
     assert (case["metrics"][0]["base"], case["kernel_checks"][0]["rule"]) == (stored["instructions"], "lost")
 
 
-def test_paired_latency_decides_and_the_emulated_case_proves_the_kernels(repository, models):
+def test_latency_on_x86_excuses_no_count_and_the_emulated_case_proves_the_kernels(repository, models):
     config = """
         models: {m: {pte: m.pte, expect: sme2}}
         targets: {local: {}, emulated: {kind: qemu}}
         gates: {latency: 5000%, instructions: 1%, size: off, planned_memory: off, outputs: off}
     """
     repository.change({"ci_prof.yaml": config, "m.pte": models / "linear.pte"}, {"m.pte": models / "wider.pte"})
-    cases = check_of(repository, code=0).cases
-    count = cases["m.emulated"]["metrics"][0]
-    assert (count["advisory_for"], count["verdict"], count["change_pct"] > 1) == ("m", None, True)
+    cases = check_of(repository, code=1).cases
+    assert [cases[name]["verdict"] for name in ("m", "m.emulated")] == ["unchanged", "regressed"]
     assert [cases[name]["kernel_checks"][0]["outcome"] for name in ("m", "m.emulated")] == ["unproven", "met"]
-    assert "advisory" in comment(repository)
-    alone = check_of(repository, "--target", "local", code=0).case
-    assert (alone["verdict"], alone["state"]) == ("inconclusive", "unproven")
+
+
+@pytest.mark.parametrize("emulated", ["", ", emulated: {kind: qemu, isa: neon}"])
+def test_an_expectation_that_no_case_can_check_is_unproven(emulated, repository, models):
+    config = f"models: {{m: {{pte: m.pte, expect: sme2}}}}\ntargets: {{local: {{}}{emulated}}}"
+    repository.change({"ci_prof.yaml": config, "m.pte": models / "linear.pte"}, {})
+    case = check_of(repository, code=0).cases["m"]
+    assert (case["verdict"], case["state"]) == ("inconclusive", "unproven")
+
+
+def test_a_target_that_the_change_adds_runs_the_bases_model_too(repository):
+    repository.change({"ci_prof.yaml": READY}, {"ci_prof.yaml": READY + EMULATED})
+    planned = repository.run("plan", "--base", "main", "--target", "emulated", "--json", code=0).case
+    assert planned["sides"] == ["base", "head"]
 
 
 def test_a_level_that_the_machine_lacks_is_skipped_and_alone_is_no_pass(models):

@@ -8,7 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from ci_prof.checkouts import worktree
+from ci_prof.checkouts.checkout import Checkout
+from ci_prof.config.schema import ExecutorchSection
 from ci_prof.runners import sdk, variants
+from ci_prof.runners.sources import Sources
 from ci_prof.runners.variants import Variant
 from ci_prof.tools import compiler, qemu
 from tests.rig import tools
@@ -74,6 +78,14 @@ def test_a_change_that_reaches_no_binary_gives_the_same_runner(checkout):
     assert checkout.run("check", "--base", "main", "--json", code=0).case["state"] == "identical"
 
 
+def test_a_clone_in_the_workspace_that_git_does_not_hold_serves_both_sides(repository):
+    repository.commit({".gitignore": "executorch"})
+    repository.write({"executorch/CMakeLists.txt": ""})
+    head, section = Checkout.containing(repository.path), ExecutorchSection(checkout="executorch")
+    with worktree.base_checkout(head, "main") as base:
+        assert Sources.named_by(section, base) == Sources.named_by(section, head)
+
+
 def test_android_is_built_through_the_toolchain_file_of_the_ndk(checkout, tmp_path):
     """The NDK is a stand-in that names the cross compiler."""
     cxx = compiler.find_cross().argv[0]
@@ -104,7 +116,10 @@ def test_a_failed_configure_shows_cmakes_error_and_leaves_no_runner(checkout, tm
 @pytest.mark.parametrize("platform", ["darwin-arm64", "android-arm64", "linux-aarch64"])
 @pytest.mark.parametrize("logging", [False, True])
 def test_on_and_off_differ_in_the_two_sme_options_alone(platform, logging):
-    on, off = (Variant(platform, isa, logging).definitions.items() for isa in ("sme2", "neon"))
+    on, off = (
+        Variant(platform, isa, logging).definitions({"XNNPACK_ENABLE_ARM_SME2": "ON"}).items()
+        for isa in ("sme2", "neon")
+    )
     assert dict(off - on) == {"XNNPACK_ENABLE_ARM_SME2": "OFF", "XNNPACK_ENABLE_ARM_SME": "OFF"}
     assert dict(on - off).keys() == dict(off - on).keys()
 

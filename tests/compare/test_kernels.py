@@ -131,17 +131,23 @@ def test_the_count_decides_alone_and_is_never_called_a_speed_up(instructions, ve
     assert not any(word in markdown.render(comparison).lower() for word in ("latency", "faster", "speed", "µs"))
 
 
+def on(isa, base, head):
+    return records.result(base, head, environment=records.ENVIRONMENT.replace(isa=isa))
+
+
 @pytest.mark.parametrize(
     ("timed", "verdict"),
     [
-        (records.result(records.side("a"), records.side("b")), "unchanged"),
-        (records.result(records.side("a"), records.side("b", records.launches(1.01e6, spread=0.3))), "regressed"),
-        (records.result(None, records.side("b")), "regressed"),
+        (on("sme2", records.side("a"), records.side("b")), "unchanged"),
+        (on("sme2", records.side("a"), records.side("b", records.launches(1.01e6, spread=0.3))), "regressed"),
+        (on("sme2", None, records.side("b")), "regressed"),
+        (on("neon", records.side("a"), records.side("b")), "regressed"),
+        (on(None, records.side("a"), records.side("b")), "regressed"),
         (None, "regressed"),
     ],
-    ids=["paired", "inconclusive", "unpaired", "no result"],
+    ids=["paired", "inconclusive", "unpaired", "another level", "x86", "no result"],
 )
-def test_the_count_is_advisory_only_where_paired_latency_gave_a_verdict(timed, verdict):
+def test_the_count_is_advisory_only_where_paired_latency_gave_a_verdict_at_its_level(timed, verdict):
     planned, result = emulated(2_000_000, twins=("m",))
     cases = run.judge(records.plan(planned, records.planned()), {"e": result, "m": timed}).cases
     assert next(case.verdict for case in cases if case.id == "e") == verdict

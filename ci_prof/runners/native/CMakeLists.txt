@@ -1,5 +1,5 @@
 # Builds a bundle's programs, and ExecuTorch's own executor_runner, against a checkout of ExecuTorch.
-# runners/source.py drives it. Everything that belongs in the bundle lands in bundle/ of the build folder.
+# runners/source_build.py drives it. Everything that belongs in the bundle lands in bundle/ of the build folder.
 
 cmake_minimum_required(VERSION 3.24)
 project(ci_prof_runner C CXX ASM)
