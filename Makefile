@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/.ready
 	$(BIN)/python examples/demo.py demo-run
 
+# More workers than a small machine has cores, since many tests wait for a lock or a phone.
 test: lint
-	$(BIN)/python -m pytest --numprocesses auto --dist worksteal
+	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .

@@ -7,7 +7,7 @@ from ci_prof.measure.launch import Conductor, Turn
 from ci_prof.measure.side import Side
 from ci_prof.models import artifact, export
 from ci_prof.runners import bundle, sdk
-from ci_prof.targets.local import LocalSession
+from ci_prof.targets import local
 from ci_prof.tools.host import host_platform
 
 
@@ -22,7 +22,7 @@ class Solo:
         folder = scratch / "solo" / export.place(artifact.ModelFiles(model, model.name), "forward", 0, scratch / "solo")
         opened = artifact.open_artifact(folder), bundle.open_bundle(runner)
         side = Side("head", *opened, PurePosixPath(folder), PurePosixPath(runner), threads)
-        return cls(Conductor(LocalSession(scratch), side.command("conductor"), 600), side)
+        return cls(Conductor(local.LocalSession(scratch, local.environment()), side.command("conductor"), 600), side)
 
     def samples_ns(self, seconds: float, warm_up_s: float = 0.005) -> list[int]:
         turn = Turn(keep_count=1, keep_ns=round(seconds * 1e9))

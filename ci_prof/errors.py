@@ -75,6 +75,50 @@ class RunnerHangError(RunnerError):
     kind = "runner-hung"
 
 
+class DeviceError(CiProfError):
+    """A fault of the device or its connection, and not of the model. Every such kind starts with `device-`."""
+
+    kind = "device-failed"
+    counts_against_device = True
+
+
+class DeviceLostError(DeviceError):
+    """The only kind that may pass by itself."""
+
+    kind = "device-lost"
+
+
+class DeviceStartingError(DeviceLostError):
+    counts_against_device = False
+
+
+class DeviceUnfitError(DeviceError):
+    kind = "device-unfit"
+    counts_against_device = False
+
+
+class DiskFullError(DeviceError):
+    kind = "device-full"
+
+
+class NoDeviceError(DeviceError):
+    kind = "device-missing"
+
+
+class DeviceBusyError(DeviceError):
+    kind = "device-busy"
+
+
+class CoresError(DeviceError):
+    kind = "device-cores"
+    counts_against_device = False
+
+
+class TuningError(DeviceError):
+    kind = "device-untuned"
+    counts_against_device = False
+
+
 class PublishError(CiProfError):
     kind = "publish-failed"
 

@@ -1,6 +1,7 @@
 """Quantities as people write and read them."""
 
 import re
+from collections.abc import Iterable
 from typing import Literal
 
 Unit = Literal["ns", "bytes", "count"]
@@ -8,6 +9,9 @@ Unit = Literal["ns", "bytes", "count"]
 DURATION_NS = {"ns": 1.0, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9, "m": 60e9, "min": 60e9, "h": 3600e9}
 LONGEST_S = 7 * 24 * 3600
 SIZE_BYTES = {"b": 1.0, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2.0**10, "mib": 2.0**20, "gib": 2.0**30}
+
+CORE_KINDS = ("big", "little")
+MOST_CPUS = 1024
 
 _QUANTITY = re.compile(r"\s*(\d{1,15}(?:\.\d*)?|\.\d+)\s*([^\W\d]+|%|)\s*")
 
@@ -30,6 +34,41 @@ def _parse(value: object, scales: dict[str, float], what: str, example: str) -> 
     if match and (scale := scales.get(match[2].lower())):
         return float(match[1]) * scale
     raise ValueError(f"'{value}' is not {what}. Write a number with its unit, such as {example}.")
+
+
+def parse_cores(text: str) -> str:
+    """`big`, `little`, or cores by number in the one form that `format_cpus` gives them."""
+    return text.strip().lower() if text.strip().lower() in CORE_KINDS else format_cpus(parse_cpus(text))
+
+
+def parse_cpus(text: str) -> tuple[int, ...]:
+    """A list such as `0,4-7`, or a mask such as `0xf1`."""
+    cpus: set[int] = set()
+    if re.fullmatch(r"0x[0-9a-f]{1,256}", text.strip().lower()):
+        cpus = {cpu for cpu in range(MOST_CPUS) if int(text, 16) >> cpu & 1}
+    elif all(spans := [re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part) for part in text.split(",")]):
+        cpus = {cpu for span in spans if span for cpu in range(int(span[1]), int(span[2] or span[1]) + 1)}
+    if not cpus or max(cpus) >= MOST_CPUS:
+        raise ValueError(f"'{text}' names no cores. Write big, little, a list such as 0,4-7, or a mask such as 0xf0.")
+    return tuple(sorted(cpus))
+
+
+def format_cpus(cpus: Iterable[int]) -> str:
+    spans: list[list[int]] = []
+    for cpu in sorted(cpus):
+        if spans and spans[-1][1] == cpu - 1:
+            spans[-1][1] = cpu
+        else:
+            spans.append([cpu, cpu])
+    return ",".join(f"{first}-{last}" if last > first else str(first) for first, last in spans)
+
+
+def parse_address(value: object) -> str:
+    """A host alone gets adb's usual port."""
+    found = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\])(?::(\d{1,5}))?", str(value).strip())
+    if not found or not 0 < int(found[2] or 5555) < 65536:
+        raise ValueError(f"'{value}' is not an address. Write HOST:PORT, such as 192.0.2.7:5555.")
+    return f"{found[1]}:{int(found[2] or 5555)}"
 
 
 def format_quantity(value: float, unit: Unit) -> str:

@@ -30,6 +30,15 @@ def shared_folder(tmp_path_factory):
         yield folder
 
 
+@pytest.fixture(autouse=True)
+def own_devices(tmp_path_factory, monkeypatch):
+    """Tests run side by side, so each has leases of its own. Outside a lab, none can reach or start an adb server."""
+    monkeypatch.setenv("CI_PROF_DEVICES", str(tmp_path_factory.mktemp("devices")))
+    monkeypatch.setenv("ADBUTILS_ADB_PATH", "/bin/false")
+    monkeypatch.setenv("ANDROID_ADB_SERVER_PORT", "1")
+    monkeypatch.delenv("ANDROID_SERIAL", raising=False)
+
+
 @pytest.fixture(scope="session")
 def models(shared_folder):
     """The folder of real models that fixtures/make_models.py exports."""

@@ -16,14 +16,13 @@ concurrency:
 jobs:
   test:
     runs-on: ubuntu-24.04
+    # The test phone is made of Debian 12's packages, and it and the action's tests need namespaces of their own.
+    container:
+      image: python:3.11-bookworm
+      options: --privileged
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
-        with:
-          python-version: "3.11"
-      - name: Allow the network namespace that the action's tests run in
-        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run

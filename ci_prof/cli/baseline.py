@@ -21,7 +21,7 @@ def baseline() -> None:
 @click.argument("run_folder", type=flags.PATH, required=False)
 @flags.config_option
 @flags.only_option
-@flags.target_option
+@flags.device_options
 @flags.threads_option
 @flags.isa_option
 @flags.budget_option

@@ -80,7 +80,12 @@ def compare(base: Path, head: Path, recorded: bool, output: Path | None, as_json
     options, folders = Options(**chosen), base.is_dir() and head.is_dir()
     if recorded and not folders:
         raise InputError("--recorded compares two run folders. Name two, or leave it out.")
-    if folders and (unusable := (*about.arguments(), *Options(threads=options.threads, isa=options.isa).arguments())):
+    if folders and (
+        unusable := (
+            *about.arguments(),
+            *Options(threads=options.threads, isa=options.isa, cores=options.cores).arguments(),
+        )
+    ):
         raise InputError(f"{unusable[0]} is for model files; a run folder has its own. Leave it out.")
     if output and any(RunFolder(output).holds(path) for path in (base, head, *about.files)):
         raise InputError(

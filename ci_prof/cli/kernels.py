@@ -15,7 +15,7 @@ from ci_prof.errors import InputError
 @click.argument("model", required=False)
 @flags.config_option
 @flags.only_option
-@flags.target_option
+@flags.device_options
 @flags.isa_option
 @flags.timeout_option
 @flags.method_option

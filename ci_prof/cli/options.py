@@ -52,6 +52,16 @@ def _isa_levels(_ctx: click.Context, _param: click.Parameter, values: tuple[str,
     return words
 
 
+def _parsed(parse: Callable[[str], str]) -> Callable[[click.Context, click.Parameter, str | None], str | None]:
+    def callback(_ctx: click.Context, _param: click.Parameter, value: str | None) -> str | None:
+        try:
+            return None if value is None else parse(value)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
+
+
 def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
     def apply(function: F) -> F:
         for decorator in reversed(decorators):
@@ -67,7 +77,9 @@ base_option = click.option("--base", metavar="REF", help="The git commit, branch
 only_option = click.option(
     "--only", multiple=True, metavar="PATTERN", help="A case id, model name or glob. Repeatable."
 )
-target_option = click.option("--target", metavar="NAME", help="Only this target. `local` and `qemu` always exist.")
+target_option = click.option(
+    "--target", metavar="NAME", help="Only this target. `local`, `qemu` and `adb` always exist."
+)
 threads_option = click.option(
     "--threads", multiple=True, callback=_thread_counts, metavar="N,...", help="Thread counts."
 )
@@ -90,9 +102,17 @@ python_option = click.option("--python", metavar="INTERPRETER", help="The Python
 output_option = click.option("--output", type=PATH, metavar="DIR", help="The run folder.  [default: one in the cache]")
 executorch_option = click.option("--executorch", metavar="VERSION", help="The ExecuTorch release of the runner.")
 
+device_options = together(
+    target_option,
+    click.option("--serial", metavar="SERIAL", help="The phone to use, as `adb devices` lists it."),
+    click.option(
+        "--remote-device", metavar="HOST:PORT", callback=_parsed(units.parse_address), help="A phone to connect to."
+    ),
+    click.option("--cores", metavar="CORES", callback=_parsed(units.parse_cores), help="big, little, 4-7 or 0xf0."),
+)
 measuring_options = together(
     only_option,
-    target_option,
+    device_options,
     threads_option,
     isa_option,
     click.option("--threshold", "threshold_pct", type=PERCENT, help="The least slowdown that fails.  [default: 2]"),

@@ -1,6 +1,5 @@
 """`init`, `schema` and `doctor`: getting a repository and a machine ready."""
 
-import dataclasses
 import sys
 from pathlib import Path
 from typing import Any
@@ -42,13 +41,18 @@ def schema() -> None:
 @click.option("--noise", is_flag=True, help="Compare a model with itself, to learn what this machine can resolve.")
 @click.option("--model", type=flags.PATH, metavar="FILE", help="The .pte for --noise.  [default: a bundled CNN]")
 @flags.config_option
-@flags.target_option
+@flags.device_options
 @flags.threads_option
 @flags.budget_option
 @flags.python_option
 @flags.json_option
 def doctor(noise: bool, model: Path | None, as_json: bool, **chosen: Any) -> None:
-    """Check this machine, and say how to mend it."""
+    """Check this machine and its phones, and say how to mend them.
+
+    A phone that was set aside comes back into use once a small model runs on it.
+    """
+    from pydantic_core import to_jsonable_python
+
     from ci_prof.pipeline import diagnosis
     from ci_prof.pipeline import noise as noise_stage
     from ci_prof.pipeline.options import Options
@@ -56,17 +60,19 @@ def doctor(noise: bool, model: Path | None, as_json: bool, **chosen: Any) -> Non
     from ci_prof.report import terminal
 
     options = Options(**chosen)
-    findings = diagnosis.diagnose(options)
-    exit_code = max(finding.exit_code for finding in findings)
+    findings, phones = diagnosis.diagnose(options)
+    exit_code = max([*(finding.exit_code for finding in findings), *(phone.exit_code for phone in phones)])
     measured = noise_stage.measure(model, options) if (noise or model) and not exit_code else None
     if as_json:
-        console.print_json(
-            {"checks": list(map(dataclasses.asdict, findings)), "noise": measured and dataclasses.asdict(measured)}
-        )
+        console.print_json(to_jsonable_python({"checks": findings, "devices": phones, "noise": measured}))
         sys.exit(exit_code)
     console.end_progress()
     out = terminal.console()
     terminal.table(out, ("Check", "Status", "Detail"), ((each.name, each.status, each.detail) for each in findings))
+    for phone in phones:
+        terminal.say(out, f"{phone.serial}: {'not usable' if phone.problems else 'ok'}", "bold")
+        for line in (*phone.remarks, *phone.problems):
+            terminal.say(out, f"  {line}", "red" if line in phone.problems else "")
     if measured:
         noise_view.show(out, measured)
     sys.exit(exit_code)

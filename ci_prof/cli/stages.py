@@ -137,29 +137,38 @@ def build(
 @flags.config_option
 @flags.measuring_options
 @flags.exporting_options
+@click.option("--resume", is_flag=True, help="Keep the run folder's finished cases, and measure the rest.")
 @flags.output_option
 @flags.json_option
-def run(run_folder: Path | None, output: Path | None, as_json: bool, **chosen: Any) -> None:
+def run(run_folder: Path | None, resume: bool, output: Path | None, as_json: bool, **chosen: Any) -> None:
     """Measure, and compare with the stored baselines.
 
     With RUN_FOLDER, measures what `export` and `build` put there. That needs no config, no torch and no compiler.
     """
     from ci_prof.cli.results import conclude
-    from ci_prof.pipeline import check
+    from ci_prof.pipeline import building, check
     from ci_prof.pipeline.options import Options
     from ci_prof.records.run_folder import RunFolder
 
     options = Options(**chosen)
+    if resume and not (run_folder or output):
+        raise InputError("--resume needs the run folder to go on with. Name it.")
+    if resume and output and not run_folder and RunFolder(output).sides_file.exists():
+        check.check_resumable(options, RunFolder(output))
+        run_folder, output, options = output, None, options.selection()
     if run_folder is None:
         with check.new_run_folder(output) as folder:
             comparison = check.check(options, folder)
-    elif output or options != Options(only=options.only, target=options.target):
+    elif output or options != options.selection():
         raise InputError(
-            "A run folder has its plan already. Only --only and --target apply; give the rest to `export`."
+            "A run folder has its plan already. Only --only, --target, --serial and --remote-device apply; give the "
+            "rest to `export`."
         )
     else:
         folder = RunFolder(run_folder)
-        comparison = check.measure_and_report(folder, options.only, options.target)
+        if resume and folder.sides().lack_runners:
+            building.build(folder)
+        comparison = check.measure_and_report(folder, options, resume=resume)
     conclude(comparison, folder, as_json)
 
 

@@ -7,6 +7,7 @@ from ci_prof.errors import ExitCode
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Gate, Gates, State, Verdict
 from ci_prof.records.comparison import CaseComparison, MetricChange
+from ci_prof.records.devices import ConditionsSummary
 from ci_prof.records.plan import PlannedCase
 from ci_prof.records.results import CaseResult, SideResult, same_work
 
@@ -56,6 +57,8 @@ def judge(planned: PlannedCase, result: CaseResult | None, decided_by: str | Non
         launches=len(head.launches),
         measuring_s=result.measuring_s,
         environment=result.environment,
+        cpus=result.cpus,
+        conditions=_worst(result),
         base_runner=base.runner if base else None,
         head_runner=head.runner,
         isa=head.observation.isa if head.observation else None,
@@ -68,6 +71,17 @@ def judge(planned: PlannedCase, result: CaseResult | None, decided_by: str | Non
     sides = _Sides(planned, result, base, head, history)
     exact = _with_exact(known, sides)
     return _conclude(*(_with_times(exact, sides) if head.launches else _with_count(exact, sides, decided_by)), sides)
+
+
+def _worst(result: CaseResult) -> ConditionsSummary | None:
+    readings = [each for launch in result.conditions if not launch.discarded for each in (launch.before, launch.after)]
+    statuses = [each.thermal_status for each in readings]
+    summary = ConditionsSummary(
+        thermal_status=None if None in statuses else max(filter(None, statuses), default=0),
+        hottest_c=max((degrees for each in readings for degrees in each.temperatures_c.values()), default=None),
+        battery_pct=min((each.battery_pct for each in readings if each.battery_pct is not None), default=None),
+    )
+    return summary if readings else None
 
 
 def _was_run(planned: PlannedCase, head: SideResult) -> bool:

@@ -39,6 +39,8 @@ def what_differs(baseline: Baseline, head: SideResult, environment: Environment 
     there = baseline.environment
     if environment is None or (there.device, there.cores) != (environment.device, environment.cores):
         return f"another device ({there.device}, {there.cores} cores)"
+    if there.tuning != environment.tuning:
+        return "a device with other tuning"
     if there.identity != environment.identity:
         return f"another OS ({there.os})"
     runner = baseline.result.runner

@@ -24,12 +24,13 @@ def slug(name: str) -> str:
 def with_id(case: Case) -> Case:
     """The id leaves defaults out, so that a new dimension or a longer matrix never renames a case."""
     parts = [slug(case.model)]
-    for field in ("method", "shape", "precision", "backend", "target", "isa", "threads"):
+    for field in ("method", "shape", "precision", "backend", "target", "cores", "isa", "threads"):
         value = getattr(case, field)
         if field == "shape":
             parts += [slug(f"{name}{size}") for name, size in value.items()]
         elif value != Case.model_fields[field].default:
-            parts.append(f"{'t' if field == 'threads' else ''}{slug(str(value))}")
+            prefix = "t" if field == "threads" else "cpu" if field == "cores" and value[0].isdigit() else ""
+            parts.append(f"{prefix}{slug(str(value))}")
     return case.replace(id=".".join(parts))
 
 
@@ -56,7 +57,7 @@ def _settings(model: ModelSection, config: Config) -> Iterator[dict[str, object]
         for isa, count in itertools.product(
             *map(dict.fromkeys, (model.isa or target.isa or config.matrix.isa, threads))
         ):
-            yield {"target": name, "isa": None if isa == "native" else isa, "threads": count}
+            yield {"target": name, "cores": target.cores, "isa": None if isa == "native" else isa, "threads": count}
 
 
 def matches(case: Case, pattern: str) -> bool:

@@ -7,13 +7,13 @@ from pydantic import Field, GetJsonSchemaHandler, JsonValue, field_validator, mo
 from pydantic_core import CoreSchema
 
 from ci_prof.config.gates import GatesSection
-from ci_prof.config.values import Budget, OneOrMore, Percent, Seconds, Section, key_error, one_of
+from ci_prof.config.targets import TargetSection
+from ci_prof.config.values import Budget, Isas, OneOrMore, Percent, Seconds, Section, Text, key_error, one_of
 from ci_prof.records.artifacts import RELEASE_PATTERN
 from ci_prof.records.cases import Backend, Isa, Precision, Variant
-from ci_prof.records.plan import PairingChoice, Platform, TargetKind
+from ci_prof.records.plan import PairingChoice
 
 ZooName = Literal["toy_cnn", "conv_stack", "linear", "conv", "matmul", "mlp", "encoder"]
-IsaChoice = Literal[Isa, "native"]
 FailOn = Literal[
     "inconclusive", "no-baseline", "incomparable", "skipped",
     "added", "removed", "base-failed", "short-history", "other-environment", "short-budget", "isa-unavailable",
@@ -23,11 +23,9 @@ MOST_SHAPES = 4
 PassOn = Literal["base-failed"]
 _AlwaysFails = Literal["regressed", "failed"]
 
-Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 Precisions = Annotated[OneOrMore[Annotated[Precision, one_of(Precision)]], Field(min_length=1)]
 Backends = Annotated[OneOrMore[Annotated[Backend, one_of(Backend)]], Field(min_length=1)]
 Threads = Annotated[OneOrMore[Annotated[int, Field(ge=1, le=256)]], Field(min_length=1)]
-Isas = Annotated[OneOrMore[Annotated[IsaChoice, one_of(IsaChoice)]], Field(min_length=1)]
 Sizes = Annotated[OneOrMore[Annotated[int, Field(ge=1, lt=2**31)]], Field(min_length=1)]
 
 
@@ -140,29 +138,6 @@ class ModelSection(Section):
         for key in ("precision", "backend"):
             if origins == ["pte"] and len(getattr(self, key) or ()) > 1:
                 raise key_error(key, f"a ready .pte has one {key}. List each file as a model of its own.")
-        return self
-
-
-class TargetSection(Section):
-    """Where models run."""
-
-    kind: Annotated[TargetKind, one_of(TargetKind)] = "local"
-    """`local` is the machine that runs ci_prof, and `qemu` an emulated SME2 processor on it."""
-    runs_on: OneOrMore[Text] = Field(default=(), alias="runs-on")
-    """The runner labels that `ci_prof plan` gives this target's job."""
-    platform: Annotated[Platform, one_of(Platform)] | None = None
-    """What a `local` target's runner is built for, if another kind of machine builds it."""
-    isa: Isas | None = None
-    """Takes the place of the matrix's."""
-    vector_bits: Literal[128, 256, 512, 1024, 2048] = Field(default=512, alias="vector-bits")
-    """The length of a `qemu` target's SME vectors."""
-
-    @model_validator(mode="after")
-    def _keys_fit_the_kind(self) -> Self:
-        if self.kind == "qemu" and self.platform not in (None, "linux-aarch64"):
-            raise key_error("platform", "a qemu target is always linux-aarch64. Remove this key.")
-        if self.kind != "qemu" and "vector_bits" in self.model_fields_set:
-            raise key_error("vector-bits", "this key goes with `kind: qemu`. Add that, or remove this.")
         return self
 
 

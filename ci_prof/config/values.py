@@ -1,13 +1,22 @@
 """The kinds of value that config keys take, in the forms that people write them."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, GetJsonSchemaHandler, WithJsonSchema, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    WithJsonSchema,
+    model_validator,
+)
 from pydantic_core import CoreSchema, PydanticCustomError
 
 from ci_prof import units
 from ci_prof.errors import suggest
+from ci_prof.records.cases import Isa
 
 T = TypeVar("T")
 
@@ -98,6 +107,10 @@ def _count(value: Any) -> float:
 
 
 _DURATION = "|".join(units.DURATION_NS)
+Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+IsaChoice = Literal[Isa, "native"]
+Isas = Annotated[OneOrMore[Annotated[IsaChoice, one_of(IsaChoice)]], Field(min_length=1)]
+Bytes = Annotated[float, BeforeValidator(units.parse_size_bytes), _written("([kKMG]i?)?B")]
 Percent = Annotated[float, BeforeValidator(units.parse_percent), _written("%")]
 Seconds = Annotated[float, BeforeValidator(_positive_seconds), _written(_DURATION)]
 Budget = Annotated[float | None, BeforeValidator(_budget), _written(_DURATION, "auto")]

@@ -16,6 +16,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 100_000  # After aliases are expanded.
 
 Location = tuple[str | int, ...]
+_TEXT_KEYS = {(("targets",), ("cores",)), (("targets",), ("serial",))}
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -85,8 +86,9 @@ class _Converter:
         if isinstance(node, SequenceNode):
             self.document.lines |= {(*location, i): item.start_mark.line + 1 for i, item in enumerate(node.value)}
             return [self.convert(item, (*location, i), depth + 1) for i, item in enumerate(node.value)]
-        # No key takes a date, so text that looks like one stays text.
-        return node.value if str(node.tag) == f"{_TAG}timestamp" else self.yaml.constructor.construct_object(node)
+        # No key takes a date, and a mask of cores or a serial such as 0123 is no number, so these stay text.
+        as_text = str(node.tag) == f"{_TAG}timestamp" or ((location[:1], location[2:]) in _TEXT_KEYS and node.value)
+        return node.value if as_text else self.yaml.constructor.construct_object(node)
 
     def _mapping(self, node: MappingNode, location: Location, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}

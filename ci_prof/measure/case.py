@@ -1,6 +1,7 @@
 """Measures one case from start to end. A side that fails yields its failure, and no numbers."""
 
 import random
+import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ci_prof.errors import InputError, RunnerError
+from ci_prof import files, process
+from ci_prof.errors import DeviceUnfitError, InputError, RunnerError
 from ci_prof.measure import outputs, pacing, tracing
 from ci_prof.measure.failures import SideError
 from ci_prof.measure.launch import Conductor, Timings, Turn
@@ -17,11 +19,13 @@ from ci_prof.measure.pacing import Pacing
 from ci_prof.measure.probe import base_agreement, probe
 from ci_prof.measure.side import Side, SideFolders
 from ci_prof.measure.timing import Launcher, Referee, summaries, time_sides
+from ci_prof.measure.watch import Watch
 from ci_prof.models.tensors import Array
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import SideName
 from ci_prof.records.plan import PairingChoice, PlannedCase
-from ci_prof.records.results import CaseResult, Environment, OperatorTime, Pairing, SideResult
+from ci_prof.records.results import CaseResult, OperatorTime, Pairing, SideResult
+from ci_prof.records.run_folder import SYSTEM_LOG_FILE
 from ci_prof.targets import Session
 from ci_prof.units import format_quantity
 
@@ -31,6 +35,8 @@ USABLE_MEMORY = 0.8
 STRETCH = 3
 LONGEST_STRETCH_S = 1800
 TRACING_PART = 0.06
+# The log also holds the crashes of whatever else runs on a phone.
+_ABOUT_THE_RUNNER = re.compile(r"\b(runner|observer|ld-linux|ExecuTorch|XNNPACK)\b")
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,6 @@ class Job:
     """`folder` receives the traces."""
 
     planned: PlannedCase
-    environment: Environment
     session: Session
     folder: Path
     referee: Referee
@@ -46,19 +51,24 @@ class Job:
 
     @property
     def observer(self) -> Observer:
-        return Observer(self.session, self.environment, self.planned.measuring)
+        return Observer(self.session, self.planned.measuring)
 
 
 def measure(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
     try:
         return _time(job, folders) if job.planned.measuring.timed else _only_observe(job, folders)
     except SideError as failure:
-        for trace in job.folder.iterdir():
+        for trace in job.folder.glob("*.etdump"):
             trace.unlink()
+        failed = Failure.of(failure.error)
+        if log := job.session.system_log():
+            files.write_text(job.folder / SYSTEM_LOG_FILE, log + "\n")
+            reason = process.tail("\n".join(filter(_ABOUT_THE_RUNNER.search, log.splitlines())), 8)
+            failed = failed.replace(evidence=f"{failed.evidence}\n{reason}".strip())
         if failure.side == "head":
-            return CaseResult(case=job.planned.case, head_failure=Failure.of(failure.error))
+            return CaseResult(case=job.planned.case, head_failure=failed)
         # Head's own figures and outputs are still worth having, and its limits still apply.
-        return measure(job, {"head": folders["head"]}).replace(base_failure=Failure.of(failure.error))
+        return measure(job, {"head": folders["head"]}).replace(base_failure=failed)
 
 
 def _only_observe(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
@@ -86,11 +96,14 @@ def _time(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
         alone = conductor.launch([side], Turn(), pacing.PROBE, [0], save="outputs")[side.name]
         return outputs.take(session, f"{side.name}.outputs"), alone
 
-    started = time.monotonic()
+    device = session.environment.serial or "This machine"
+    watch = Watch(session.conditions, planned.target.ready, planned.target.waits.ready_s, device)
+    watch.wait_until_ready()
+    started = time.monotonic() - watch.lost_s
     probed = {name: probe(sides[name], folders[name], run_alone) for name in sorted(sides, reverse=True)}
     probes, first = {name: each for name, (each, _) in probed.items()}, [alone for _, alone in probed.values()]
     pairing, notes = _choose_pairing(planned.measuring.pairing, first, session.free_memory_bytes())
-    launcher = Launcher(conductor, [each.side for each in probes.values()], pairing, job.rng)
+    launcher = Launcher(conductor, [each.side for each in probes.values()], pairing, job.rng, watch)
     pace = _choose_pacing(launcher, first)
 
     budget_s = planned.measuring.budget_s
@@ -105,10 +118,10 @@ def _time(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
     operators: dict[SideName, tuple[OperatorTime, ...]] = {}
     try:
         operators = tracing.trace_sides(launcher, pace, traced, deadline, job.folder)
-    except (SideError, InputError, RunnerError) as error:
+    except (SideError, InputError, RunnerError, DeviceUnfitError) as error:
         notes.append(f"The timings stand, but tracing failed, so no operator can be named. {error}")
     results = {name: _complete(probes[name].result, timings[name], operators.get(name, ())) for name in probes}
-    measuring_s = time.monotonic() - started
+    measuring_s = launcher.clock() - started
     for name in (name for name in probes if folders[name].observable):
         try:
             results[name] = results[name].replace(observation=job.observer.observe(probes[name].side)[1])
@@ -121,7 +134,9 @@ def _time(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
         head=results["head"],
         base_agreement=base_agreement(probes.get("base"), probes["head"]),
         measuring_s=measuring_s,
-        notes=tuple(notes),
+        cpus=sides["head"].cpus,
+        conditions=tuple(watch.launches),
+        notes=(*watch.notes, *notes),
     )
 
 

@@ -1,13 +1,14 @@
 """One launch: the conductor starts a runner for each side on the target, and they take turns."""
 
 import json
+import signal
 import statistics
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_prof.errors import RunnerError
+from ci_prof.errors import DeviceLostError, RunnerError
 from ci_prof.measure import failures
 from ci_prof.measure.side import Side
 from ci_prof.records.cases import SideName
@@ -74,6 +75,8 @@ class Conductor:
         try:
             reply = json.loads(finished.stdout)
         except ValueError:
+            if finished.code == -signal.SIGKILL:
+                raise DeviceLostError("The system killed the conductor. Check the device's free memory.") from None
             message = f"The conductor {finished.ending} with no result. Check that the runner bundle suits this target."
             raise RunnerError(message, finished.evidence) from None
         if failure := reply.get("failure"):

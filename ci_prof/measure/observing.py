@@ -29,8 +29,11 @@ Observed = tuple[list[Array], Observation]
 @dataclass(frozen=True)
 class Observer:
     session: Session
-    environment: Environment
     measuring: Measuring
+
+    @property
+    def environment(self) -> Environment:
+        return self.session.environment
 
     def observe(self, side: Side) -> Observed:
         """An emulated inference is repeatable, so it is run once for the same model, inputs, runner and level."""

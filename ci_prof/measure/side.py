@@ -9,7 +9,9 @@ from ci_prof.records.artifacts import MODEL_FILE, ModelArtifact, RunnerBundle, S
 from ci_prof.records.cases import Case, Isa, SideName
 from ci_prof.records.results import Environment, SideResult
 from ci_prof.runners import bundle
-from ci_prof.targets import Session
+from ci_prof.targets import Session, cores
+
+_LINUX_OF_ANDROID = {"android-arm64": "linux-aarch64", "android-x86_64": "linux-x86_64"}
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Side:
     runner_folder: PurePosixPath
     threads: int = 1
     isa: Isa | None = None
+    cpus: tuple[int, ...] = ()
 
     def command(self, program: str) -> list[str]:
         return bundle.command(self.bundle, self.runner_folder, program)
@@ -32,6 +35,8 @@ class Side:
         argv += ["--method", self.artifact.method, "--threads", str(self.threads)]
         if self.isa and self.bundle.facts.selects_isa:
             argv += ["--isa", self.isa]
+        if self.cpus:
+            argv += ["--cpus", ",".join(map(str, self.cpus))]
         for name in self.artifact.data_files:
             argv += ["--data", str(self.model_folder / name)]
         for value in self.artifact.inputs:
@@ -56,14 +61,17 @@ class SideFolders:
     bundle: RunnerBundle
 
     @classmethod
-    def open(cls, model_folder: Path, runner_folder: Path, environment: Environment) -> "SideFolders":
-        runner = bundle.open_bundle(runner_folder)
-        if runner.facts.platform != environment.platform:
+    def open(cls, model_folder: Path, runner_folder: Path) -> "SideFolders":
+        return cls(model_folder, runner_folder, artifact.open_artifact(model_folder), bundle.open_bundle(runner_folder))
+
+    def check_runs_on(self, environment: Environment) -> None:
+        """Android has a Linux kernel, so it runs a Linux bundle that brings its own C library."""
+        runner, wanted = self.bundle.facts, _LINUX_OF_ANDROID.get(environment.platform, environment.platform)
+        if runner.platform != environment.platform and not (runner.libc and runner.platform == wanted):
             raise InputError(
-                f"The runner was built for {runner.facts.platform}, and this target is {environment.platform}. "
-                f"Run `ci_prof build` here, or give the target `platform: {environment.platform}` and build again."
+                f"The runner was built for {runner.platform}, and this target is {environment.platform}. "
+                f"Run `ci_prof build` here, or give the target `platform: {wanted}` and build again."
             )
-        return cls(model_folder, runner_folder, artifact.open_artifact(model_folder), runner)
 
     @property
     def observable(self) -> bool:
@@ -73,5 +81,9 @@ class SideFolders:
         return SideResult(model=self.artifact.facts, runner=self.bundle.facts)
 
     def stage(self, session: Session, name: SideName, case: Case) -> Side:
-        model, runner = session.stage(self.model_folder), session.stage(self.runner_folder)
-        return Side(name, self.artifact, self.bundle, model, runner, case.threads, case.isa)
+        cpus, model = cores.choose(case.cores, case.threads, session.environment), self.artifact
+        inputs = (value.file for value in (*model.inputs, *(model.spare_inputs or ())) if isinstance(value, TensorFile))
+        needed = {file: model.digests[file] for file in (MODEL_FILE, *model.data_files, *inputs)}
+        runner = {file: digest for file, digest in self.bundle.digests.items() if file != "executor_runner"}
+        folders = session.stage(self.model_folder, needed), session.stage(self.runner_folder, runner)
+        return Side(name, model, self.bundle, *folders, case.threads, case.isa, cpus)

@@ -3,13 +3,14 @@
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ci_prof import progress
 from ci_prof.measure import pacing
 from ci_prof.measure.launch import Conductor, Timings
 from ci_prof.measure.pacing import Pacing
 from ci_prof.measure.side import Side
+from ci_prof.measure.watch import Watch
 from ci_prof.records.cases import SideName
 from ci_prof.records.plan import Design
 from ci_prof.records.results import Launch, Pairing
@@ -33,19 +34,27 @@ class Launcher:
     sides: Sequence[Side]
     pairing: Pairing
     rng: random.Random
+    watch: Watch = field(default_factory=Watch)
+
+    def clock(self) -> float:
+        """It stands still while the device cools, so that waiting costs a case none of its budget."""
+        return time.monotonic() - self.watch.lost_s
 
     def start_orders(self, most: int, deadline: float) -> Iterator[list[Side]]:
         """One for each launch: at least one, and then for as long as another should end before the deadline."""
-        started = time.monotonic()
+        started = self.clock()
         pair: list[list[Side]] = []
         for count in range(1, most + 1):
             pair = pair or self.rng.sample([list(self.sides), list(reversed(self.sides))], 2)
             yield pair.pop()
-            now = time.monotonic()
+            now = self.clock()
             if now + (now - started) / count > deadline:
                 return
 
     def launch(self, sides: Sequence[Side], pace: Pacing, save: str | None = None) -> dict[SideName, Timings]:
+        return self.watch.steady(lambda: self._launch(sides, pace, save))
+
+    def _launch(self, sides: Sequence[Side], pace: Pacing, save: str | None) -> dict[SideName, Timings]:
         if self.pairing == "lockstep":
             order = pacing.turn_order(pace.rounds, self.rng)
             return self.conductor.launch(sides, pace.warm_up, pace.turn, order, save=save)

@@ -9,14 +9,14 @@ from pathlib import Path
 from ci_prof import files
 from ci_prof.checkouts.checkout import Checkout
 from ci_prof.config import loader
-from ci_prof.config.schema import Config, ExecutorchSection
+from ci_prof.config.schema import ExecutorchSection
 from ci_prof.errors import CiProfError
 from ci_prof.models import environment
 from ci_prof.pipeline import targets
 from ci_prof.pipeline.options import Options
 from ci_prof.records.artifacts import BUNDLE_FILE, RunnerBundle, SideFiles, Sides
 from ci_prof.records.base import Failure
-from ci_prof.records.plan import PlannedCase
+from ci_prof.records.plan import PlannedCase, TargetSpec
 from ci_prof.records.run_folder import RunFolder
 from ci_prof.runners import bundle, sdk, source_build, variants
 from ci_prof.runners.sources import Sources
@@ -37,9 +37,9 @@ def build(folder: RunFolder) -> Built:
     built = Built()
 
     @functools.cache
-    def runner(version: str, platform: str) -> Path | CiProfError:
+    def runner(version: str, target: TargetSpec) -> Path | CiProfError:
         try:
-            built.bundles.append(add_bundle(bundle.build(version, platform), folder))
+            built.bundles.append(add_bundle(from_wheel(version, target), folder))
         except CiProfError as error:
             built.errors.append(error)
             return error
@@ -48,7 +48,7 @@ def build(folder: RunFolder) -> Built:
     def with_runner(side: SideFiles, planned: PlannedCase) -> SideFiles:
         if side.runtime_version is None:
             return side
-        outcome = runner(side.runtime_version, targets.platform_of(planned.target))
+        outcome = runner(side.runtime_version, planned.target)
         if isinstance(outcome, CiProfError):
             return side.replace(runner=None, failure=Failure.of(outcome))
         return side.replace(runner=outcome.name, failure=None)
@@ -62,15 +62,20 @@ def build(folder: RunFolder) -> Built:
     return built
 
 
+def from_wheel(version: str, target: TargetSpec) -> Path:
+    return bundle.build(version, targets.platform_of(target), for_phone=target.kind == "adb")
+
+
 def variant_of(planned: PlannedCase) -> variants.Variant:
-    return variants.for_case(targets.platform_of(planned.target), planned.case.isa)
+    platform = targets.platform_of(planned.target, from_sources=True)
+    return variants.for_case(platform, planned.case.isa, for_phone=planned.target.kind == "adb")
 
 
 def without_config(release: str | None, planned: PlannedCase) -> Path:
     """The bundle of that release, of the checkout in EXECUTORCH_DIR, or of the installed release."""
     if release is None and (sources := Sources.named_by(ExecutorchSection(), Checkout.containing(Path.cwd()))):
         return source_build.build(sources, variant_of(planned), sys.executable)
-    return bundle.build(release or sdk.version_for(sdk.installed_version()), targets.platform_of(planned.target))
+    return from_wheel(release or sdk.version_for(sdk.installed_version()), planned.target)
 
 
 def build_cached(options: Options, release: str | None, platforms: Sequence[str], *, logging: bool) -> Built:
@@ -79,15 +84,15 @@ def build_cached(options: Options, release: str | None, platforms: Sequence[str]
     config = loader.load(config_file) if config_file else None
     section = config.executorch if config else ExecutorchSection()
     side = Checkout.containing(config_file.parent if config_file else Path.cwd())
-    named = [*platforms, *([targets.platform_of(targets.spec(options.target, config))] if options.target else [])]
+    chosen = [targets.spec(options.target, config, options)] if options.target else []
     if release is None and (sources := Sources.named_by(section, side)):
+        named = [*platforms, *(targets.platform_of(target, from_sources=True) for target in chosen)]
         return _build_variants(sources, named, options.python or sys.executable, logging=logging)
+    if not (platforms or chosen):
+        chosen = [targets.spec(name, config, options) for name in (config.targets if config else ["local"])]
     version = release or section.release or sdk.version_for(sdk.installed_version())
-    return Built([bundle.build(version, platform) for platform in dict.fromkeys(named or _platforms_of(config))])
-
-
-def _platforms_of(config: Config | None) -> list[str]:
-    return [targets.platform_of(targets.spec(name, config)) for name in (config.targets if config else ["local"])]
+    built = [*(bundle.build(version, name) for name in platforms), *(from_wheel(version, each) for each in chosen)]
+    return Built(list(dict.fromkeys(built)))
 
 
 def _build_variants(sources: Sources, named: Sequence[str], python: str, *, logging: bool) -> Built:

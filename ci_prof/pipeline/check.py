@@ -1,13 +1,15 @@
 """The stages one after another."""
 
 import contextlib
+import dataclasses
 import secrets
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from ci_prof import cache
+from ci_prof.errors import InputError
 from ci_prof.pipeline import building, exporting, measuring, planning, projects, reporting
 from ci_prof.pipeline.options import Options
 from ci_prof.records.comparison import Comparison
@@ -59,9 +61,19 @@ def check(options: Options, folder: RunFolder) -> Comparison:
     return measure_and_report(folder)
 
 
-def measure_and_report(folder: RunFolder, only: Sequence[str] = (), target: str | None = None) -> Comparison:
+def check_resumable(options: Options, folder: RunFolder) -> None:
+    """Whether the run in the folder is the one that these options would start."""
+    plan, head = folder.plan(), projects.open_head(options.config).revision
+    flags = dataclasses.replace(options, serial=None, remote_device=None).arguments()
+    if plan.head != head or not set(flags) <= set(plan.reproduce):
+        raise InputError(f"{folder.path} holds a run of another commit or with other flags. Leave out --resume.")
+
+
+def measure_and_report(folder: RunFolder, options: Options | None = None, *, resume: bool = False) -> Comparison:
     """A shard is judged on its own cases, and writes no report: that would pass for the whole run's."""
-    plan = folder.plan()
-    cases = planning.select(plan, only, target)
-    measuring.measure(plan, cases, folder)
+    plan, options = folder.plan(), options or Options()
+    cases = planning.select(plan, options.only, options.target)
+    options.check_phone_is_used(planned.target for planned in cases)
+    placed = [planned.replace(target=options.phone_for(planned.target)) for planned in cases]
+    measuring.measure(plan, placed, folder, resume=resume)
     return reporting.report(folder) if len(cases) == len(plan.cases) else reporting.judge(plan, cases, folder)

@@ -3,7 +3,7 @@
 import shutil
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,10 +11,13 @@ from ci_prof import cache
 from ci_prof.config import cases, loader
 from ci_prof.errors import CiProfError, ExportError, SetupError, ToolError
 from ci_prof.models import environment
-from ci_prof.pipeline import targets
+from ci_prof.pipeline import building, phone_checks, targets
 from ci_prof.pipeline.options import Options
+from ci_prof.pipeline.phone_checks import Examined
 from ci_prof.records.plan import TargetSpec
-from ci_prof.runners import bundle, sdk, variants
+from ci_prof.runners import sdk, variants
+from ci_prof.targets import local
+from ci_prof.targets.qemu import QemuTarget
 from ci_prof.tools import compiler, qemu
 from ci_prof.units import plural
 
@@ -29,26 +32,29 @@ class Finding:
     exit_code: int = 0
 
 
-def diagnose(options: Options) -> list[Finding]:
-    """It fetches nothing, unless --target names an emulated target."""
+def diagnose(options: Options) -> tuple[list[Finding], list[Examined]]:
+    """It fetches nothing, unless there is a phone or --target names an emulated target."""
     has_config = bool(options.config or loader.find(Path.cwd()))
     about_config = _examine("config", lambda: _config(options.config), needed=has_config)
     config = loader.load(loader.locate(options.config)) if about_config.status == "ok" else None
-    name = options.target or "local"
-    spec = targets.spec(name, config)
-    return [
-        _examine("target", lambda: _target(name, spec)),
+    options = replace(options, target=targets.chosen(options, config))
+    names = [options.target] if options.target else config.targets if config else []
+    specs = {name: targets.spec(name, config, options) for name in names}
+    host = specs[options.target] if options.target and specs[options.target].kind != "adb" else TargetSpec()
+    findings = [
+        _examine("target", lambda: _target(host)),
         about_config,
         _examine("git", _git, needed=False),
         _examine("export", lambda: _export_stack(options.python), needed=False),
         _examine("compiler", lambda: compiler.find().version),
-        _examine("runner", lambda: _runner(spec)),
+        _examine("runner", lambda: _runner(host)),
         _examine("cross compiler", lambda: compiler.find_cross().version, needed=False),
         _examine("qemu", _qemu, needed=False),
         _examine("source builds", _source_tools, needed=False),
         _examine("android", lambda: variants.toolchain(variants.ANDROID).version, needed=False),
         _examine("cache", lambda: str(cache.root())),
     ]
+    return findings, phone_checks.examine(phone_checks.specs_to_examine(options, specs))
 
 
 def _examine(name: str, describe: Callable[[], str], *, needed: bool = True) -> Finding:
@@ -62,10 +68,10 @@ def _examine(name: str, describe: Callable[[], str], *, needed: bool = True) -> 
         )
 
 
-def _target(name: str, spec: TargetSpec) -> str:
-    machine = targets.connect(spec).environment()
+def _target(spec: TargetSpec) -> str:
+    machine = QemuTarget(spec.vector_bits).environment() if spec.emulated else local.environment()
     level = f", ISA levels up to {machine.isa}" if machine.isa else ""
-    return f"{name}: {machine.device}, {plural(machine.cores, 'core')}, {machine.os}{level}"
+    return f"{spec.kind}: {machine.device}, {plural(machine.cores, 'core')}, {machine.os}{level}"
 
 
 def _config(chosen: Path | None) -> str:
@@ -88,7 +94,7 @@ def _export_stack(python: str | None) -> str:
 
 def _runner(spec: TargetSpec) -> str:
     version = sdk.version_for(sdk.installed_version())
-    return f"ExecuTorch {version}, in {bundle.build(version, targets.platform_of(spec))}"
+    return f"ExecuTorch {version}, in {building.from_wheel(version, spec)}"
 
 
 def _qemu() -> str:

@@ -1,7 +1,7 @@
 """Comparisons that need no config: of two model files, or of the heads of two run folders."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,11 +65,19 @@ def compare_files(base: Path, head: Path, about: FileOptions, options: Options, 
     return check.measure_and_report(folder)
 
 
-def prepare_files(base: Path | None, head: Path, about: FileOptions, options: Options, folder: RunFolder) -> None:
-    """Fills the run folder as `export` and `build` would."""
+def prepare_files(
+    base: Path | None,
+    head: Path,
+    about: FileOptions,
+    options: Options,
+    folder: RunFolder,
+    target: TargetSpec | None = None,
+) -> None:
+    """Fills the run folder as `export` and `build` would. `target` takes the place of the one that `options` name."""
+    options = replace(options, target=target.kind if target else targets.chosen(options, None))
     given: dict[SideName, tuple[Path, Sequence[Path]]] = {"base": (base, about.base_data)} if base else {}
     given["head"] = head, about.head_data
-    target = targets.spec(options.target or "local", None)
+    target = target or targets.spec(options.target or "local", None, options)
     for path, _ in given.values():
         pte.read_method(path, about.method, str(path))
     for path in about.files:
@@ -105,6 +113,7 @@ def _gates_of_files(about: FileOptions) -> Gates:
 
 def _cases_of_file(head: Path, about: FileOptions, options: Options, target: TargetSpec) -> list[Case]:
     blank = Case(id="_", model=head.stem, method=about.method, target=options.target or "local")
+    blank = blank if target.emulated else blank.replace(cores=options.cores)
     cases = [
         config_cases.with_id(blank.replace(isa=None if isa == "native" else isa, threads=count))
         for isa in dict.fromkeys(options.isa or ("native",))
@@ -167,11 +176,12 @@ def _plan(
     arguments: tuple[str, ...],
 ) -> Plan:
     policy = options.policy(PolicyKeys())
+    options.check_phone_is_used(each.target for each in cases)
     planned = (
         PlannedCase(
             case=case,
             sides=sides,
-            target=target,
+            target=options.phone_for(target),
             gates=options.gates(gates, emulated=target.emulated),
             design=design(policy.false_alarm_pct, len(cases), options.gates(gates)),
             measuring=options.measuring(MeasureSection(), AUTO_BUDGET_S, target),

@@ -18,9 +18,8 @@ def observe(model: str | None, about: direct.FileOptions, options: Options, fold
     options = dataclasses.replace(options, timed=False)
     if model and (Path(model).is_file() or model.endswith(".pte") or "/" in model):
         here = "local" if host_platform() in ARM_LINUX_PLATFORMS else "qemu"
-        direct.prepare_files(
-            None, Path(model), about, dataclasses.replace(options, target=options.target or here), folder
-        )
+        options = dataclasses.replace(options, target=targets.chosen(options, None) or here)
+        direct.prepare_files(None, Path(model), about, options, folder)
         check.measure_and_report(folder)
         return
     if about.arguments():
@@ -32,7 +31,9 @@ def observe(model: str | None, about: direct.FileOptions, options: Options, fold
 def _target_to_use(options: Options) -> str:
     """This machine if the config lists it and it can observe kernels, or else an emulator."""
     config = loader.load(loader.locate(options.config))
-    specs = {name: targets.spec(name, config) for name in config.targets}
+    specs = {name: targets.spec(name, config, options) for name in config.targets}
+    if options.serial or options.remote_device:
+        return next((name for name, spec in specs.items() if spec.kind == "adb"), "adb")
     here = [name for name, spec in specs.items() if spec.kind == "local" and host_platform() in ARM_LINUX_PLATFORMS]
     return (*here, *(name for name, spec in specs.items() if spec.emulated), "qemu")[0]
 

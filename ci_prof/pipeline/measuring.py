@@ -2,7 +2,9 @@
 
 import functools
 import random
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from ci_prof import files, progress
@@ -12,65 +14,131 @@ from ci_prof.measure import case as measure_case
 from ci_prof.measure import levels
 from ci_prof.measure.side import SideFolders
 from ci_prof.measure.timing import Referee
-from ci_prof.pipeline import targets
+from ci_prof.pipeline import parallel, targets
 from ci_prof.records.artifacts import SideFiles
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import SideName
-from ci_prof.records.plan import Plan, PlannedCase
+from ci_prof.records.plan import Plan, PlannedCase, TargetSpec
 from ci_prof.records.results import CaseResult, Environment, Skip, same_work
 from ci_prof.records.run_folder import RESULT_FILE, RunFolder
+from ci_prof.targets import Session, Target
+
+Opened = Mapping[SideName, SideFolders | Failure]
 
 
-def measure(plan: Plan, cases: Sequence[PlannedCase], folder: RunFolder) -> None:
-    sides = folder.sides().cases
+def measure(plan: Plan, cases: Sequence[PlannedCase], folder: RunFolder, *, resume: bool = False) -> None:
+    """Phones work at the same time. This machine's own cases follow, since driving the phones would disturb them."""
+    to_measure = [each for each in cases if "head" in each.sides and not (resume and _is_finished(each, folder))]
+    run = _Run(plan, folder, folder.sides().cases, functools.cache(targets.connect))
     # They describe results that are about to be replaced.
     folder.comparison_file.unlink(missing_ok=True)
     folder.report_file.unlink(missing_ok=True)
-    to_measure = [planned for planned in cases if "head" in planned.sides]
-    for number, planned in enumerate(to_measure, 1):
-        own = sides.get(planned.case.id, {})
+    for planned in to_measure:
+        folder.discard_result(planned.case.id)
+    tasks: dict[TargetSpec | None, list[parallel.Task]] = defaultdict(list)
+    for number, planned in enumerate(sorted(to_measure, key=lambda planned: planned.target.kind != "adb"), 1):
         count = f" ({number} of {len(to_measure)})" if len(to_measure) > 1 else ""
-        with files.building(folder.cases / planned.case.id) as partial:
+        tasks[planned.target if planned.target.kind == "adb" else None].append(
+            functools.partial(run.case, planned, count)
+        )
+    parallel.run([(own, run.connect(spec).capacity) for spec, own in tasks.items() if spec])
+    for task in tasks[None]:
+        task()
+
+
+def _is_finished(planned: PlannedCase, folder: RunFolder) -> bool:
+    """A model that failed has its result. A case whose device failed has not."""
+    try:
+        result = folder.result(planned.case.id)
+    except InputError:
+        return False
+    return result is not None and not (
+        result.head_failure and result.head_failure.kind.startswith(("device-", "deadline"))
+    )
+
+
+@dataclass(frozen=True)
+class _Run:
+    plan: Plan
+    folder: RunFolder
+    sides: Mapping[str, Mapping[SideName, SideFiles]]
+    connect: Callable[[TargetSpec], Target]
+
+    def case(self, planned: PlannedCase, count: str) -> None:
+        own = self.sides.get(planned.case.id, {})
+        with files.building(self.folder.cases / planned.case.id) as partial:
             try:
-                result = _measure(plan, planned, own, folder, partial, count)
+                result = self._measure(
+                    planned, {name: self._open(own.get(name)) for name in planned.sides}, partial, count
+                )
             except CiProfError as error:
+                _empty(partial)
                 result = CaseResult(case=planned.case, head_failure=Failure.of(error))
             notes = (*(note for side in own.values() for note in side.notes), *result.notes)
             result.replace(notes=notes).save(partial / RESULT_FILE)
 
+    def _open(self, side: SideFiles | None) -> SideFolders | Failure:
+        if side and side.failure:
+            return side.failure
+        path = self.folder.path
+        try:
+            if side is None or side.model is None:
+                raise InputError(f"{path} has no model for this case. Run `ci_prof export` again.")
+            if side.runner is None:
+                raise InputError(f"{path} has no runner for this case. Run `ci_prof build {path}` first.")
+            return SideFolders.open(self.folder.models / side.model, self.folder.runners / side.runner)
+        except CiProfError as error:
+            return Failure.of(error)
 
-def _measure(
-    plan: Plan, planned: PlannedCase, sides: Mapping[SideName, SideFiles], folder: RunFolder, traces: Path, count: str
-) -> CaseResult:
-    target = targets.connect(planned.target)
-    environment = target.environment()
-    opened = {name: _open(sides.get(name), planned, folder, environment) for name in planned.sides}
-    head, base = opened["head"], opened.get("base")
+    def _measure(self, planned: PlannedCase, opened: Opened, traces: Path, count: str) -> CaseResult:
+        """A case that has nothing to measure needs no device."""
+        head, base = opened["head"], opened.get("base")
+        if isinstance(head, Failure):
+            return CaseResult(case=planned.case, head_failure=head)
+        if (
+            self.plan.skip_identical
+            and isinstance(base, SideFolders)
+            and same_work(base.unmeasured(), head.unmeasured())
+        ):
+            if not (head.observable and planned.gates.need_observation):
+                return CaseResult(case=planned.case, base=base.unmeasured(), head=head.unmeasured())
+            planned = planned.replace(measuring=planned.measuring.replace(timed=False))
+        return self.connect(planned.target).use(functools.partial(_on_device, planned, opened, traces, count))
+
+
+def _on_device(planned: PlannedCase, opened: Opened, traces: Path, count: str, session: Session) -> CaseResult:
+    environment = session.environment
+    _empty(traces)
+    suited = {name: _suited(side, planned, environment) for name, side in opened.items()}
+    head, base = suited["head"], suited.get("base")
     if isinstance(head, Failure):
         return CaseResult(case=planned.case, head_failure=head)
     if skip := _skip(planned, environment, head) or (
         isinstance(base, SideFolders) and _skip(planned, environment, base)
     ):
         return CaseResult(case=planned.case, environment=environment, skip=skip)
-    if plan.skip_identical and isinstance(base, SideFolders) and same_work(base.unmeasured(), head.unmeasured()):
-        if not (head.observable and planned.gates.need_observation):
-            return CaseResult(
-                case=planned.case, environment=environment, base=base.unmeasured(), head=head.unmeasured()
-            )
-        planned = planned.replace(measuring=planned.measuring.replace(timed=False))
 
-    progress.step(f"{'Measuring' if planned.measuring.timed else 'Observing'} {planned.case.id}{count}")
+    where = f" on {environment.serial}" if environment.serial else ""
+    progress.step(f"{'Measuring' if planned.measuring.timed else 'Observing'} {planned.case.id}{where}{count}")
     referee = Referee(
         is_clear=functools.partial(paired.is_clear, gates=planned.gates, design=planned.design),
         has_moved=functools.partial(paired.has_moved, gates=planned.gates, design=planned.design),
     )
-    working = {name: side for name, side in opened.items() if isinstance(side, SideFolders)}
-    with target.session() as session:
-        # Unseeded: the order must be new in every run, or one unlucky order would repeat its bias.
-        job = measure_case.Job(planned, environment, session, traces, referee, random.Random())
-        result = measure_case.measure(job, working)
+    # Unseeded: the order must be new in every run, or one unlucky order would repeat its bias.
+    job = measure_case.Job(planned, session, traces, referee, random.Random())
+    result = measure_case.measure(job, {name: side for name, side in suited.items() if isinstance(side, SideFolders)})
     base_failure = base if isinstance(base, Failure) else result.base_failure
-    return result.replace(environment=environment, base_failure=base_failure)
+    return result.replace(environment=environment, base_failure=base_failure, notes=(*session.notes, *result.notes))
+
+
+def _suited(side: SideFolders | Failure, planned: PlannedCase, environment: Environment) -> SideFolders | Failure:
+    try:
+        if isinstance(side, SideFolders):
+            side.check_runs_on(environment)
+            levels.check_built_for(planned.case.isa, side.bundle.facts)
+    except InputError as error:
+        return Failure.of(error)
+    return side
 
 
 def _skip(planned: PlannedCase, environment: Environment, head: SideFolders) -> Skip | None:
@@ -82,18 +150,6 @@ def _skip(planned: PlannedCase, environment: Environment, head: SideFolders) -> 
     return None
 
 
-def _open(
-    side: SideFiles | None, planned: PlannedCase, folder: RunFolder, environment: Environment
-) -> SideFolders | Failure:
-    if side and side.failure:
-        return side.failure
-    try:
-        if side is None or side.model is None:
-            raise InputError(f"{folder.path} has no model for this case. Run `ci_prof export` again.")
-        if side.runner is None:
-            raise InputError(f"{folder.path} has no runner for this case. Run `ci_prof build {folder.path}` first.")
-        opened = SideFolders.open(folder.models / side.model, folder.runners / side.runner, environment)
-        levels.check_built_for(planned.case.isa, opened.bundle.facts)
-        return opened
-    except CiProfError as error:
-        return Failure.of(error)
+def _empty(folder: Path) -> None:
+    for path in folder.iterdir():
+        path.unlink()

@@ -7,12 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from ci_prof import progress
+from ci_prof.config import loader
 from ci_prof.config.gates import DEFAULT_GATES
 from ci_prof.errors import InputError, RunnerError
-from ci_prof.pipeline import check, direct
+from ci_prof.pipeline import check, direct, targets
 from ci_prof.pipeline.options import Options
 from ci_prof.records.artifacts import MODEL_FILE
 from ci_prof.records.comparison import CaseComparison
+from ci_prof.records.plan import TargetSpec
 from ci_prof.records.run_folder import RunFolder
 from ci_prof.report.noise import Noise
 
@@ -22,14 +24,21 @@ _BUNDLED = "models: {noise: {zoo: conv_stack, args: {layers: 12, channels: 32}}}
 
 def measure(model: Path | None, options: Options) -> Noise:
     """Without `model`, a bundled CNN is exported."""
-    if options.target == "qemu":
+    found = options.config or loader.find(Path.cwd())
+    config = loader.load(found) if found else None
+    name = targets.chosen(options, config) or "local"
+    target = targets.spec(name, config, options)
+    if target.emulated:
         raise InputError("An emulated target takes no times, so it has no noise. Leave out --noise.")
-    with tempfile.TemporaryDirectory(prefix="ci_prof-noise-") as name:
-        scratch = Path(name)
+    cores = options.cores or (config.targets[name].cores if config and name in config.targets else None)
+    with tempfile.TemporaryDirectory(prefix="ci_prof-noise-") as folder:
+        scratch = Path(folder)
         model = model or _export_bundled(scratch, options)
         # Nothing is ever inside a threshold of zero, so each repeat uses its whole budget.
-        options = replace(options, threshold_pct=0, threads=options.threads[:1])
-        return summarise([_compare_with_itself(model, options, scratch / str(index)) for index in range(REPEATS)])
+        options = replace(options, threshold_pct=0, threads=options.threads[:1], cores=cores)
+        return summarise(
+            [_compare_with_itself(model, options, target, scratch / str(index)) for index in range(REPEATS)]
+        )
 
 
 def summarise(repeats: list[CaseComparison]) -> Noise:
@@ -47,9 +56,10 @@ def summarise(repeats: list[CaseComparison]) -> Noise:
     )
 
 
-def _compare_with_itself(model: Path, options: Options, output: Path) -> CaseComparison:
+def _compare_with_itself(model: Path, options: Options, target: TargetSpec, output: Path) -> CaseComparison:
     progress.step(f"Comparing the model with itself ({int(output.name) + 1} of {REPEATS})")
-    case = direct.compare_files(model, model, direct.FileOptions(), options, RunFolder(output)).cases[0]
+    direct.prepare_files(model, model, direct.FileOptions(), options, RunFolder(output), target)
+    case = check.measure_and_report(RunFolder(output)).cases[0]
     if case.interval_pct is None:
         evidence = case.failure.evidence if case.failure else ""
         raise RunnerError(f"The noise could not be measured: {case.reason.rstrip('.')}.", evidence)

@@ -1,10 +1,13 @@
 """What the command line can change about a run, over what the config says."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from ci_prof.config.schema import IsaChoice, MeasureSection, PassOn, PolicyKeys
+from ci_prof.config.schema import MeasureSection, PassOn, PolicyKeys
+from ci_prof.config.values import IsaChoice
+from ci_prof.errors import InputError
 from ci_prof.records.cases import Gate, Gates, MetricName
 from ci_prof.records.plan import Measuring, PairingChoice, Policy, TargetSpec
 
@@ -15,6 +18,9 @@ class Options:
     base: str | None = None
     only: tuple[str, ...] = ()
     target: str | None = None
+    serial: str | None = None
+    remote_device: str | None = None
+    cores: str | None = None
     threads: tuple[int, ...] = ()
     isa: tuple[IsaChoice, ...] = ()
     threshold_pct: float | None = None
@@ -32,6 +38,19 @@ class Options:
         name: MetricName = "instructions" if emulated else "latency"
         gate = gates.metrics.get(name, Gate()).replace(change_pct=self.threshold_pct)
         return gates.replace(metrics=gates.metrics | {name: gate})
+
+    def phone_for(self, target: TargetSpec) -> TargetSpec:
+        if target.kind != "adb" or not (self.serial or self.remote_device):
+            return target
+        return target.replace(serial=self.serial, remote=self.remote_device)
+
+    def check_phone_is_used(self, targets: Iterable[TargetSpec]) -> None:
+        if (self.serial or self.remote_device) and not any(target.kind == "adb" for target in targets):
+            raise InputError("A phone is named, and no chosen case runs on an adb target. Check --target and --only.")
+
+    def selection(self) -> "Options":
+        """Those that only choose among a run folder's cases and phones."""
+        return Options(only=self.only, target=self.target, serial=self.serial, remote_device=self.remote_device)
 
     def measuring(self, section: MeasureSection, auto_budget_s: float, target: TargetSpec) -> Measuring:
         budget_s = self.budget_s or section.budget
@@ -53,6 +72,9 @@ class Options:
         """The flags that decide what is measured and how it is judged."""
         flags = {
             "--target": self.target,
+            "--serial": self.serial,
+            "--remote-device": self.remote_device,
+            "--cores": self.cores,
             "--threads": ",".join(map(str, self.threads)) or None,
             "--isa": ",".join(self.isa) or None,
             "--threshold": None if self.threshold_pct is None else f"{self.threshold_pct:g}",

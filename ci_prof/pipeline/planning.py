@@ -1,5 +1,6 @@
 """The plan stage: which cases run, on which sides, and by which gates."""
 
+import dataclasses
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -25,6 +26,7 @@ _ByExport = Mapping[tuple[str, ...], Case]
 
 def make_plan(head: Project, base: Project | None, options: Options) -> Plan:
     """Gates and policy are the base's, so that a change cannot loosen the check that judges it."""
+    options = dataclasses.replace(options, target=targets.chosen(options, head.config))
     head_config = _narrowed(head.config, options)
     head_cases = _cases(head_config, options)
     if not head_cases:
@@ -45,7 +47,7 @@ def make_plan(head: Project, base: Project | None, options: Options) -> Plan:
     chosen = config_cases.select(list((base_cases | head_cases).values()), options.only)
     rules = base.config if base else head.config
     policy = options.policy(rules)
-    specs = {name: targets.spec(name, head_config) for name in head_config.targets}
+    specs = {name: targets.spec(name, head_config, options) for name in head_config.targets}
     timed = sum(case.id in head_cases and not specs[case.target].emulated for case in chosen)
 
     def gates_by(config: Config, case: Case) -> Gates:
@@ -76,6 +78,7 @@ def make_plan(head: Project, base: Project | None, options: Options) -> Plan:
         )
 
     planned = with_twins(list(map(plan_case, chosen)))
+    options.check_phone_is_used(each.target for each in planned)
     notes = list(base.notes) if base else []
     if (
         policy != options.policy(head.config)
@@ -166,14 +169,18 @@ def _history(head: Project, case: Case) -> tuple[tuple[Baseline, ...], Failure |
 
 
 def _narrowed(config: Config, options: Options) -> Config:
-    """The config as --threads, --isa and --target change it."""
+    """The config as --threads, --isa, --cores and --target change it."""
     changes: dict[str, Any] = {key: value for key in ("threads", "isa") if (value := getattr(options, key))}
     changes |= {} if options.timed else {"threads": (1,)}
     if options.target in targets.BUILT_IN and options.target not in config.targets:
         config = config.model_copy(update={"targets": {options.target: targets.BUILT_IN[options.target]}})
         changes["targets"] = None
     models = {name: model.model_copy(update=changes) for name, model in config.models.items()}
-    return config.model_copy(update={"models": models})
+    pinned = {
+        name: target.model_copy(update={"cores": options.cores} if options.cores and target.kind != "qemu" else {})
+        for name, target in config.targets.items()
+    }
+    return config.model_copy(update={"models": models, "targets": pinned})
 
 
 def _cases(config: Config, options: Options) -> dict[str, Case]:

@@ -1,31 +1,85 @@
-"""From a target's name to its part of a plan, and from that to the target itself."""
+"""From a target's name to its part of a plan, and from that to its runner's platform and to the target itself."""
 
-from ci_prof.config.schema import Config, TargetSection
-from ci_prof.errors import InputError, suggest
+import contextlib
+import functools
+
+from ci_prof.config.schema import Config
+from ci_prof.config.targets import TargetSection
+from ci_prof.errors import DeviceError, InputError, suggest
+from ci_prof.pipeline.options import Options
+from ci_prof.records.devices import Match, Readiness, Tuning, Waits
 from ci_prof.records.plan import TargetSpec
+from ci_prof.runners import variants
 from ci_prof.targets import Target
 from ci_prof.tools.host import host_platform
 
 # They exist whether or not a config lists them.
-BUILT_IN = {"local": TargetSection(), "qemu": TargetSection(kind="qemu")}
+BUILT_IN = {"local": TargetSection(), "qemu": TargetSection(kind="qemu"), "adb": TargetSection(kind="adb")}
 
 
-def spec(name: str, config: Config | None) -> TargetSpec:
+def chosen(options: Options, config: Config | None) -> str | None:
+    """Naming a phone chooses the built-in `adb` target, unless the config has targets of that kind."""
+    has_phones = config is not None and any(section.kind == "adb" for section in config.targets.values())
+    return options.target or ("adb" if (options.serial or options.remote_device) and not has_phones else None)
+
+
+def spec(name: str, config: Config | None, options: Options) -> TargetSpec:
     known = BUILT_IN | (config.targets if config else {})
     if name not in known:
         raise InputError(f"There is no target '{name}'{'' if config else ' without a config'}. {suggest(name, known)}")
     section = known[name]
-    platform = "linux-aarch64" if section.kind == "qemu" else section.platform
-    return TargetSpec(kind=section.kind, runs_on=section.runs_on, platform=platform, vector_bits=section.vector_bits)
+    ready, waits, tuning = section.ready, section.waits, section.tuning
+    # A developer's laptop should not wait for its charger.
+    written = {"battery", "temperature"} if section.kind == "adb" else ready.model_fields_set
+    planned = TargetSpec(
+        kind=section.kind,
+        runs_on=section.runs_on,
+        platform="linux-aarch64" if section.kind == "qemu" else section.platform,
+        vector_bits=section.vector_bits,
+        serial=section.serial,
+        remote=section.remote_device,
+        match=Match(**section.match.model_dump()),
+        cache_bytes=section.cache,
+        ready=Readiness(
+            thermal_status=ready.thermal_status,
+            battery_pct=ready.battery if "battery" in written else None,
+            battery_c=ready.temperature if "temperature" in written else None,
+        ),
+        waits=Waits(lease_s=waits.lease, ready_s=waits.ready, answer_s=waits.answer, reconnect_s=waits.reconnect),
+        tuning=Tuning(fixed_performance=tuning.fixed_performance, governor=tuning.governor, clocks_pct=tuning.clocks),
+    )
+    return options.phone_for(planned)
 
 
-def platform_of(target: TargetSpec) -> str:
-    return target.platform or host_platform()
+def platform_of(target: TargetSpec, *, from_sources: bool = False) -> str:
+    """A phone gets an NDK build where there are sources and an NDK, and else a Linux one that brings its own glibc."""
+    if target.platform or target.kind != "adb":
+        return target.platform or host_platform()
+    machine = _machine_of_phones(target)
+    return variants.ANDROID if from_sources and machine == "aarch64" and variants.ndk() else f"linux-{machine}"
+
+
+@functools.cache
+def _machine_of_phones(target: TargetSpec) -> str:
+    """An x86 emulator, if that is what is attached here. The machine that builds may have no phone at all."""
+    from ci_prof.targets.adb import pool, server
+
+    with contextlib.suppress(DeviceError):
+        phones = pool.Pool(target)
+        for serial, state in phones.states().items() if target.remote or server.is_running() else ():
+            with contextlib.suppress(DeviceError):
+                if state == "device" and (identity := phones.identity(serial)).fits(target.match):
+                    return "x86_64" if identity.machine == "x86_64" else "aarch64"
+    return "aarch64"
 
 
 def connect(target: TargetSpec) -> Target:
     # Imported here, since `build` needs the rest of this module and is expected to be quick.
+    if target.kind == "adb":
+        from ci_prof.targets.adb.pool import Pool
+
+        return Pool(target)
     from ci_prof.targets.local import LocalTarget
     from ci_prof.targets.qemu import QemuTarget
 
-    return QemuTarget(target.vector_bits) if target.emulated else LocalTarget()
+    return QemuTarget(target.vector_bits) if target.emulated else LocalTarget(target)

@@ -56,7 +56,10 @@ class ModelArtifact(Document):
 
 
 class RunnerFacts(Record):
-    """`built_for` is the highest ISA level that a source build has kernels for, where its options lowered that."""
+    """`built_for` is the highest ISA level that a source build has kernels for, where its options lowered that.
+
+    `libc` is the C library that the bundle brings with it, in the place of its target's own.
+    """
 
     digest: str
     runtime: str = "executorch"
@@ -64,6 +67,7 @@ class RunnerFacts(Record):
     platform: str
     compiler: str
     built_for: Isa | None = None
+    libc: str | None = None
 
     @property
     def selects_isa(self) -> bool:
@@ -96,3 +100,7 @@ class Sides(Document):
     noun = "list of exported sides"
 
     cases: dict[FileName, dict[SideName, SideFiles]]
+
+    @property
+    def lack_runners(self) -> bool:
+        return any(not (side.runner or side.failure) for sides in self.cases.values() for side in sides.values())

@@ -70,6 +70,7 @@ class Case(Record):
     target: str = "local"
     threads: PositiveInt = 1
     isa: Isa | None = None
+    cores: str | None = None
     shape: dict[str, int] = Field(default_factory=dict)
 
     @property

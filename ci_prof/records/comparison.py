@@ -8,6 +8,7 @@ from ci_prof.errors import CiProfError
 from ci_prof.records.artifacts import RunnerFacts
 from ci_prof.records.base import Document, Failure, Record
 from ci_prof.records.cases import Case, Evidence, Isa, MetricName, Revision, State, Variant, Verdict
+from ci_prof.records.devices import ConditionsSummary
 from ci_prof.records.results import Category, Environment, OperatorKind, Pairing
 
 
@@ -125,6 +126,8 @@ class CaseComparison(Record):
     confidence_pct: float | None = None
     measuring_s: float = 0
     environment: Environment | None = None
+    cpus: tuple[int, ...] = ()
+    conditions: ConditionsSummary | None = None
     base_runner: RunnerFacts | None = None
     head_runner: RunnerFacts | None = None
     notes: tuple[str, ...] = ()

@@ -6,10 +6,11 @@ from pydantic import AwareDatetime, Field, PositiveFloat, PositiveInt
 
 from ci_prof.records.base import Document, Failure, Record
 from ci_prof.records.cases import Case, Gates, MetricName, Revision, SideName, State, Verdict
+from ci_prof.records.devices import Match, Readiness, Tuning, Waits
 from ci_prof.records.results import Baseline
 
 PairingChoice = Literal["auto", "lockstep", "process-pairs"]
-TargetKind = Literal["local", "qemu"]
+TargetKind = Literal["local", "qemu", "adb"]
 Platform = Literal["linux-x86_64", "linux-aarch64", "darwin-arm64", "android-arm64"]
 # What every SME2 processor on sale has.
 DEFAULT_VECTOR_BITS = 512
@@ -60,12 +61,21 @@ class Measuring(Record):
 
 
 class TargetSpec(Record):
-    """`platform` is what its runner is built for; None is the machine that builds."""
+    """`platform` is what its runner is built for; None leaves that to the machine that builds."""
 
     kind: TargetKind = "local"
     runs_on: tuple[str, ...] = ()
     platform: Platform | None = None
     vector_bits: PositiveInt = DEFAULT_VECTOR_BITS
+    serial: str | None = None
+    remote: str | None = None
+    match: Match = Match()
+    cache_bytes: float = 4e9
+    ready: Readiness = Readiness()
+    waits: Waits = Waits()
+    tuning: Tuning = Tuning()
+    # For `doctor`, whose smoke test is how a phone comes back into use.
+    even_if_set_aside: bool = False
 
     @property
     def emulated(self) -> bool:

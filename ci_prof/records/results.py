@@ -9,6 +9,7 @@ from pydantic import AwareDatetime, Field, NonNegativeFloat, NonNegativeInt, Pos
 from ci_prof.records.artifacts import ModelFacts, RunnerFacts
 from ci_prof.records.base import Document, Failure, Record
 from ci_prof.records.cases import Case, Isa, Revision
+from ci_prof.records.devices import Cluster, LaunchConditions
 
 # TIME-COMMIT-HASH.json, as the store names a baseline.
 BASELINE_NAME = re.compile(r"\d{8}T\d{12}Z-\w+-[0-9a-f]{8}\.json")
@@ -30,11 +31,20 @@ class Environment(Record):
     platform: str
     isa: Isa | None = None
     emulated: bool = False
+    serial: str | None = None
+    soc: str | None = None
+    os_build: str | None = None
+    features: tuple[str, ...] = ()
+    clusters: tuple[Cluster, ...] = ()
+    tuning: dict[str, str] = Field(default_factory=dict)
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """Fields that later releases add stay out of this, or every stored baseline would become incomparable."""
-        return self.device, self.cores, self.os, self.platform
+        """A field that a later release adds stays out of this while it is empty, or stored baselines would not match.
+
+        The serial is no part of it, so that the equal phones of a pool share their history.
+        """
+        return self.device, self.cores, self.os, self.platform, *sorted(self.tuning.items())
 
 
 class Launch(Record):
@@ -131,6 +141,9 @@ class CaseResult(Document):
     head_failure: Failure | None = None
     base_agreement: Agreement | None = None
     skip: Skip | None = None
+    # The cores that both sides were pinned to, and the device's state around each launch after the probes.
+    cpus: tuple[int, ...] = ()
+    conditions: tuple[LaunchConditions, ...] = ()
     measuring_s: NonNegativeFloat = 0
     notes: tuple[str, ...] = ()
 

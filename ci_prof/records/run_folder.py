@@ -13,6 +13,7 @@ from ci_prof.records.plan import Plan
 from ci_prof.records.results import CaseResult
 
 RESULT_FILE = "result.json"
+SYSTEM_LOG_FILE = "logcat.txt"
 _GITIGNORE = "# A ci_prof run folder.\n*\n"
 _START = '{\n "format_version"'
 
@@ -67,6 +68,11 @@ class RunFolder:
     def result(self, case_id: str) -> CaseResult | None:
         path = self.cases / case_id / RESULT_FILE
         return CaseResult.load(path) if path.exists() else None
+
+    def discard_result(self, case_id: str) -> None:
+        """So that a run that is cut short leaves no earlier result to be taken for its own."""
+        if (self.cases / case_id / RESULT_FILE).exists():
+            shutil.rmtree(self.cases / case_id)
 
     def check_usable(self) -> None:
         if self.path.exists() and not self.path.is_dir():

@@ -10,7 +10,7 @@ from rich.text import Text
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Verdict
 from ci_prof.records.comparison import CaseComparison, Comparison, LevelTable
-from ci_prof.report import levels, wording
+from ci_prof.report import devices, levels, wording
 
 # Where there is no terminal to fit, no figure or name should be wrapped.
 LOG_WIDTH = 200
@@ -91,5 +91,5 @@ def _show_case(out: Console, case: CaseComparison, title: str) -> None:
     if case.metrics:
         headings = ("Metric", ">Base", ">Head", ">Change", ">Interval", ">Gate", "Evidence")
         table(out, headings, map(wording.metric_row, case.metrics))
-        say(out, wording.sentence(wording.method(case)), "dim")
+        say(out, " ".join([wording.sentence(wording.method(case)), *devices.conditions(case)]), "dim")
     say(out)

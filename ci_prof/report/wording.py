@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import METRICS, Revision, Verdict, rank
 from ci_prof.records.comparison import CaseComparison, Cause, Comparison, MetricChange
+from ci_prof.report import devices
 from ci_prof.units import Unit, format_change, format_quantity, plural
 
 NOTHING = "-"
@@ -203,12 +204,12 @@ def remarks(case: CaseComparison) -> list[str]:
 
 
 def passed_checks(case: CaseComparison) -> list[str]:
-    """With the kernels that this target cannot observe, and leaves to an emulated case."""
+    """With the kernels that this target leaves to an emulated case to prove, and the device's conditions."""
     found = [check.detail for check in case.outputs if check.outcome == "agrees"]
     for check in case.kernel_checks:
         if check.outcome != "failed" and check.detail not in case.reason:
             found.append(check.detail if check.outcome == "met" else f"{check.detail} on this target")
-    return list(map(sentence, found))
+    return [*map(sentence, found), *devices.conditions(case)]
 
 
 def is_quiet(case: CaseComparison) -> bool:
@@ -240,7 +241,8 @@ def machine(case: CaseComparison) -> str:
     if where is None or runner is None:
         return "an unknown machine"
     system = "" if where.emulated else f", {plural(where.cores, 'core')}, {where.os}"
-    return f"{where.device}{system}, ExecuTorch {runner.runtime_version}"
+    libc = f" with {runner.libc}, not Android's C library" if runner.libc and "android" in where.platform else ""
+    return f"{where.device}{system}, ExecuTorch {runner.runtime_version}{libc}"
 
 
 def _revision(revision: Revision) -> str:

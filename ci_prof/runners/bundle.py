@@ -10,21 +10,24 @@ from ci_prof.records.cases import Isa
 from ci_prof.runners import programs, sdk
 from ci_prof.tools import compiler
 
-EXECUTABLES = ("runner", "conductor", "observer", "executor_runner", programs.LOADER)
+EXECUTABLES = ("runner", "conductor", "observer", "executor_runner", *programs.LOADERS.values())
 
 
-def build(version: str, platform: str) -> Path:
-    """The cached bundle for one release of ExecuTorch, from its wheel."""
+def build(version: str, platform: str, *, for_phone: bool = False) -> Path:
+    """The cached bundle for one release of ExecuTorch, from its wheel. A phone's or a cross-built one brings glibc."""
     sdk.check_exists(version, platform)
     cxx = compiler.obtain(platform)
+    brings_libc = for_phone or cxx.cross
 
     def fill(folder: Path) -> None:
         sdk_folder = sdk.obtain(version, platform)
         progress.step(f"Building the runner for ExecuTorch {version} on {platform}")
         programs.build(cxx, sdk_folder, platform, folder)
+        if brings_libc:
+            programs.add_system_libraries(cxx, platform, folder)
         seal(folder, version, platform, cxx.version, {"sdk": sdk.origin(sdk_folder)})
 
-    return cached([version, platform, cxx.argv, cxx.version], fill)
+    return cached([version, platform, cxx.argv, cxx.version, brings_libc], fill)
 
 
 def cached(inputs: object, fill: Callable[[Path], None]) -> Path:
@@ -56,6 +59,7 @@ def seal(
         platform=platform,
         compiler=compiler_version,
         built_for=built_for,
+        libc="glibc" if programs.LOADERS.get(platform) in digests else None,
     )
     RunnerBundle(facts=facts, provenance={"ci_prof": __version__, **provenance}, digests=digests).save(
         folder / BUNDLE_FILE
@@ -72,8 +76,9 @@ def open_bundle(folder: Path) -> RunnerBundle:
 
 def command(bundle: RunnerBundle, folder: PurePosixPath, program: str) -> list[str]:
     """The words that start one of the bundle's programs, with the bundle at `folder` on the target."""
-    loader = [str(folder / programs.LOADER), "--library-path", str(folder)] if programs.LOADER in bundle.digests else []
-    return [*loader, str(folder / program)]
+    loader = programs.LOADERS.get(bundle.facts.platform, "")
+    through = [str(folder / loader), "--library-path", str(folder)] if loader in bundle.digests else []
+    return [*through, str(folder / program)]
 
 
 def _restore_execute_bits(folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Compiles a bundle's programs against a wheel's SDK, and gives a cross-built bundle its C and C++ libraries."""
+"""Compiles a bundle's programs against a wheel's SDK, and gives a bundle its own C and C++ libraries."""
 
 import re
 import shutil
@@ -19,9 +19,9 @@ LIBRARIES = (
     "executorch_etdump",
     "executorch_threadpool",
 )
-LOADER = "ld-linux-aarch64.so.1"
+LOADERS = {"linux-aarch64": "ld-linux-aarch64.so.1", "linux-x86_64": "ld-linux-x86-64.so.2"}
 _SYSTEM_LIBRARIES = (
-    LOADER, "libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libstdc++.so.6", "libgcc_s.so.1",
+    "libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libstdc++.so.6", "libgcc_s.so.1",
 )  # fmt: skip
 _DEFINITIONS = ("-DC10_USING_CUSTOM_GENERATED_MACROS", "-DET_EVENT_TRACER_ENABLED")
 
@@ -64,8 +64,6 @@ def build(compiler: Compiler, sdk: Path, platform: str, folder: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             list_kernels((folder / "libexecutorch_backend_xnnpack.so").read_bytes(), Path(scratch), static=False)
             link("observer", f"-I{scratch}")
-    if compiler.cross:
-        add_system_libraries(compiler, folder)
 
 
 def list_kernels(symbols: bytes, folder: Path, *, static: bool) -> None:
@@ -77,16 +75,17 @@ def list_kernels(symbols: bytes, folder: Path, *, static: bool) -> None:
     files.write_text(folder / "wrap.txt", "".join(f"--wrap={name}\n" for name in wrapped))
 
 
-def add_system_libraries(compiler: Compiler, folder: Path) -> None:
+def add_system_libraries(compiler: Compiler, platform: str, folder: Path) -> None:
     """With these, the bundle needs nothing of its target but a Linux kernel."""
-    for name in _SYSTEM_LIBRARIES:
+    names = (LOADERS[platform], *_SYSTEM_LIBRARIES)
+    for name in names:
         source = Path(compiler.ask(f"-print-file-name={name}"))
         if not (source.is_absolute() and source.is_file()):
             raise BuildError(
-                f"The cross compiler ({compiler.version}) has no {name} to put in the bundle. Install its C and C++ "
-                "libraries, or name another in CI_PROF_CROSS_CXX."
+                f"The compiler ({compiler.version}) has no {name} to put in the bundle. Install its C and C++ "
+                "libraries, or use another compiler."
             )
         shutil.copyfile(source, folder / name)
     # Debug information can be most of their size. Without a strip, they only stay larger.
     strip = compiler.ask("-print-prog-name=strip")
-    process.run([strip, "--strip-debug", *(folder / name for name in _SYSTEM_LIBRARIES)], timeout_s=120)
+    process.run([strip, "--strip-debug", *(folder / name for name in names)], timeout_s=120)

@@ -36,13 +36,15 @@ def build(sources: Sources, variant: Variant, python: str) -> Path:
             definitions = {"PYTHON_EXECUTABLE": python, **_caching(), **toolchain.definitions, **options}
             _compile(sources, variant, definitions, tree)
             shutil.copytree(tree / "bundle", folder, dirs_exist_ok=True)
-        if toolchain.cross:
-            programs.add_system_libraries(toolchain.cross, folder)
+        if toolchain.compiler and (toolchain.compiler.cross or variant.for_phone):
+            programs.add_system_libraries(toolchain.compiler, variant.platform, folder)
         provenance = {"commit": sources.revision.commit or "", "sources": sources.digest, "variant": variant.name}
         provenance |= {f"-D{name}": value for name, value in options.items()}
         bundle.seal(folder, sources.version, variant.platform, toolchain.version, provenance, _lowered_to(options))
 
-    return bundle.cached([sources.version, sources.digest, recipe, files.digest_file(Path(__file__))], fill)
+    return bundle.cached(
+        [sources.version, sources.digest, recipe, variant.for_phone, files.digest_file(Path(__file__))], fill
+    )
 
 
 def install(built: Path, sources: Sources, variant: Variant) -> Path:

@@ -34,6 +34,7 @@ class Variant:
     platform: str
     isa: Isa = "sme2"
     logging: bool = False
+    for_phone: bool = False
 
     @property
     def name(self) -> str:
@@ -50,9 +51,9 @@ class Variant:
         return {**defaults, **users, **own, "EXECUTORCH_XNNPACK_LOG_LEVEL": _LOG_LEVEL if self.logging else "0"}
 
 
-def for_case(platform: str, isa: Isa | None) -> Variant:
+def for_case(platform: str, isa: Isa | None, *, for_phone: bool = False) -> Variant:
     """On macOS a runner cannot hide CPU features, so each level is a build of its own."""
-    return Variant(platform, isa if isa and platform == "darwin-arm64" else "sme2")
+    return Variant(platform, isa if isa and platform == "darwin-arm64" else "sme2", for_phone=for_phone)
 
 
 def all_of(platform: str, *, logging: bool) -> list[Variant]:
@@ -62,11 +63,11 @@ def all_of(platform: str, *, logging: bool) -> list[Variant]:
 
 @dataclass(frozen=True)
 class Toolchain:
-    """`cross` is set where the bundle is to carry that compiler's system libraries."""
+    """`compiler` is None for the NDK."""
 
     version: str
     definitions: dict[str, str]
-    cross: Compiler | None = None
+    compiler: Compiler | None = None
 
 
 def ndk() -> Path | None:
@@ -82,7 +83,7 @@ def toolchain(platform: str) -> Toolchain:
     if platform == "darwin-arm64":
         definitions["CMAKE_OSX_ARCHITECTURES"] = "arm64"
     if platform == host_platform():
-        return Toolchain(cxx.version, definitions)
+        return Toolchain(cxx.version, definitions, cxx)
     c_driver = re.sub(r"[gc]\+\+(?=[-\d.]*$)", "gcc", re.sub(r"clang\+\+(?=[-\d.]*$)", "clang", cxx.argv[0]))
     definitions["CMAKE_C_COMPILER"] = ";".join([c_driver, *cxx.argv[1:]])
     return Toolchain(

@@ -1,19 +1,28 @@
 """Where models run. Measuring knows only the two protocols here."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from ci_prof.process import Finished
+from ci_prof.records.devices import Conditions
 from ci_prof.records.results import Environment
+
+T = TypeVar("T")
 
 
 class Session(Protocol):
-    """The use of a target for one case, in a fresh working folder there."""
+    """The sole use of one device for one case, in a fresh working folder there. Its faults raise DeviceError."""
 
-    def stage(self, folder: Path) -> PurePosixPath:
-        """Make an artifact or a bundle readable on the target, and return its path there."""
+    @property
+    def environment(self) -> Environment: ...
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What a reader of the result should know of the device, and of how it was come by."""
+
+    def stage(self, folder: Path, digests: Mapping[str, str]) -> PurePosixPath:
+        """Make those files of an artifact or a bundle readable on the target, and return their folder there."""
 
     def run(self, argv: Sequence[str], timeout_s: float) -> Finished:
         """Run a program in the working folder. Raises DeadlineError, and leaves nothing running."""
@@ -24,8 +33,15 @@ class Session(Protocol):
     def free_memory_bytes(self) -> int | None:
         """None when the target does not say."""
 
+    def conditions(self) -> Conditions: ...
+
+    def system_log(self) -> str:
+        """After a runner has failed, what the system logged of it. Raises if the device itself was the cause."""
+
 
 class Target(Protocol):
-    def environment(self) -> Environment: ...
+    def capacity(self) -> int:
+        """How many cases it may be able to run at once."""
 
-    def session(self) -> AbstractContextManager[Session]: ...
+    def use(self, work: Callable[[Session], T]) -> T:
+        """Do the work on one device. After a fault of the device, all of it may be done again, there or on another."""

@@ -1,28 +1,34 @@
 """The machine that ci_prof itself runs on."""
 
-import contextlib
+import glob
 import os
 import platform
 import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from ci_prof import process
 from ci_prof.errors import RunnerError
-from ci_prof.records.cases import Isa
+from ci_prof.records.devices import Conditions
+from ci_prof.records.plan import TargetSpec
 from ci_prof.records.results import Environment
+from ci_prof.targets import Session, T, leases, linux, macos, tuning
 from ci_prof.tools.host import host_platform
+
+NAME = "this machine"
 
 
 @dataclass(frozen=True)
 class LocalSession:
     folder: Path
+    environment: Environment
+    notes: Sequence[str] = ()
 
-    def stage(self, folder: Path) -> PurePosixPath:
+    def stage(self, folder: Path, digests: Mapping[str, str]) -> PurePosixPath:
         return PurePosixPath(folder.resolve())
 
     def run(self, argv: Sequence[str], timeout_s: float) -> process.Finished:
@@ -36,64 +42,77 @@ class LocalSession:
     def free_memory_bytes(self) -> int | None:
         return free_memory_bytes(Path("/"))
 
-
-class LocalTarget:
-    def environment(self) -> Environment:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    def conditions(self) -> Conditions:
         if sys.platform == "darwin":
-            device = _sysctl("machdep.cpu.brand_string")
-            features = [name for name in ("sme", "sme2") if _sysctl(f"hw.optional.arm.FEAT_{name.upper()}") == "1"]
-            system = f"macOS {platform.mac_ver()[0]}"
-        else:
-            cpuinfo = _read(Path("/proc/cpuinfo"))
-            device, features = cpu_name(cpuinfo), cpu_features(cpuinfo)
-            system = f"{platform.system()} {platform.release()}, {' '.join(platform.libc_ver())}"
-        isa = highest_level(features) if host_platform().endswith(("aarch64", "arm64")) else None
-        return Environment(device=device or "unknown", cores=cores, os=system, platform=host_platform(), isa=isa)
+            return macos.conditions()
+        clusters = self.environment.clusters
+        files = Host().read((*linux.HOST_CONDITION_FILES, *linux.clock_files(clusters).values()))
+        return linux.host_conditions(files, clusters)
 
-    @contextlib.contextmanager
-    def session(self) -> Iterator[LocalSession]:
-        with tempfile.TemporaryDirectory(prefix="ci_prof-session-") as folder:
-            yield LocalSession(Path(folder))
+    def system_log(self) -> str:
+        return ""
 
 
-def cpu_name(cpuinfo: str) -> str:
-    """Virtual machines give several generations one model name, and Arm gives none, so the numbers are added."""
+class Host:
+    """This machine, as tuning needs it."""
 
-    def values(key: str) -> str:
-        return "+".join(sorted(set(re.findall(rf"^{key}\s*: *(.+)$", cpuinfo, re.MULTILINE))))
+    name = NAME
+    root_commands = ("sudo -n sh -c",)
 
-    if parts := values("CPU part"):
-        return f"Arm CPU (implementer {values('CPU implementer')}, part {parts})"
-    if name := values("model name"):
-        return f"{name} (family {values('cpu family')}, model {values('model')})"
-    return ""
+    def sh(self, command: str) -> process.Finished:
+        return process.run(["sh", "-c", command], timeout_s=30)
 
-
-def cpu_features(cpuinfo: str) -> list[str]:
-    """Arm's features. x86 lists its own as `flags`, where `sme` is AMD's memory encryption."""
-    found = re.search(r"^Features\s*:(.*)$", cpuinfo, re.MULTILINE)
-    return found[1].split() if found else []
+    def read(self, patterns: Iterable[str]) -> dict[str, str]:
+        paths = (path for pattern in patterns for path in glob.glob(pattern))  # noqa: PTH207
+        return {path: text.strip() for path in paths if (text := _read(Path(path)))}
 
 
-def highest_level(features: Sequence[str]) -> Isa:
-    return "sme2" if "sme2" in features else "sme" if "sme" in features else "neon"
+@dataclass(frozen=True)
+class LocalTarget:
+    spec: TargetSpec
+
+    def capacity(self) -> int:
+        return 1
+
+    def use(self, work: Callable[[Session], T]) -> T:
+        with (
+            leases.waited_for(NAME, self.spec.waits.lease_s),
+            tuning.applied(Host(), NAME, self.spec.tuning) as settings,
+            tempfile.TemporaryDirectory(prefix="ci_prof-session-") as folder,
+        ):
+            return work(LocalSession(Path(folder), environment().replace(tuning=settings)))
+
+
+def environment() -> Environment:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if sys.platform == "darwin":
+        return macos.environment(cores)
+    cpuinfo = _read(Path("/proc/cpuinfo"))
+    features = linux.cpu_features(cpuinfo)
+    board = _read(Path("/sys/devices/soc0/machine")) or _read(Path("/proc/device-tree/model"))
+    return Environment(
+        device=linux.cpu_name(cpuinfo) or "unknown",
+        cores=cores,
+        os=f"{platform.system()} {platform.release()}, {' '.join(platform.libc_ver())}",
+        platform=host_platform(),
+        isa=linux.highest_level(features) if host_platform().endswith("aarch64") else None,
+        soc=board.strip("\0\n ") or None,
+        os_build=platform.version(),
+        features=tuple(features),
+        clusters=linux.clusters(Host().read(linux.CLUSTER_FILES)),
+    )
 
 
 def free_memory_bytes(root: Path) -> int | None:
     """What Linux says is available, or less where a container has a limit of its own."""
-    available = re.search(r"^MemAvailable:\s*(\d+) kB", _read(root / "proc/meminfo"), re.MULTILINE)
-    figures = [int(available[1]) * 1024] if available else []
+    available = linux.available_bytes(_read(root / "proc/meminfo"))
+    figures = [] if available is None else [available]
     group = root / "sys/fs/cgroup"
     limit = _read(group / "memory.max").strip()
     anonymous = re.search(r"^anon (\d+)", _read(group / "memory.stat"), re.MULTILINE)
     if limit.isdigit() and anonymous:
         figures.append(int(limit) - int(anonymous[1]))
     return min(figures, default=None)
-
-
-def _sysctl(name: str) -> str:
-    return process.run(["sysctl", "-n", name], timeout_s=10).stdout.strip()
 
 
 def _read(path: Path) -> str:

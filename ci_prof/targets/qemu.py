@@ -4,13 +4,14 @@ import contextlib
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from ci_prof import files, process
 from ci_prof.records.results import Environment
 from ci_prof.runners import counter
+from ci_prof.targets import Session, T
 from ci_prof.targets.local import LocalSession
 from ci_prof.tools import qemu
 
@@ -27,10 +28,10 @@ _CPU_FILES = {
 class QemuSession(LocalSession):
     """The guest sees the same paths and variables wherever it runs, since their lengths would move its heap."""
 
-    emulator: Sequence[str]
+    emulator: Sequence[str] = ()
     numbers: Iterator[int] = field(default_factory=itertools.count)
 
-    def stage(self, folder: Path) -> PurePosixPath:
+    def stage(self, folder: Path, digests: Mapping[str, str]) -> PurePosixPath:
         name = f"staged{next(self.numbers)}"
         (self.folder / name).symlink_to(folder.resolve())
         return PurePosixPath(name)
@@ -43,6 +44,14 @@ class QemuTarget:
     def __init__(self, vector_bits: int) -> None:
         self.vector_bits = vector_bits
         self.qemu = qemu.obtain()
+
+    def capacity(self) -> int:
+        return 1
+
+    def use(self, work: Callable[[Session], T]) -> T:
+        """It needs no lease, since nothing that runs beside it can change a count."""
+        with self.session() as session:
+            return work(session)
 
     def environment(self) -> Environment:
         device = f"QEMU {self.qemu.version} with {self.vector_bits}-bit vectors"
@@ -58,4 +67,4 @@ class QemuTarget:
             # Phones with SME2 have 128-bit SVE. Lazy binding would be counted in the first call of each function.
             cpu = f"max,sve-default-vector-length=16,sme-default-vector-length={self.vector_bits // 8}"
             options = ["-cpu", cpu, "-L", "root", "-E", "LD_BIND_NOW=1", "-plugin", "./counter.so"]
-            yield QemuSession(folder, [self.qemu.path, *options])
+            yield QemuSession(folder, self.environment(), emulator=[self.qemu.path, *options])

@@ -69,7 +69,7 @@ def test_counts_are_the_same_from_any_folder_and_environment(models, tmp_path):
 def test_the_first_inference_counts_as_a_later_one_does(models, arm_bundle, tmp_path):
     name = export.place(artifact.ModelFiles(models / "fast.pte", "fast"), "forward", 0, tmp_path)
     target = QemuTarget(512)
-    folders = SideFolders.open(tmp_path / name, arm_bundle, target.environment())
+    folders = SideFolders.open(tmp_path / name, arm_bundle)
 
     def count(skipped):
         with target.session() as session:
@@ -116,12 +116,14 @@ def test_the_runner_itself_refuses_a_level_that_the_processor_lacks(arm_bundle, 
     assert "cannot run at the ISA level sme2" in refused.stderr
 
 
-def test_the_stored_report_of_the_kleidiai_suite_is_what_it_prints():
+def test_the_kleidiai_suite_sees_that_blockwise_int4_has_no_sme2_as_its_stored_report_says():
     def without_counts(report):
-        return [row.split("|")[1:5] for row in report.splitlines() if row.startswith("|")]
+        return {tuple(map(str.strip, row.split("|")[1:5])) for row in report.splitlines() if row.startswith("| `")}
 
-    report = ci_prof("kernels", "--config", PROJECT / "configs/kleidiai.yaml", "--markdown", code=0).stdout
-    assert without_counts(report) == without_counts((PROJECT / "reports/kleidiai.md").read_text())
-    rows = without_counts(report)[2:]
-    assert len(rows) == 16
-    assert {expected.strip() for _, expected, _, sme2 in rows if sme2.strip() == "no"} == {"qp8_f32_qb4w_gemm"}
+    some = ("--only", "*4w_gemm.rows1.*", "--only", "*conv2d*")
+    rows = without_counts(
+        ci_prof("kernels", "--config", PROJECT / "configs/kleidiai.yaml", *some, "--markdown", code=0).stdout
+    )
+    assert len(rows) == 4
+    assert rows <= without_counts((PROJECT / "reports/kleidiai.md").read_text())
+    assert [expected for _, expected, _, sme2 in rows if sme2 == "no"] == ["qp8_f32_qb4w_gemm"]

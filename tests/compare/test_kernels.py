@@ -8,7 +8,7 @@ from ci_prof.records.cases import Expectation
 from ci_prof.records.plan import TargetSpec
 from ci_prof.records.results import Node, Observation
 from ci_prof.report import markdown
-from ci_prof.targets import local
+from ci_prof.targets import linux
 from ci_prof.traces.categories import categorise
 from tests.support import records
 
@@ -158,7 +158,7 @@ def test_the_count_is_advisory_only_where_paired_latency_gave_a_verdict_at_its_l
     [("Features\t: fp sme sme2 smei8i32", "sme2"), ("Features\t: fp sme smef32f32", "sme"), ("flags\t: sme", "neon")],
 )
 def test_the_level_of_a_processor_is_read_from_whole_words(cpuinfo, level):
-    assert local.highest_level(local.cpu_features(cpuinfo)) == level
+    assert linux.highest_level(linux.cpu_features(cpuinfo)) == level
 
 
 def test_on_macos_a_lower_level_needs_the_build_for_it():

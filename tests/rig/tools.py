@@ -11,6 +11,8 @@ BIN = RIG / "bin"
 WHEELHOUSE = RIG / "wheelhouse"
 # A cache of ci_prof's, with QEMU, the cross compiler and the Arm SDK.
 ARM_CACHE = RIG / "arm"
+# Debian's adb, adbd, mksh and toybox, unpacked.
+ANDROID = RIG / "android"
 INSTALL_HINT = "run `python -m tests.rig.install`"
 
 

@@ -35,9 +35,9 @@ class Outcome:
         return {case["id"]: case for case in self.json["cases"]}
 
 
-def ci_prof(*arguments, cwd=None, env=None, code=None):
+def ci_prof(*arguments, cwd=None, env=None, code=None, prefix=()):
     finished = subprocess.run(
-        [*COMMAND, *map(str, arguments)],
+        [*prefix, *COMMAND, *map(str, arguments)],
         cwd=cwd,
         env=os.environ | (env or {}),
         capture_output=True,

@@ -1,14 +1,14 @@
-from ci_prof.targets import local
+from ci_prof.targets import linux, local
 
 
 def test_arm_cores_are_named_by_their_parts():
     cpuinfo = "".join(f"processor\t: 0\nCPU implementer\t: 0x41\nCPU part\t: {part}\n\n" for part in ("0xd81", "0xd80"))
-    assert local.cpu_name(cpuinfo) == "Arm CPU (implementer 0x41, part 0xd80+0xd81)"
+    assert linux.cpu_name(cpuinfo) == "Arm CPU (implementer 0x41, part 0xd80+0xd81)"
 
 
 def test_generations_that_share_a_name_are_told_apart():
     assert (
-        local.cpu_name("cpu family\t: 25\nmodel\t\t: 17\nmodel name\t: AMD EPYC\n") == "AMD EPYC (family 25, model 17)"
+        linux.cpu_name("cpu family\t: 25\nmodel\t\t: 17\nmodel name\t: AMD EPYC\n") == "AMD EPYC (family 25, model 17)"
     )
 
 

@@ -1,12 +1,15 @@
 // The flags that the runner and the observer share:
 //
-//   --model FILE --method NAME --threads N [--isa LEVEL] [--data FILE]... [--input SPEC]... [--outputs PREFIX]
+//   --model FILE --method NAME --threads N [--isa LEVEL] [--cpus N,...] [--data FILE]... [--input SPEC]...
+//   [--outputs PREFIX]
 #pragma once
 
 #include <cstdint>
 #include <cstdlib>
 #include <string>
 #include <vector>
+
+#include <sched.h>
 
 #include <executorch/runtime/platform/runtime.h>
 
@@ -25,7 +28,7 @@ ThreadPool* get_threadpool();
 namespace ci_prof {
 
 struct Options {
-  std::string model, method = "forward", isa, outputs;
+  std::string model, method = "forward", isa, cpus, outputs;
   std::vector<std::string> data_files, inputs;
   uint32_t threads = 1;
 
@@ -40,6 +43,7 @@ struct Options {
       else if (flag == "--method") method = value;
       else if (flag == "--threads") threads = std::strtoul(value, nullptr, 10);
       else if (flag == "--isa") isa = value;
+      else if (flag == "--cpus") cpus = value;
       else if (flag == "--data") data_files.push_back(value);
       else if (flag == "--input") inputs.push_back(value);
       else if (flag == "--outputs") outputs = value;
@@ -49,9 +53,31 @@ struct Options {
 
   void start_runtime() const {
     if (!isa.empty() && !runs_at_level(isa.c_str())) fail("this CPU cannot run at the ISA level " + isa);
+    if (!cpus.empty() && !pin()) fail("cannot run on all of the cores " + cpus);
     executorch::runtime::runtime_init();
     if (!executorch::extension::threadpool::get_threadpool()->_unsafe_reset_threadpool(threads))
       fail("cannot start " + std::to_string(threads) + " threads");
+  }
+
+ private:
+  // Before the thread pool starts, which inherits it. The system drops cores that it will not give, without a word.
+  bool pin() const {
+#ifdef __linux__
+    cpu_set_t wanted, given;
+    CPU_ZERO(&wanted);
+    for (char* at = const_cast<char*>(cpus.c_str()); *at; at += *at != 0) {
+      const unsigned long cpu = std::strtoul(at, &at, 10);
+      if (cpu >= CPU_SETSIZE) return false;
+      CPU_SET(cpu, &wanted);
+    }
+    // Some phones park an idle core, and bring it back under load. Asking again and again is such a load.
+    for (const uint64_t end = now_ns() + 500'000'000; now_ns() < end;) {
+      if (sched_setaffinity(0, sizeof wanted, &wanted) == 0 && sched_getaffinity(0, sizeof given, &given) == 0 &&
+          CPU_EQUAL(&wanted, &given))
+        return true;
+    }
+#endif
+    return false;
   }
 };
 

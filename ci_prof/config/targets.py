@@ -1,0 +1,132 @@
+"""The `targets` section."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+
+from ci_prof import units
+from ci_prof.config.values import (
+    Bytes,
+    Isas,
+    OneOrMore,
+    Percent,
+    PercentOrOff,
+    Seconds,
+    Section,
+    Text,
+    is_off,
+    key_error,
+    one_of,
+)
+from ci_prof.records.cases import Isa
+from ci_prof.records.plan import Platform, TargetKind
+
+_KEYS_OF_KIND = {
+    "local": {"platform", "cores", "ready", "waits", "tuning"},
+    "qemu": {"vector_bits"},
+    "adb": {"platform", "cores", "ready", "waits", "tuning", "serial", "remote_device", "match", "cache"},
+}
+
+
+def _cores(value: Any) -> str:
+    return units.parse_cores(",".join(map(str, value)) if isinstance(value, list) else str(value))
+
+
+def _celsius(value: Any) -> float | None:
+    found = re.fullmatch(r"(\d{1,3}(?:\.\d+)?) ?°?C?", str(value))
+    if not (found or is_off(value)):
+        raise ValueError(f"'{value}' is not a temperature. Write degrees Celsius, such as 35, or off.")
+    return float(found[1]) if found else None
+
+
+Cores = Annotated[str, BeforeValidator(_cores), WithJsonSchema({"type": ["string", "integer", "array"]})]
+Celsius = Annotated[float | None, BeforeValidator(_celsius), WithJsonSchema({"type": ["number", "string", "boolean"]})]
+
+
+class MatchSection(Section):
+    """The phones of the pool."""
+
+    model: Text | None = None
+    """A glob of the phone's model, such as `Pixel 10*`."""
+    soc: Text | None = None
+    """A glob of its SoC, such as `MT6993`."""
+    isa: Annotated[Isa, one_of(Isa)] | None = None
+    """The least ISA level that it must have."""
+
+
+class ReadySection(Section):
+    """When the device is fit to measure. The two battery keys apply to a `local` target only if they are written."""
+
+    thermal_status: Annotated[int, Field(ge=0, le=6)] = Field(default=0, alias="thermal-status")
+    """The most that counts as not throttled."""
+    battery: PercentOrOff = 25
+    """The least charge."""
+    temperature: Celsius = 38
+    """The most that the battery may have, in degrees Celsius."""
+
+
+class WaitsSection(Section):
+    """The limit of each wait, for one case."""
+
+    lease: Seconds = Field(default="30min", validate_default=True)
+    """For another job to let the device go."""
+    ready: Seconds = Field(default="5min", validate_default=True)
+    """For it to cool and charge, with the launches that had to be repeated."""
+    answer: Seconds = Field(default="20s", validate_default=True)
+    """For a phone to answer, before it counts as hung."""
+    reconnect: Seconds = Field(default="1min", validate_default=True)
+    """For a lost phone to come back."""
+
+
+class TuningSection(Section):
+    """Settings for the time of a case."""
+
+    fixed_performance: bool = Field(default=False, alias="fixed-performance")
+    """Android's mode of sustainable, fixed clocks. It needs no root."""
+    governor: Annotated[str, Field(pattern=r"^[\w-]+$")] | None = None
+    """The CPU governor, such as `performance`. It needs root."""
+    clocks: Annotated[Percent, Field(gt=0, le=100)] | None = None
+    """Holds each cluster at the lowest clock that reaches this part of its highest. It needs root."""
+
+
+class TargetSection(Section):
+    """Where models run."""
+
+    kind: Annotated[TargetKind, one_of(TargetKind)] = "local"
+    """`local` is the machine that runs ci_prof, `qemu` an emulated SME2 processor on it, and `adb` a phone."""
+    runs_on: OneOrMore[Text] = Field(default=(), alias="runs-on")
+    """The runner labels that `ci_prof plan` gives this target's job."""
+    isa: Isas | None = None
+    """Takes the place of the matrix's."""
+    platform: Annotated[Platform, one_of(Platform)] | None = None
+    """What the runner is built for, if the machine that builds cannot tell."""
+    vector_bits: Literal[128, 256, 512, 1024, 2048] = Field(default=512, alias="vector-bits")
+    """The length of a `qemu` target's SME vectors."""
+    serial: Text | None = None
+    """The one phone to use."""
+    remote_device: Annotated[str, BeforeValidator(units.parse_address)] | None = Field(None, alias="remote-device")
+    """HOST:PORT of a phone to connect to."""
+    match: MatchSection = Field(default_factory=MatchSection)
+    """Which of the attached phones may be used."""
+    cores: Cores | None = None
+    """`big`, `little`, a list such as `4-7`, or a mask such as `0xf0`."""
+    cache: Bytes = Field(default="4GB", validate_default=True)
+    """The most that models and runners may take on a phone."""
+    ready: ReadySection = Field(default_factory=ReadySection)
+    """When the device is fit to measure."""
+    waits: WaitsSection = Field(default_factory=WaitsSection)
+    """The limit of each wait."""
+    tuning: TuningSection = Field(default_factory=TuningSection)
+    """Settings for the time of a case."""
+
+    @model_validator(mode="after")
+    def _keys_fit_the_kind(self) -> Self:
+        for name in sorted(self.model_fields_set - _KEYS_OF_KIND[self.kind] - {"kind", "runs_on", "isa"}):
+            kinds = " or ".join(f"`kind: {kind}`" for kind, keys in _KEYS_OF_KIND.items() if name in keys)
+            raise key_error(name.replace("_", "-"), f"this key goes with {kinds}. Set that, or remove this.")
+        if self.serial and self.remote_device:
+            raise key_error("remote-device", "`serial` already names the phone. Keep one of the two.")
+        if self.kind == "local" and self.tuning.fixed_performance:
+            raise key_error("tuning", "only Android has a fixed-performance mode. Use `governor` or `clocks`.")
+        return self

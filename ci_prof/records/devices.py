@@ -1,0 +1,71 @@
+"""What is asked of a device, and the state that it was in. None always means unknown, and never fine."""
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from ci_prof.records.base import Record
+from ci_prof.records.cases import Isa
+
+
+class Cluster(Record):
+    """Cores of one kind."""
+
+    cpus: tuple[int, ...]
+    max_khz: int | None = None
+
+
+class Conditions(Record):
+    """`thermal_status` is 0 when nothing is throttled. `clocks_khz` is by the first core of each cluster."""
+
+    thermal_status: int | None = None
+    temperatures_c: dict[str, float] = Field(default_factory=dict)
+    clocks_khz: dict[str, int] = Field(default_factory=dict)
+    battery_pct: float | None = None
+    battery_c: float | None = None
+    charging: bool | None = None
+
+
+class LaunchConditions(Record):
+    """A launch is `discarded`, and repeated, if the device was throttled after it."""
+
+    before: Conditions
+    after: Conditions
+    discarded: bool = False
+
+
+class ConditionsSummary(Record):
+    """The worst of each figure around the launches that count."""
+
+    thermal_status: int | None
+    hottest_c: float | None
+    battery_pct: float | None
+
+
+class Match(Record):
+    """`model` and `soc` are globs, and `isa` is the least level."""
+
+    model: str | None = None
+    soc: str | None = None
+    isa: Isa | None = None
+
+
+class Readiness(Record):
+    """The most thermal status and battery temperature, and the least charge, at which measuring starts."""
+
+    thermal_status: int = 0
+    battery_c: float | None = None
+    battery_pct: float | None = None
+
+
+class Waits(Record):
+    lease_s: PositiveFloat = 1800
+    ready_s: NonNegativeFloat = 300
+    answer_s: PositiveFloat = 20
+    reconnect_s: NonNegativeFloat = 60
+
+
+class Tuning(Record):
+    """`clocks_pct` is of each cluster's highest clock."""
+
+    fixed_performance: bool = False
+    governor: str | None = None
+    clocks_pct: float | None = None

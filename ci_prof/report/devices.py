@@ -1,0 +1,53 @@
+"""The sentences about a device and its conditions."""
+
+from ci_prof.records.comparison import CaseComparison
+from ci_prof.records.devices import Conditions
+from ci_prof.records.results import Environment
+from ci_prof.units import format_cpus, format_quantity
+
+_MATRIX_FEATURES = ("asimddp", "i8mm", "bf16", "sve2", "sme", "sme2")
+
+
+def abilities(environment: Environment, now: Conditions) -> list[str]:
+    features = [name for name in _MATRIX_FEATURES if name in environment.features]
+    clusters = (
+        format_cpus(cluster.cpus) + (f" at {cluster.max_khz / 1e6:.2f} GHz" if cluster.max_khz else "")
+        for cluster in environment.clusters
+    )
+    levels = f"ISA levels up to {environment.isa} ({', '.join(features) or 'no extensions'})"
+    return [
+        f"{environment.device}, {environment.os}, {levels if environment.isa else environment.platform}.",
+        f"Cores: {', '.join(clusters) or 'clusters unknown'}.",
+        f"Now: {_state(now.thermal_status, max(now.temperatures_c.values(), default=None), now.battery_pct)}.",
+    ]
+
+
+def smoke(case: CaseComparison) -> str:
+    assert case.head_runner
+    levels = sorted({use.isa for use in case.kernels or () if use.role == "compute"})
+    kernels = f", on KleidiAI's {' and '.join(levels)} kernel" if levels else ""
+    runner = f"the {case.head_runner.libc} runner" if case.head_runner.libc else "the NDK's runner"
+    return f"A small model ran in {format_quantity(case.metrics[0].head, 'ns')} with {runner}{kernels}."
+
+
+def conditions(case: CaseComparison) -> list[str]:
+    """Nothing for a machine that shows none of them, and that nothing was asked of."""
+    where, worst = case.environment, case.conditions
+    if where is None or worst is None:
+        return []
+    if not (where.serial or where.tuning or case.cpus or any(worst.model_dump().values())):
+        return []
+    place = [where.serial or "this machine", *([f"cores {format_cpus(case.cpus)}"] if case.cpus else [])]
+    state = f"On {', '.join(place)}. At worst: {_state(worst.thermal_status, worst.hottest_c, worst.battery_pct)}."
+    tuning = ", ".join(f"{name} {value}" for name, value in where.tuning.items())
+    return [state, *([f"Tuned: {tuning}."] if tuning else [])]
+
+
+def _state(status: int | None, hottest_c: float | None, battery_pct: float | None) -> str:
+    return ", ".join(
+        (
+            f"thermal status {'unknown' if status is None else status}",
+            f"hottest sensor {'unknown' if hottest_c is None else f'{hottest_c:.0f} °C'}",
+            f"battery {'unknown' if battery_pct is None else f'{battery_pct:.0f}%'}",
+        )
+    )

@@ -1,0 +1,1 @@
+"""Android phones, through the adb server of this host."""

@@ -1,0 +1,89 @@
+"""What /proc and /sys say of a processor and its state, on Linux and Android alike."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+
+from ci_prof.records.cases import Isa
+from ci_prof.records.devices import Cluster, Conditions
+
+# The text of each readable file, by its path.
+Files = Mapping[str, str]
+
+CPUS = "/sys/devices/system/cpu"
+CLUSTER_FILES = (f"{CPUS}/cpu[0-9]*/cpufreq/cpuinfo_max_freq", f"{CPUS}/cpu[0-9]*/cpu_capacity")
+HOST_CONDITION_FILES = (
+    *(f"/sys/class/thermal/thermal_zone*/{name}" for name in ("type", "temp")),
+    *(f"/sys/class/thermal/cooling_device*/{name}" for name in ("type", "cur_state")),
+    *(f"/sys/class/power_supply/BAT*/{name}" for name in ("capacity", "status")),
+)
+
+
+def cpu_name(cpuinfo: str) -> str:
+    """Virtual machines give several generations one model name, and Arm gives none, so the numbers are added."""
+
+    def values(key: str) -> str:
+        return "+".join(sorted(set(re.findall(rf"^{key}\s*: *(.+)$", cpuinfo, re.MULTILINE))))
+
+    if parts := values("CPU part"):
+        return f"Arm CPU (implementer {values('CPU implementer')}, part {parts})"
+    if name := values("model name"):
+        return f"{name} (family {values('cpu family')}, model {values('model')})"
+    return ""
+
+
+def cpu_features(cpuinfo: str) -> list[str]:
+    """Arm's features. x86 lists its own as `flags`, where `sme` is AMD's memory encryption."""
+    found = re.search(r"^Features\s*:(.*)$", cpuinfo, re.MULTILINE)
+    return found[1].split() if found else []
+
+
+def highest_level(features: Sequence[str]) -> Isa:
+    return "sme2" if "sme2" in features else "sme" if "sme" in features else "neon"
+
+
+def available_bytes(meminfo: str) -> int | None:
+    found = re.search(r"^MemAvailable:\s*(\d+) kB", meminfo, re.MULTILINE)
+    return int(found[1]) * 1024 if found else None
+
+
+def clusters(files: Files) -> tuple[Cluster, ...]:
+    """Slowest first: by the scheduler's capacity where it has one, since two kinds of core can share a clock."""
+    kinds: dict[tuple[int, int], list[int]] = defaultdict(list)
+    for cpu in sorted({int(found[1]) for path in files if (found := re.match(rf"{CPUS}/cpu(\d+)/", path))}):
+        capacity, khz = (
+            number(files.get(f"{CPUS}/cpu{cpu}/{name}")) for name in ("cpu_capacity", "cpufreq/cpuinfo_max_freq")
+        )
+        if capacity or khz:
+            kinds[capacity or 0, khz or 0].append(cpu)
+    return tuple(Cluster(cpus=tuple(cpus), max_khz=khz or None) for (_, khz), cpus in sorted(kinds.items()))
+
+
+def clock_files(known: Sequence[Cluster]) -> dict[str, str]:
+    return {f"cpu{each.cpus[0]}": f"{CPUS}/cpu{each.cpus[0]}/cpufreq/scaling_cur_freq" for each in known}
+
+
+def clocks_khz(files: Files, known: Sequence[Cluster]) -> dict[str, int]:
+    return {name: khz for name, path in clock_files(known).items() if (khz := number(files.get(path)))}
+
+
+def host_conditions(files: Files, known: Sequence[Cluster]) -> Conditions:
+    """Linux throttles through a cooling device for each cluster, so those give the thermal status."""
+    folders: dict[str, dict[str, str]] = defaultdict(dict)
+    for path, text in files.items():
+        folders[PurePosixPath(path).parent.name][PurePosixPath(path).name] = text.strip()
+    degrees = {f"{each.get('type')} ({name})": number(each.get("temp")) for name, each in folders.items()}
+    brakes = [number(each.get("cur_state")) for each in folders.values() if "cpufreq" in each.get("type", "")]
+    battery = next((each for each in folders.values() if "capacity" in each), {})
+    return Conditions(
+        thermal_status=max((int(state > 0) for state in brakes if state is not None), default=None),
+        temperatures_c={name: value / 1000 for name, value in degrees.items() if value is not None},
+        clocks_khz=clocks_khz(files, known),
+        battery_pct=number(battery.get("capacity")),
+        charging=battery["status"] != "Discharging" if "status" in battery else None,
+    )
+
+
+def number(text: str | None) -> int | None:
+    return int(text) if text and re.fullmatch(r"\s*-?\d{1,18}\s*", text) else None

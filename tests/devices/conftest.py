@@ -1,0 +1,76 @@
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from ci_prof.runners import bundle, sdk
+from ci_prof.tools.host import host_platform
+from tests.rig import lab as rig
+from tests.rig import namespace, tools
+from tests.support.cli import COMMAND, Outcome, ci_prof
+
+
+@pytest.fixture(scope="session")
+def phone_bundle():
+    return bundle.build(sdk.DEFAULT_VERSION, host_platform(), for_phone=True)
+
+
+@pytest.fixture
+def lab(tmp_path, phone_bundle):
+    tools.require((tools.RIG / "phone.stamp").exists(), "the test phone needs Debian 12 on x86-64, and `make setup`")
+    tools.require(namespace.available(), "the test phone needs the right to make namespaces")
+    with rig.opened(tmp_path / "lab") as opened:
+        yield opened
+
+
+@dataclass
+class Job:
+    """A project whose target is the lab's phones. Its budget allows a few launches, and no verdict."""
+
+    lab: rig.Lab
+    folder: Path
+    models: Path
+
+    def configure(self, *names, measure=None, **target):
+        """Each name is a model of the fixtures, or NAME=MODEL."""
+        models = {name.split("=")[0]: {"pte": str(self.models / f"{name.split('=')[-1]}.pte")} for name in names}
+        waits = {"answer": "20s", "reconnect": "60s"} | target.pop("waits", {})
+        config = {"models": models, "targets": {"p": {"kind": "adb", "waits": waits, **target}}}
+        self.folder.mkdir(exist_ok=True)
+        (self.folder / "ci_prof.yaml").write_text(json.dumps(config | {"measure": measure or {"budget": "0.2s"}}))
+
+    def __call__(self, *arguments, code):
+        return ci_prof(*arguments, cwd=self.folder, env=self.lab.variables, prefix=self.lab.prefix, code=code)
+
+    def run(self, *arguments, code):
+        return self("run", "--json", "--output", "run", *arguments, code=code)
+
+    def start(self, *arguments, output="run"):
+        log = (self.folder / f"{output}.log").open("w")
+        argv = [*self.lab.prefix, *COMMAND, "run", "--json", "--output", output, *arguments]
+        env = os.environ | self.lab.variables
+        child = subprocess.Popen(argv, cwd=self.folder, env=env, stdout=subprocess.PIPE, stderr=log, text=True)
+        self.lab.cleanup.enter_context(log)
+        self.lab.cleanup.enter_context(child)
+        self.lab.cleanup.callback(child.kill)
+        return child
+
+    def log(self, output="run"):
+        return (self.folder / f"{output}.log").read_text()
+
+    def finish(self, child, code, output="run"):
+        stdout = child.communicate(timeout=120)[0]
+        assert child.returncode == code, stdout + self.log(output)
+        return Outcome(code, stdout, self.log(output))
+
+    def result(self, case_id):
+        return json.loads((self.folder / "run/cases" / case_id / "result.json").read_text())
+
+
+@pytest.fixture
+def job(lab, models, tmp_path):
+    (tmp_path / "job").mkdir()
+    return Job(lab, tmp_path / "job", models)
