@@ -32,7 +32,10 @@ def measure(size: int, recorded: list[Trial], log: Path) -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         bench = trials.Bench(
-            models.export([name for name in models.SOURCES if name != "encoder"], Path(scratch)), Path(scratch)
+            models.export(
+                [name for name in models.SOURCES if name not in ("encoder", "stack5", "stack10")], Path(scratch)
+            ),
+            Path(scratch),
         )
         done = Counter((trial["model"], trial["threads"]) for trial in tables.of(recorded, "distortion", "quiet"))
         for model, threads, count in trials.DISTORTION:

@@ -1,0 +1,160 @@
+"""Runs on two phones, each with one fault at a random moment, and then resumed. It counts what went wrong."""
+
+import contextlib
+import fcntl
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess  # noqa: TID251 - a job has to be signalled while it runs
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.speed import CI_PROF
+from ci_prof import process
+from ci_prof.records.comparison import Comparison
+from tests.rig import lab as rig
+from tests.support.repository import Repository
+
+# The base's and head's model, the verdict, and the range of the change. The phones share two cores, hence its width.
+CASES = {
+    "slower": ("stack5", "stack10", "regressed", (50, 160)),
+    "faster": ("stack10", "stack5", "improved", (-62, -33)),
+    "slower2": ("stack5", "stack10", "regressed", (50, 160)),
+}
+HUNG_S = 90
+CANCEL_S = 7.5
+PROBLEMS = ("wrong number", "hang", "left behind", "result lost", "unfinished")
+
+
+@dataclass(frozen=True)
+class Scene:
+    lab: rig.Lab
+    phone: rig.Phone
+    job: subprocess.Popen[bytes]
+
+    def kill_runners(self, number: int) -> None:
+        with contextlib.suppress(TimeoutError, ProcessLookupError):
+            rig.until(lambda: self.phone.runners() or self.job.poll() is not None, 5)
+            for pid in self.phone.runners():
+                os.kill(pid, number)
+
+    def fill_disk(self) -> None:
+        with contextlib.suppress(OSError):
+            (self.phone.data / "filler").write_bytes(bytes(64 << 20))
+
+
+FAULTS: dict[str, Callable[[Scene], object]] = {
+    "unplugged": lambda scene: scene.phone.do("unplug"),
+    "hung": lambda scene: scene.phone.do("hang"),
+    "adb server killed": lambda scene: scene.lab.adb("kill-server"),
+    "disk full": Scene.fill_disk,
+    "throttled": lambda scene: scene.phone.answers("thermalservice", 3, 2, 0),
+    "runner out of memory": lambda scene: scene.kill_runners(signal.SIGKILL),
+    "runner crashed": lambda scene: scene.kill_runners(signal.SIGSEGV),
+    "job cancelled": lambda scene: scene.job.send_signal(signal.SIGINT),
+    "job killed": lambda scene: scene.job.kill(),
+}
+
+
+def prepare(pte: dict[str, Path], scratch: Path) -> Path:
+    """A run folder, exported and built."""
+    waits = {"answer": "3s", "reconnect": "5s"}
+    phones = {"kind": "adb", "platform": "linux-x86_64", "waits": waits, "tuning": {"fixed-performance": True}}
+    gates = {"latency": "20%", **dict.fromkeys(("size", "load_time", "peak_memory", "outputs"), "off")}
+    config = {"models": {name: {"pte": f"{name}.pte"} for name in CASES}, "targets": {"p": phones}, "gates": gates}
+    repository = Repository.create(scratch / "repository")
+    sides = [{f"{name}.pte": pte[case[:2][side]] for name, case in CASES.items()} for side in (0, 1)]
+    repository.change({"ci_prof.yaml": json.dumps(config | {"false_alarms": "20%"}), **sides[0]}, sides[1])
+    for arguments in (["export", "--base", "main", "--output"], ["build"]):
+        finished = process.run([*CI_PROF, *arguments, scratch / "ready"], timeout_s=600, cwd=repository.path)
+        if not finished.ok:
+            raise SystemExit(finished.stderr)
+    return scratch / "ready"
+
+
+def trial(ready: Path, folder: Path, fault: str | None, moment_s: float) -> tuple[set[str], bool, float]:
+    """What went wrong, whether the job was still running when the fault came, and how long it ran."""
+    run, problems = shutil.copytree(ready, folder / "run", copy_function=os.link), set()
+    with rig.opened(folder / "lab") as lab, (folder / "log").open("w") as log:
+        phones = [lab.phone(data="60m"), lab.phone(data="60m")]
+        argv, env = [*lab.prefix, *CI_PROF, "run", str(run)], os.environ | lab.variables
+        started = time.monotonic()
+        with subprocess.Popen(argv, env=env, stdout=log, stderr=log) as job:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                job.wait(moment_s)
+            in_time, before = job.poll() is None, _measured(run)
+            if fault:
+                FAULTS[fault](Scene(lab, phones[0], job))
+            try:
+                job.wait(CANCEL_S if fault == "job cancelled" else HUNG_S)
+            except subprocess.TimeoutExpired:
+                problems.add("hang")
+                job.kill()
+        took_s, finished = time.monotonic() - started, _measured(run)
+        # A phone that the job could not reach, or a job that was killed, is cleared up by the next job.
+        reachable = {"unplugged": phones[1:], "hung": phones[1:], "job killed": []}.get(fault or "", phones)
+        problems |= {"left behind"} if any(_leftovers(lab, reachable)) else set()
+
+        (phones[0].data / "filler").unlink(missing_ok=True)
+        for phone in phones:
+            phone.do("wake")
+            phone.do("plug")
+            lab.wait_for(phone.serial)
+        for command in ([*argv, "--resume"], [*lab.prefix, *CI_PROF, "doctor"])[: 1 + (reachable != phones)]:
+            log.write(process.run(command, timeout_s=HUNG_S, env=env).stderr)
+        problems |= {"left behind"} if any(_leftovers(lab, phones)) else set()
+    problems |= set() if before.items() <= finished.items() <= _measured(run).items() else {"result lost"}
+    return problems | set(_misjudged(run, fault or "")), in_time, took_s
+
+
+def _measured(run: Path) -> dict[str, bytes]:
+    results = {path.parent.name: path.read_bytes() for path in run.glob("cases/[!.]*/result.json")}
+    return {name: content for name, content in results.items() if json.loads(content)["head"]}
+
+
+def _leftovers(lab: rig.Lab, phones: list[rig.Phone]) -> Iterator[bool]:
+    for phone in phones:
+        with contextlib.suppress(TimeoutError):
+            rig.until(lambda phone=phone: not phone.processes(), 2)  # type: ignore[misc]
+        yield bool(phone.processes()) or (phone.state / "fixed_performance").read_text() != "false\n"
+    for path in (lab.folder / "devices").glob("*.lock"):
+        with path.open() as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                yield True
+
+
+def _misjudged(run: Path, fault: str) -> Iterator[str]:
+    for case in Comparison.load(run / "comparison.json").cases:
+        _, _, verdict, (low, high) = CASES[case.case.model]
+        if case.change_pct is not None:
+            yield from [] if case.verdict == verdict and low < case.change_pct < high else ["wrong number"]
+        elif not (fault.startswith("runner") and case.failure and case.failure.kind == "runner-crashed"):
+            yield "unfinished"
+
+
+def main(pte: dict[str, Path], scratch: Path, runs: int, seed: int) -> None:
+    ready, rng = prepare(pte, scratch), random.Random(seed)
+    _, _, usual_s = trial(ready, scratch / "calm", None, HUNG_S)
+    counts = {fault: Counter[str]() for fault in FAULTS}
+    done = 0
+    while done < runs:
+        fault, folder = list(FAULTS)[done % len(FAULTS)], scratch / "trial"
+        shutil.rmtree(folder, ignore_errors=True)
+        problems, in_time, _ = trial(ready, folder, fault, rng.uniform(0.1, 0.95) * usual_s)
+        # A job that had ended met no fault, so it counts only if something went wrong all the same.
+        counted = in_time or bool(problems)
+        counts[fault].update([*problems, *["runs"] * counted])
+        done += counted
+        if problems:
+            print(f"{fault}: {', '.join(problems)}\n{(folder / 'log').read_text()}", file=sys.stderr)
+    print(f"| Fault | Runs | {' | '.join(map(str.capitalize, PROBLEMS))} |\n|:--|{'--:|' * (1 + len(PROBLEMS))}")
+    for fault, own in counts.items():
+        print(f"| {fault} | {' | '.join(str(own[name]) for name in ('runs', *PROBLEMS))} |")
