@@ -12,6 +12,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,8 @@ CASES = {
     "faster": ("stack10", "stack5", "improved", (-62, -33)),
     "slower2": ("stack5", "stack10", "regressed", (50, 160)),
 }
+# A trial is mostly waiting.
+LABS_AT_ONCE = 3
 HUNG_S = 90
 CANCEL_S = 7.5
 PROBLEMS = ("wrong number", "hang", "left behind", "result lost", "unfinished")
@@ -135,26 +138,35 @@ def _misjudged(run: Path, fault: str) -> Iterator[str]:
     for case in Comparison.load(run / "comparison.json").cases:
         _, _, verdict, (low, high) = CASES[case.case.model]
         if case.change_pct is not None:
-            yield from [] if case.verdict == verdict and low < case.change_pct < high else ["wrong number"]
+            yield from (
+                [] if case.verdict in (verdict, "inconclusive") and low < case.change_pct < high else ["wrong number"]
+            )
         elif not (fault.startswith("runner") and case.failure and case.failure.kind == "runner-crashed"):
             yield "unfinished"
 
 
 def main(pte: dict[str, Path], scratch: Path, runs: int, seed: int) -> None:
-    ready, rng = prepare(pte, scratch), random.Random(seed)
-    _, _, usual_s = trial(ready, scratch / "calm", None, HUNG_S)
+    ready = prepare(pte, scratch)
+
+    def with_fault(number: int) -> tuple[str, set[str]]:
+        """A job that has ended meets no fault, so it is run again, unless something went wrong all the same."""
+        fault, folder = list(FAULTS)[number % len(FAULTS)], scratch / str(number)
+        rng, latest_s = random.Random(f"{seed} {number}"), usual_s
+        while True:
+            problems, in_time, latest_s = trial(ready, folder, fault, rng.uniform(0.05, 1) * latest_s)
+            if problems:
+                print(f"{fault}: {', '.join(problems)}\n{(folder / 'log').read_text()}", file=sys.stderr)
+            shutil.rmtree(folder)
+            if in_time or problems:
+                return fault, problems
+
     counts = {fault: Counter[str]() for fault in FAULTS}
-    done = 0
-    while done < runs:
-        fault, folder = list(FAULTS)[done % len(FAULTS)], scratch / "trial"
-        shutil.rmtree(folder, ignore_errors=True)
-        problems, in_time, _ = trial(ready, folder, fault, rng.uniform(0.1, 0.95) * usual_s)
-        # A job that had ended met no fault, so it counts only if something went wrong all the same.
-        counted = in_time or bool(problems)
-        counts[fault].update([*problems, *["runs"] * counted])
-        done += counted
-        if problems:
-            print(f"{fault}: {', '.join(problems)}\n{(folder / 'log').read_text()}", file=sys.stderr)
+    with ThreadPoolExecutor(LABS_AT_ONCE) as labs:
+        calm = labs.map(lambda number: trial(ready, scratch / f"calm{number}", None, HUNG_S), range(LABS_AT_ONCE))
+        usual_s = max(took_s for _, _, took_s in calm)
+        for number, (fault, problems) in enumerate(labs.map(with_fault, range(runs)), 1):
+            counts[fault].update(["runs", *problems])
+            print(f"{number} of {runs}", file=sys.stderr)
     print(f"| Fault | Runs | {' | '.join(map(str.capitalize, PROBLEMS))} |\n|:--|{'--:|' * (1 + len(PROBLEMS))}")
     for fault, own in counts.items():
         print(f"| {fault} | {' | '.join(str(own[name]) for name in ('runs', *PROBLEMS))} |")

@@ -67,9 +67,11 @@ def _exit_code(comparison: CaseComparison, policy: Policy, nothing_ran: bool) ->
     return ExitCode.PASSED
 
 
-def _gravity(comparison: CaseComparison) -> tuple[bool, int, float, str]:
+def _gravity(comparison: CaseComparison) -> tuple[bool, int, bool, float, str]:
     size = abs(comparison.change_pct or 0)
-    return not comparison.exit_code, GRAVEST_FIRST.index(comparison.verdict), -size, comparison.id
+    # A failed kernel explains the same model's rise in instructions at other levels, so it leads.
+    kernels_hold = all(check.outcome != "failed" for check in comparison.kernel_checks)
+    return not comparison.exit_code, GRAVEST_FIRST.index(comparison.verdict), kernels_hold, -size, comparison.id
 
 
 def _reproduce(plan: Plan, cases: Sequence[CaseComparison]) -> tuple[str, ...]:

@@ -79,9 +79,10 @@ def test_a_phone_that_is_still_starting_is_waited_for(job, lab):
 
 def test_a_restart_of_the_adb_server_is_survived(job, lab, at):
     phone = lab.phone()
-    running = at("run", phone)
+    running = at("run", phone, tuning={"fixed-performance": True})
     lab.adb("kill-server")
-    assert "was lost" in job.finish(running, 0).case["notes"][0]
+    ran = job.finish(running, 0)
+    assert ("was lost" in ran.case["notes"][0], "still tuned" in ran.stderr) == (True, False)
 
 
 def test_a_dead_phone_hides_no_other_result_and_resume_does_the_rest(job, lab, models):

@@ -39,7 +39,15 @@ class Phone:
 
     def sh_bytes(self, command: str, timeout_s: float | None = None) -> tuple[int, bytes, bytes]:
         """For ci_prof's own commands, whose lateness is the phone's fault."""
-        if ended := self._shell(command, timeout_s):
+        try:
+            ended = self._shell(command, timeout_s)
+        except DeviceLostError:
+            if not cancellation.is_tidying() or cancellation.requested.is_set():
+                raise
+            # It may be the adb server that was lost. The case may go on elsewhere, so this is the time to tidy up.
+            server.connect(self.name, self._patience_s)
+            ended = self._shell(command, timeout_s)
+        if ended:
             return ended
         self._lost = True
         raise server.no_answer(self.name, timeout_s or self._patience_s)

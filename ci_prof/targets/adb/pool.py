@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 
@@ -15,7 +14,6 @@ from ci_prof.targets.adb.android import Identity
 from ci_prof.targets.adb.phone import Phone
 
 ATTEMPTS = 3
-_ADDRESS = re.compile(r".+:\d+")
 _RECONNECT_POLL_S = 0.5
 # So that a phone that stays hung does not cost each of the remaining cases a wait for its answer.
 _ASK_AGAIN_S = 300
@@ -65,8 +63,8 @@ class Pool:
         """Of the phones that the target's serial allows. A new adb server has forgotten those on the network."""
         answer_s = self.spec.waits.answer_s
         found = server.states(answer_s)
-        addresses = {self.spec.remote or "", *self._seen} - found.keys()
-        said = {address: server.connect(address, answer_s) for address in addresses if _ADDRESS.fullmatch(address)}
+        addresses = {*filter(None, [self.spec.remote]), *self._seen} - found.keys()
+        said = {address: server.connect(address, answer_s) for address in addresses}
         found = server.states(answer_s) if said else found
         if self.spec.remote in said and self.spec.remote not in found:
             remedy = "Check the address, and that the phone has debugging over the network switched on."

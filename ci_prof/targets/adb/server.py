@@ -1,6 +1,7 @@
 """The adb server: which phones it has, and in what state."""
 
 import contextlib
+import re
 import socket
 import struct
 from collections.abc import Iterator
@@ -63,7 +64,9 @@ def states(timeout_s: float) -> dict[str, str]:
 
 
 def connect(address: str, timeout_s: float) -> str:
-    """Returns what the server said, which is how it reports a failure."""
+    """Returns what the server said, which is how it reports a failure. A phone on USB needs no connecting."""
+    if not re.fullmatch(r".+:\d+", address):
+        return ""
     try:
         with as_device_errors(address, timeout_s):
             return str(client(timeout_s).connect(address, timeout_s))
