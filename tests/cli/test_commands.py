@@ -48,7 +48,8 @@ def test_doctor_passes_here_and_gives_the_remedy_for_a_missing_compiler(tmp_path
     def checks(**options):
         return {each["name"]: each for each in ci_prof("doctor", "--json", cwd=tmp_path, **options).json["checks"]}
 
-    assert {name for name, check in checks(code=0).items() if check["status"] != "ok"} == {"config"}
+    lacking = {name for name, check in checks(code=0).items() if check["status"] != "ok"}
+    assert lacking - {"cross compiler", "qemu", "source builds"} == {"config", "android"}
     assert "Install g++" in checks(env={"CXX": "no-such-c++"}, code=3)["compiler"]["detail"]
 
 
