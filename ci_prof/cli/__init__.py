@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
+
 import click
 
 from ci_prof import __version__
@@ -37,5 +39,7 @@ for _command in (
 
 
 def main() -> None:
+    # Most of a short command is imports, whose objects all live on. Looking among them for garbage is wasted time.
+    gc.set_threshold(100_000)
     with handled():
         cli(prog_name="ci_prof")

@@ -69,11 +69,11 @@ class TargetSpec(Record):
     vector_bits: PositiveInt = DEFAULT_VECTOR_BITS
     serial: str | None = None
     remote: str | None = None
-    match: Match = Match()
+    match: Match = Field(default_factory=Match)
     cache_bytes: float = 4e9
-    ready: Readiness = Readiness()
-    waits: Waits = Waits()
-    tuning: Tuning = Tuning()
+    ready: Readiness = Field(default_factory=Readiness)
+    waits: Waits = Field(default_factory=Waits)
+    tuning: Tuning = Field(default_factory=Tuning)
     # For `doctor`, whose smoke test is how a phone comes back into use.
     even_if_set_aside: bool = False
 
