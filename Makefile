@@ -8,6 +8,7 @@ demo: .venv/.ready
 
 # More workers than a small machine has cores, since many tests wait for a lock or a phone.
 test: lint
+	$(BIN)/python -m compileall -q ci_prof
 	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
 
 lint: setup
@@ -16,12 +17,14 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	.rig/bin/actionlint
+	$(BIN)/zizmor --offline --quiet .github action
 
 setup: .venv/.ready
 	$(BIN)/python -m tests.rig.install
 
 # The files that tests hold equal to what the code produces.
 generated: .venv/.ready
+	$(BIN)/ci_prof init --force --action ./action --config configs/kleidiai.yaml --default-branch main > /dev/null
 	$(BIN)/ci_prof schema > configs/ci_prof.schema.json
 	$(BIN)/ci_prof kernels --config configs/kleidiai.yaml --markdown > reports/kleidiai.md
 	copy=$$(mktemp -d) && cp -R tests/fixtures/format-1/run "$$copy" && \

@@ -32,6 +32,9 @@ inputs:
   install-executorch:
     description: If true and `python` has no executorch, install it privately and export with that. Set to false if every model is a ready .pte file.
     default: "true"
+  install-only:
+    description: If true, put the command `ci_prof` on the PATH for later steps, and check nothing.
+    default: "false"
   suite:
     description: The name of this check's comment. Give each use of the action on one pull request its own.
     default: default
@@ -64,6 +67,9 @@ outputs:
   comment-url:
     description: The address of the comment. Empty if there is none.
     value: ${{ steps.publish.outputs.comment-url }}
+  python:
+    description: The interpreter that exports the models.
+    value: ${{ steps.install.outputs.export-python }}
 
 # `python -I` keeps the repository's modules and PYTHONPATH out of ci_prof, and leaves PYTHONPATH set for the export.
 runs:
@@ -78,10 +84,12 @@ runs:
         INPUT_INSTALL_EXECUTORCH: ${{ inputs.install-executorch }}
         INPUT_REPORT_ONLY: ${{ inputs.report-only }}
         INPUT_COMMENT: ${{ inputs.comment }}
+        INPUT_INSTALL_ONLY: ${{ inputs.install-only }}
       run: bash "$GITHUB_ACTION_PATH/install.sh"
 
     - name: Check
       id: check
+      if: inputs.install-only != 'true'
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:

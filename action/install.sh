@@ -1,9 +1,18 @@
 #!/usr/bin/env bash
-# Install the checkout that holds this script into a private venv, and choose the interpreter that exports models.
+# Install ci_prof into a private venv, from the wheel beside this script or else from the checkout that holds it, and
+# choose the interpreter that exports models.
 # Step outputs: own-python, export-python, run-folder.
 set -euo pipefail
 
-project=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+wheels=("$here"/ci_prof-*.whl)
+if [[ -f ${wheels[0]} ]]; then
+  package=${wheels[0]}
+  content=$(cksum < "$package")
+else
+  package=$(dirname "$here")
+  content=$(cd "$package" && find ci_prof pyproject.toml -type f ! -name '*.pyc' -exec cksum {} + | sort)
+fi
 
 fail() {
   echo "::error title=ci_prof::${1//[$'\r\n']/ }"
@@ -24,41 +33,57 @@ has_executorch() {
   "$1" -c 'import executorch.version' 2>/dev/null
 }
 
+find_host_python() {
+  for host_python in "$export_python" python3 python3.13 python3.12 python3.11; do
+    if can_run_ci_prof "$host_python"; then return; fi
+  done
+  fail "ci_prof needs Python 3.11 or later on PATH. Run actions/setup-python first." 2
+}
+
+# Sets own_python. A self-hosted runner keeps its tool cache, so there a later job finds the venv ready.
 install() {
-  "$own_python" -I -m pip install --quiet --disable-pip-version-check --no-compile "$1"
+  local venvs=${RUNNER_TOOL_CACHE:-$RUNNER_TEMP}/ci_prof ready venv
+  find_host_python
+  ready=$venvs/$(cksum <<< "$content $1 $("$host_python" -VV)" | tr ' ' -)
+  if [[ ! -x $ready/bin/python ]]; then
+    echo "Installing ci_prof with $host_python"
+    mkdir -p "$venvs"
+    find "$venvs" -mindepth 1 -maxdepth 1 -type d -mtime +30 -exec rm -rf {} +
+    # Linked only when it is whole, since a job beside this one may be looking for it.
+    venv=$(mktemp -d "$venvs/venv-XXXXXX")
+    "$host_python" -I -m venv "$venv" ||
+      fail "$host_python cannot make a venv. Install python3-venv, or run actions/setup-python first." 3
+    "$venv/bin/python" -I -m pip install --quiet --disable-pip-version-check --no-compile "$package$1" ||
+      { rm -rf "$venv"; fail "$2" 3; }
+    ln -sfn "$venv" "$ready"
+  fi
+  touch "$ready/"
+  own_python=$(cd -P "$ready" && pwd)/bin/python
 }
 
 check_boolean install-executorch "$INPUT_INSTALL_EXECUTORCH"
 check_boolean report-only "$INPUT_REPORT_ONLY"
+check_boolean install-only "$INPUT_INSTALL_ONLY"
 check_boolean comment "$INPUT_COMMENT"
 
 export_python=$(type -P -- "$INPUT_PYTHON") ||
   fail "Cannot find '$INPUT_PYTHON'. Run actions/setup-python first, or set the input python to an interpreter." 2
 [[ $export_python == /* ]] || export_python=$PWD/$export_python
 
-# One venv for each checkout of the action, which later uses in the same job find ready.
-venv=$RUNNER_TEMP/ci_prof-venv-$(cksum <<< "$project" | cut -d ' ' -f 1)
-own_python=$venv/bin/python
-if [[ ! -x $venv/bin/ci_prof ]]; then
-  host_python=
-  for candidate in "$export_python" python3 python3.13 python3.12 python3.11; do
-    if can_run_ci_prof "$candidate"; then
-      host_python=$candidate
-      break
-    fi
-  done
-  [[ $host_python ]] || fail "ci_prof needs Python 3.11 or later on PATH. Run actions/setup-python first." 2
-  echo "Installing ci_prof with $host_python"
-  "$host_python" -I -m venv --clear "$venv" ||
-    fail "$host_python cannot make a venv. Install python3-venv, or run actions/setup-python first." 3
-  install "$project" || fail "pip could not install ci_prof. Its output above says why." 3
-fi
-
 if [[ $INPUT_INSTALL_EXECUTORCH == true ]] && ! has_executorch "$export_python"; then
   echo "$export_python has no executorch, so models are exported in ci_prof's own venv, without the job's packages"
-  has_executorch "$own_python" || install "${project}[export]" ||
-    fail "pip could not install executorch. Install it in an earlier step, or set install-executorch: false if every model is a .pte file." 3
+  install "[export]" "pip could not install executorch. Install it in an earlier step, or set install-executorch: false if every model is a .pte file."
   export_python=$own_python
+else
+  install "" "pip could not install ci_prof. Its output above says why."
+fi
+
+if [[ $INPUT_INSTALL_ONLY == true ]]; then
+  # Not the venv's own folder, whose python would take the place of the job's.
+  commands=$(mktemp -d "$RUNNER_TEMP/ci_prof-bin-XXXXXX")
+  printf '#!/usr/bin/env bash\nexec %q -I -m ci_prof "$@"\n' "$own_python" > "$commands/ci_prof"
+  chmod +x "$commands/ci_prof"
+  echo "$commands" >> "$GITHUB_PATH"
 fi
 
 {

@@ -73,10 +73,14 @@ def digest_value(value: object) -> str:
 
 
 def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="replace"))
+
+
+def write_bytes(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = _partial_name(path)
     try:
-        partial.write_text(text, encoding="utf-8", errors="replace")
+        partial.write_bytes(content)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -38,14 +38,21 @@ class Finished:
 
 
 def run(
-    argv: Sequence[str | Path], *, timeout_s: float, cwd: Path | None = None, env: Mapping[str, str] | None = None
+    argv: Sequence[str | Path],
+    *,
+    timeout_s: float,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    feed: str = "",
 ) -> Finished:
     """Run to the end, or raise DeadlineError. A program that cannot start ends with 127, as in a shell."""
     # Files rather than pipes: a grandchild that holds a pipe open would make the wait outlast the process.
-    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+    with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        stdin.write(feed.encode())
+        stdin.seek(0)
         try:
             child = subprocess.Popen(
-                argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
+                argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
             )
         except OSError as error:
             return Finished(NOT_FOUND, "", f"{argv[0]}: {error.strerror}")

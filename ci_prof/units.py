@@ -87,5 +87,11 @@ def format_change(percent: float) -> str:
     return f"{round(percent, digits) + 0.0:+,.{digits}f}%"
 
 
+def format_age(seconds: float) -> str:
+    units = (("day", 86400), ("hour", 3600), ("minute", 60))
+    unit, size = next((each for each in units if seconds >= 2 * each[1]), ("second", 1))
+    return plural(max(0, int(seconds / size)), unit)
+
+
 def plural(count: int, noun: str, nouns: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"

@@ -8,9 +8,13 @@ import pytest
 from hypothesis import settings
 
 from ci_prof import files
+from ci_prof.github import api
 from ci_prof.runners import bundle, sdk
+from ci_prof.tools import compiler
 from ci_prof.tools.host import host_platform
-from tests.rig import tools
+from tests.rig import act, namespace, tools
+from tests.rig import lab as lab_rig
+from tests.rig.fake_github import FakeGitHub
 from tests.support.cli import FIXTURES
 from tests.support.repository import Repository
 
@@ -70,5 +74,69 @@ def arm_bundle(shared_folder) -> Path:
 
 
 @pytest.fixture
+def ndk(arm_bundle, tmp_path):
+    """A stand-in that names the cross compiler."""
+    cxx = compiler.find_cross().argv[0]
+    toolchain = tmp_path / "ndk/build/cmake/android.toolchain.cmake"
+    toolchain.parent.mkdir(parents=True)
+    toolchain.write_text(
+        f'set(CMAKE_SYSTEM_NAME Linux)\nset(CMAKE_CXX_COMPILER "{cxx}")\nset(CMAKE_C_COMPILER "{cxx[:-2]}cc")\n'
+    )
+    (tmp_path / "ndk/source.properties").write_text("Pkg.Revision = 28.1.0\n")
+    return tmp_path / "ndk"
+
+
+@pytest.fixture
 def repository(tmp_path):
     return Repository.create(tmp_path / "my project é")
+
+
+@pytest.fixture(scope="session")
+def phone_bundle():
+    return bundle.build(sdk.DEFAULT_VERSION, host_platform(), for_phone=True)
+
+
+@pytest.fixture
+def lab(tmp_path, phone_bundle):
+    tools.require((tools.RIG / "phone.stamp").exists(), "the test phone needs Debian 12 on x86-64, and `make setup`")
+    tools.require(namespace.available(), "the test phone needs the right to make namespaces")
+    with lab_rig.opened(tmp_path / "lab") as opened:
+        yield opened
+
+
+@pytest.fixture(autouse=True)
+def outside_a_workflow(monkeypatch):
+    """These tests may themselves run on GitHub, and must not publish to that run."""
+    for name in list(os.environ):
+        if name.startswith(("GITHUB_", "RUNNER_")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def sleeps(monkeypatch):
+    """The waits that publishing asked for, in seconds. None of them takes any time."""
+    asked = []
+    monkeypatch.setattr(api, "sleep", asked.append)
+    return asked
+
+
+@pytest.fixture
+def github(request, monkeypatch, sleeps, tmp_path):
+    server = FakeGitHub(prefix=getattr(request, "param", ""), artifacts=tmp_path / "artifacts")
+    with server.serving():
+        monkeypatch.setenv("GITHUB_API_URL", server.api_url)
+        monkeypatch.setenv("GITHUB_TOKEN", "workflow-token")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield server
+
+
+@pytest.fixture(scope="session")
+def tool_cache(shared_folder):
+    (shared_folder / "tool cache").mkdir(exist_ok=True)
+    return shared_folder / "tool cache"
+
+
+@pytest.fixture
+def actions(repository, tool_cache, tmp_path):
+    """GitHub Actions, with `repository` as the remote."""
+    return act.Actions(FakeGitHub(git=repository.path, artifacts=tmp_path / "artifacts"), tmp_path, tool_cache)

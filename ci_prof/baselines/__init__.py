@@ -1,6 +1,6 @@
 """The stored record: one small file for each case of each job, never changed once written."""
 
-from datetime import UTC
+from datetime import UTC, datetime
 from pathlib import Path
 
 from ci_prof import files
@@ -9,6 +9,7 @@ from ci_prof.records.results import Baseline, CaseResult
 
 # Enough jobs to know their spread, and few enough to follow a machine that ages.
 WINDOW = 50
+COMMIT_CHARS = 12
 
 
 def from_result(plan: Plan, result: CaseResult | None) -> Baseline | None:
@@ -27,20 +28,28 @@ def from_result(plan: Plan, result: CaseResult | None) -> Baseline | None:
     )
 
 
-def save(store: Path, baseline: Baseline) -> Path:
+def file_name(measured_at: datetime, commit: str | None, content: str) -> str:
     """The name follows from the content, so jobs never collide and one run saved twice counts once."""
-    stamp = baseline.measured_at.astimezone(UTC).strftime("%Y%m%dT%H%M%S%fZ")
-    commit = (baseline.revision.commit or "none")[:12]
-    path = store / baseline.case.id / f"{stamp}-{commit}-{files.digest_value(baseline.model_dump_json())[:8]}.json"
+    stamp = measured_at.astimezone(UTC).strftime("%Y%m%dT%H%M%S%fZ")
+    return f"{stamp}-{(commit or 'none')[:COMMIT_CHARS]}-{files.digest_value(content)[:8]}.json"
+
+
+def path_of(baseline: Baseline) -> str:
+    name = file_name(baseline.measured_at, baseline.revision.commit, baseline.model_dump_json())
+    return f"{baseline.case.id}/{name}"
+
+
+def save(store: Path, baseline: Baseline) -> Path:
+    path = store / path_of(baseline)
     baseline.save(path)
     return path
 
 
-def history(store: Path, case_id: str) -> tuple[Baseline, ...]:
-    """The newest baselines of a case, oldest first."""
+def history(store: Path, case_id: str, most: int | None = WINDOW) -> tuple[Baseline, ...]:
+    """The newest baselines of a case in a folder, oldest first."""
     paths = sorted(path for path in (store / case_id).glob("*.json") if not path.name.startswith("."))
     # By content, since a file that was copied under another name is still one job.
-    distinct = {baseline.model_dump_json(): baseline for baseline in map(Baseline.load, paths[-WINDOW:])}
+    distinct = {each.model_dump_json(): each for each in map(Baseline.load, paths[-most:] if most else paths)}
     return tuple(sorted(distinct.values(), key=lambda baseline: baseline.measured_at))
 
 

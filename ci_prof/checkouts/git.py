@@ -1,6 +1,8 @@
 """Asking git about a repository."""
 
 import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from ci_prof import process
@@ -11,16 +13,18 @@ TIMEOUT_S = 600
 LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 
-def attempt(folder: Path, *arguments: str | Path) -> process.Finished:
+def attempt(
+    folder: Path, *arguments: str | Path, feed: str = "", variables: Mapping[str, str] | None = None
+) -> process.Finished:
     env = {name: value for name, value in os.environ.items() if name not in LOCATION_VARIABLES}
-    env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+    env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **(variables or {})}
     return process.run(
-        ["git", "-c", "core.hooksPath=/dev/null", "-C", folder, *arguments], timeout_s=TIMEOUT_S, env=env
+        ["git", "-c", "core.hooksPath=/dev/null", "-C", folder, *arguments], timeout_s=TIMEOUT_S, env=env, feed=feed
     )
 
 
-def ask(folder: Path, *arguments: str | Path) -> str:
-    finished = attempt(folder, *arguments)
+def ask(folder: Path, *arguments: str | Path, feed: str = "", variables: Mapping[str, str] | None = None) -> str:
+    finished = attempt(folder, *arguments, feed=feed, variables=variables)
     if not finished.ok:
         raise CheckoutError(f"`git {arguments[0]}` failed in {folder}. Mend what git reports.", finished.evidence)
     return finished.stdout.removesuffix("\n")
@@ -57,6 +61,21 @@ def fork_point(root: Path, commit: str) -> str:
     """Where HEAD left the history of `commit`; `commit` itself when a shallow clone cannot tell."""
     finished = attempt(root, "merge-base", commit, "HEAD")
     return finished.stdout.strip() if finished.ok else commit
+
+
+def parents(root: Path, commit: str) -> list[str]:
+    # The raw object, because `HEAD^` and `git log` hide the parents that a shallow clone has cut off.
+    headers = ask(root, "cat-file", "commit", commit).partition("\n\n")[0]
+    return re.findall(r"^parent ([0-9a-f]+)$", headers, re.MULTILINE)
+
+
+def lineage(root: Path, commits: str, most: int = -1) -> list[str]:
+    """A commit, or a range, and its first parents, newest first: the states that the branch itself went through."""
+    return ask(root, "rev-list", "--first-parent", f"--max-count={most}", commits, "--").split()
+
+
+def is_shallow(root: Path) -> bool:
+    return ask(root, "rev-parse", "--is-shallow-repository") == "true"
 
 
 def submodules(root: Path) -> dict[str, str]:

@@ -13,7 +13,7 @@ from ci_prof.errors import CheckoutError
 
 @contextlib.contextmanager
 def base_checkout(head: Checkout, commit: str) -> Iterator[Checkout]:
-    progress.step(f"Checking out the base, {commit[:7]}")
+    progress.step(f"Checking out {commit[:7]}")
     with contextlib.ExitStack() as cleanup:
         scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="ci_prof-base-"))).resolve()
         root = scratch / (head.root.name or "base")

@@ -5,7 +5,7 @@ import gc
 import click
 
 from ci_prof import __version__
-from ci_prof.cli import baseline, checking, inspecting, kernels, publish, setting_up, stages
+from ci_prof.cli import baseline, checking, ci, history, inspecting, kernels, publish, setting_up, stages
 from ci_prof.cli.console import handled
 
 
@@ -34,6 +34,9 @@ for _command in (
     kernels.kernels,
     inspecting.validate,
     baseline.baseline,
+    history.history,
+    history.bisect,
+    ci.ci,
 ):
     cli.add_command(_command)
 

@@ -11,7 +11,7 @@ from ci_prof.errors import CiProfError, InputError
 
 
 @click.command()
-@flags.base_option
+@flags.base_options
 @flags.config_option
 @flags.measuring_options
 @flags.exporting_options
@@ -34,7 +34,7 @@ def check(github: bool, output: Path | None, as_json: bool, **chosen: Any) -> No
     with pipeline.new_run_folder(output) as folder:
         try:
             if github and options.base is None:
-                from ci_prof.github.event import base_commit
+                from ci_prof.github.clone import base_commit
 
                 options = dataclasses.replace(options, base=base_commit(Path.cwd()))
             comparison = pipeline.check(options, folder)

@@ -73,7 +73,12 @@ def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document on standard output.")
 config_option = click.option("--config", type=PATH, metavar="FILE", help="[default: the nearest ci_prof.yaml]")
-base_option = click.option("--base", metavar="REF", help="The git commit, branch or tag to compare with.")
+suite_option = click.option("--suite", metavar="NAME", help="Only the cases of this suite of the config.")
+base_options = together(
+    click.option("--base", metavar="REF", help="The git commit, branch or tag to compare with."),
+    click.option("--stored", is_flag=True, help="Compare with the base's stored baselines, and do not measure it."),
+    suite_option,
+)
 only_option = click.option(
     "--only", multiple=True, metavar="PATTERN", help="A case id, model name or glob. Repeatable."
 )
@@ -98,6 +103,9 @@ input_option = click.option(
 budget_option = click.option(
     "--budget", "budget_s", type=DURATION, help="The time for a case, such as 30s. One launch always runs."
 )
+threshold_option = click.option(
+    "--threshold", "threshold_pct", type=PERCENT, help="The least slowdown that fails.  [default: 2]"
+)
 python_option = click.option("--python", metavar="INTERPRETER", help="The Python that exports.  [default: ci_prof's]")
 output_option = click.option("--output", type=PATH, metavar="DIR", help="The run folder.  [default: one in the cache]")
 executorch_option = click.option("--executorch", metavar="VERSION", help="The ExecuTorch release of the runner.")
@@ -115,7 +123,7 @@ measuring_options = together(
     device_options,
     threads_option,
     isa_option,
-    click.option("--threshold", "threshold_pct", type=PERCENT, help="The least slowdown that fails.  [default: 2]"),
+    threshold_option,
     budget_option,
     timeout_option,
     click.option("--pairing", type=click.Choice(["auto", "lockstep", "process-pairs"]), help="How sides take turns."),

@@ -8,25 +8,29 @@ import click
 
 from ci_prof.cli import console
 from ci_prof.cli import options as flags
-from ci_prof.errors import InputError
 
 
 @click.command()
-@click.option("--config", type=flags.PATH, default="ci_prof.yaml", show_default=True, help="The file to write.")
+@click.option("--config", type=flags.PATH, metavar="FILE", help="The config to use or write.  [default: ci_prof.yaml]")
+@click.option(
+    "--action",
+    metavar="OWNER/REPO/action@SHA",
+    help="Where the workflows get ci_prof.  [default: a copy in .github/ci_prof]",
+)
+@click.option("--default-branch", metavar="NAME", help="The branch that has baselines.  [default: origin's]")
+@click.option("--force", is_flag=True, help="Replace workflows that differ, as an upgrade does. Never the config.")
 @flags.json_option
-def init(config: Path, as_json: bool) -> None:
-    """Write a ci_prof.yaml to start from."""
-    from importlib import resources
+def init(config: Path | None, action: str | None, default_branch: str | None, force: bool, as_json: bool) -> None:
+    """Write the GitHub workflows, and a ci_prof.yaml to start from."""
+    from ci_prof.ci import installing
 
-    from ci_prof import files
-
-    if config.exists():
-        raise InputError(f"{config} exists already. Edit it, or name another file with --config.")
-    files.write_text(config, resources.files("ci_prof.config").joinpath("starter.yaml").read_text(encoding="utf-8"))
+    done = installing.install(config, action, default_branch, force=force)
     if as_json:
-        console.print_json({"written": [str(config)]})
-    else:
-        click.echo(f"Wrote {config}. Put your model in it, then run `ci_prof check --base main`.")
+        console.print_json({"written": done.written, "kept": done.kept, "settings": installing.SETTINGS})
+        return
+    lines = [*(f"Wrote {path}" for path in done.written), *(f"Kept {path}" for path in done.kept), ""]
+    lines += ["Put your models in the config, commit these files, and open a pull request. Then, on GitHub:"]
+    click.echo("\n".join([*lines, *(f"- {setting}" for setting in installing.SETTINGS)]))
 
 
 @click.command()

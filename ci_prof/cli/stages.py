@@ -12,7 +12,7 @@ from ci_prof.errors import InputError
 
 
 @click.command()
-@flags.base_option
+@flags.base_options
 @flags.config_option
 @flags.measuring_options
 @flags.json_option
@@ -45,7 +45,7 @@ def plan(as_json: bool, **chosen: Any) -> None:
 
 
 @click.command()
-@flags.base_option
+@flags.base_options
 @flags.config_option
 @flags.measuring_options
 @flags.exporting_options
@@ -135,6 +135,7 @@ def build(
 @click.command()
 @click.argument("run_folder", type=flags.PATH, required=False)
 @flags.config_option
+@flags.suite_option
 @flags.measuring_options
 @flags.exporting_options
 @click.option("--resume", is_flag=True, help="Keep the run folder's finished cases, and measure the rest.")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ci_prof.compare import causes, kernels, metrics, outputs, paired, reasons, statistics, stored
+from ci_prof.compare import acceptance, causes, kernels, metrics, outputs, paired, reasons, statistics, stored
 from ci_prof.errors import ExitCode
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Gate, Gates, State, Verdict
@@ -39,14 +39,11 @@ class _Sides:
 def judge(planned: PlannedCase, result: CaseResult | None, decided_by: str | None = None) -> CaseComparison:
     """`decided_by` is the case whose paired latency decides in the place of this one's instruction count."""
     blank = CaseComparison(id=planned.case.id, case=planned.case, verdict="failed", reason="")
-    blank = blank.replace(measure="instructions") if planned.target.emulated else blank
+    blank = blank.replace(measure="instructions" if planned.target.emulated else "latency", reference=planned.reference)
     if "head" not in planned.sides:
         return blank.replace(verdict="skipped", state="removed", reason="removed by this change")
-    if result and result.skip:
-        return blank.replace(verdict="skipped", state=result.skip.state, reason=result.skip.reason)
     if result is None or result.head is None or not (_was_run(planned, result.head) or _is_identical(result)):
-        failure = (result.head_failure if result else None) or _NO_RESULT
-        return blank.replace(reason=failure.message, failure=failure, notes=result.notes if result else ())
+        return _judge_unmeasured(blank, planned, result or CaseResult(case=planned.case))
 
     head = result.head
     base = result.base or (planned.history[-1].result if planned.history else None)
@@ -65,12 +62,34 @@ def judge(planned: PlannedCase, result: CaseResult | None, decided_by: str | Non
         kernels=kernels.uses(head.observation) if head.observation else None,
         notes=(*renamed, *result.notes),
     )
-    if not _was_run(planned, head):
+    if not _was_run(planned, head) or (_is_identical(result) and base and not _was_run(planned, base)):
         return _judge_identical(known, planned, head)
     history = stored.comparable(planned.history, head, result.environment) if base and not result.base else None
     sides = _Sides(planned, result, base, head, history)
     exact = _with_exact(known, sides)
     return _conclude(*(_with_times(exact, sides) if head.launches else _with_count(exact, sides, decided_by)), sides)
+
+
+def _judge_unmeasured(blank: CaseComparison, planned: PlannedCase, result: CaseResult) -> CaseComparison:
+    """The gates on a model's files need no device."""
+    known, failure = blank.replace(notes=result.notes), result.head_failure or _NO_RESULT
+    if result.skip:
+        known = known.replace(verdict="skipped", state=result.skip.state, reason=result.skip.reason)
+    elif failure.blames_device and not planned.target.required:
+        reason = f"its target is not required, and gave no result. {failure.message}"
+        known = known.replace(verdict="skipped", state="optional", reason=reason)
+    else:
+        known = known.replace(reason=failure.message, failure=failure)
+    if result.head is None:
+        return known
+    base = result.base or (planned.history[-1].result if planned.history else None)
+    exact = _with_exact(known, _Sides(planned, result, base, result.head, None)).replace(outputs=(), kernel_checks=())
+    if broken := _regression(exact):
+        notes = (*exact.notes, f"It was not measured: {known.reason.rstrip('.')}.")
+        failing = exact.replace(verdict="regressed", state=None, reason=broken[2], notes=notes)
+        if acceptance.apply(failing, planned.accepted).state != "accepted":
+            return failing
+    return exact if result.skip else known
 
 
 def _worst(result: CaseResult) -> ConditionsSummary | None:
@@ -100,7 +119,9 @@ def _judge_identical(known: CaseComparison, planned: PlannedCase, head: SideResu
         return exact.replace(verdict="regressed", state="identical", reason=f"{broken[2]}, as in the base")
     if unproven := _unproven(exact, planned):
         return exact.replace(verdict="inconclusive", state="unproven", reason=unproven)
-    reason = "the model, its inputs and the runner are identical, so nothing was measured"
+    reason = "the model, its inputs and the runner are identical" + (
+        "" if head.launches else ", so nothing was measured"
+    )
     return known.replace(verdict="unchanged", state="identical", reason=reason)
 
 
@@ -195,7 +216,8 @@ def _conclude(comparison: CaseComparison, otherwise: Decision, sides: _Sides) ->
     if sides.base and not sides.identical and not comparison.outputs and planned.gates.output_tolerance_pct is not None:
         notes.append(reasons.outputs_unchecked(paired=sides.result.base is not None))
     verdict, state, reason = regression or otherwise
-    return comparison.replace(verdict=verdict, state=state, reason=reason, notes=tuple(notes))
+    concluded = comparison.replace(verdict=verdict, state=state, reason=reason, notes=tuple(notes))
+    return acceptance.apply(concluded, planned.accepted)
 
 
 def _unproven(comparison: CaseComparison, planned: PlannedCase) -> str | None:
@@ -224,7 +246,7 @@ def _no_base(sides: _Sides) -> Decision | None:
     if planned.added:
         return "no-baseline", "added", "added by this change, so there is nothing to compare it with"
     if not planned.history:
-        return "no-baseline", None, "there is no base and no stored baseline; store one with `ci_prof baseline save`"
+        return "no-baseline", None, "it has no stored baseline yet; `ci_prof baseline save` stores one"
     if sides.history is None:
         other = stored.what_differs(planned.history[-1], sides.head, result.environment)
         rest = "instructions were not compared" if planned.target.emulated else "only exact metrics were compared"

@@ -23,7 +23,7 @@ def judge(plan: Plan, results: Mapping[str, CaseResult | None]) -> Comparison:
     for planned in sorted(plan.cases, key=lambda planned: planned.target.emulated):
         judged[planned.case.id] = case.judge(planned, results.get(planned.case.id), _decider(planned, judged))
     # A target may lack some levels. A run that could measure nothing at all has not passed.
-    nothing_ran = all(each.verdict == "skipped" for each in judged.values())
+    nothing_ran = all(each.verdict == "skipped" and not each.metrics for each in judged.values())
     cases = sorted(
         (each.replace(exit_code=_exit_code(each, plan.policy, nothing_ran)) for each in judged.values()), key=_gravity
     )
@@ -45,7 +45,7 @@ def judge(plan: Plan, results: Mapping[str, CaseResult | None]) -> Comparison:
 def _decider(planned: PlannedCase, judged: Mapping[str, CaseComparison]) -> str | None:
     """The timed twin of an emulated case that has a paired verdict at its level, or that another shard will judge."""
     for name in planned.twins if planned.target.emulated else ():
-        if (twin := judged.get(name)) is None:
+        if (twin := judged.get(name)) is None or twin.state == "pending":
             return name
         # Time at another level, or on x86, says nothing of the kernels that were counted.
         same_level = (twin.case.isa or (twin.environment and twin.environment.isa)) == (planned.case.isa or "sme2")
@@ -56,6 +56,8 @@ def _decider(planned: PlannedCase, judged: Mapping[str, CaseComparison]) -> str 
 
 
 def _exit_code(comparison: CaseComparison, policy: Policy, nothing_ran: bool) -> int:
+    if comparison.state in ("accepted", "optional", "pending"):
+        return ExitCode.PASSED
     if nothing_ran and comparison.state != "removed":
         return ExitCode.NOT_MEASURED
     if comparison.verdict == "failed" and comparison.failure:

@@ -3,15 +3,19 @@
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from typing import TypeVar
 
 from ci_prof.config import gates
 from ci_prof.config.schema import Config, MatrixSection, ModelSection
+from ci_prof.config.targets import TargetSection
 from ci_prof.errors import InputError, suggest
-from ci_prof.records.cases import Case, Expectation, Gates
+from ci_prof.records.cases import Acceptance, Case, Expectation, Gates
 
 MAX_NAME_BYTES = 60
+
+_S = TypeVar("_S", ModelSection, TargetSection)
 
 
 def slug(name: str) -> str:
@@ -35,6 +39,11 @@ def with_id(case: Case) -> Case:
 
 
 def expand(config: Config) -> Iterator[Case]:
+    return (case for case in combinations(config) if not named_by(config.models[case.model].exclude, case, config))
+
+
+def combinations(config: Config) -> Iterator[Case]:
+    """The cases, with those that their models exclude."""
     for name, model in config.models.items():
         # ci_prof cannot make a ready file hold another precision, so the matrix must not relabel it.
         formats = config.matrix if model.exported_by_us else MatrixSection()
@@ -65,6 +74,56 @@ def matches(case: Case, pattern: str) -> bool:
     return pattern == case.model or fnmatchcase(case.id, pattern)
 
 
+def aliases(case: Case, config: Config) -> list[Case]:
+    """The case, and then the same under each earlier name of its model and its target."""
+    model, target = config.models.get(case.model), config.targets.get(case.target)
+    names = itertools.product(
+        (case.model, *(model.formerly if model else ())), (case.target, *(target.formerly if target else ()))
+    )
+    return [case, *(with_id(case.replace(model=old, target=where)) for old, where in list(names)[1:])]
+
+
+def named_by(patterns: Sequence[str], case: Case, config: Config) -> bool:
+    return any(matches(alias, pattern) for pattern in patterns for alias in aliases(case, config))
+
+
+def in_suite(case: Case, config: Config, suite: str | None) -> bool:
+    patterns = config.suite(suite).cases
+    return not patterns or named_by(patterns, case, config)
+
+
+def renamed(earlier: Config, later: Config) -> Config:
+    """An earlier config under a later one's names, so that the same case has one id in both."""
+    models, targets = _new_names(earlier.models, later.models), _new_names(earlier.targets, later.targets)
+
+    def rename(name: str, section: _S, names: Mapping[str, str]) -> _S:
+        return section.model_copy(update={"formerly": (name, *section.formerly)}) if name in names else section
+
+    def retarget(model: ModelSection) -> ModelSection:
+        return model.model_copy(update={"targets": model.targets and [targets.get(t, t) for t in model.targets]})
+
+    changes = {
+        "models": {models.get(n, n): rename(n, retarget(each), models) for n, each in earlier.models.items()},
+        "targets": {targets.get(n, n): rename(n, each, targets) for n, each in earlier.targets.items()},
+    }
+    return earlier.model_copy(update=changes) if models or targets else earlier
+
+
+def _new_names(earlier: Mapping[str, _S], later: Mapping[str, _S]) -> dict[str, str]:
+    return {old: name for name, each in later.items() if name not in earlier for old in each.formerly if old in earlier}
+
+
+def newly_accepted(case: Case, config: Config, before: Config | None) -> Acceptance | None:
+    """What `config` accepts for the case and `before` did not. Renaming an entry's cases does not make it new."""
+
+    def entries(own: Config) -> list[Acceptance]:
+        listed = (entry for entry in own.accepted if named_by(entry.cases, case, config))
+        return [Acceptance(up_to_pct=entry.up_to, reason=entry.reason) for entry in listed]
+
+    known = entries(before) if before else []
+    return next((entry for entry in reversed(entries(config)) if entry not in known), None)
+
+
 def select(cases: Sequence[Case], only: Sequence[str]) -> list[Case]:
     for pattern in only:
         if not any(matches(case, pattern) for case in cases):
@@ -77,7 +136,7 @@ def gates_of(case: Case, config: Config, formerly: Case | None = None) -> Gates:
     model = config.models.get(case.model)
     layers, expect = ([config.gates, model.gates], model.expect) if model else ([config.gates], ())
     for entry in config.overrides:
-        if any(matches(formerly or case, pattern) for pattern in entry.cases):
+        if named_by(entry.cases, formerly or case, config):
             layers.append(entry.gates)
             expect = expect if entry.expect is None else entry.expect
     rules = tuple(Expectation(**rule.model_dump()) for rule in expect)

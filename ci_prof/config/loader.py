@@ -1,11 +1,13 @@
 """Finds and validates ci_prof.yaml. Every error gives the file, the line and a remedy."""
 
 import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from ci_prof import files
 from ci_prof.config import cases, yaml_file
 from ci_prof.config.schema import Config
 from ci_prof.config.yaml_file import Location, YamlFile
@@ -46,12 +48,17 @@ def locate(chosen: Path | None) -> Path:
 
 
 def load(path: Path, shown_as: str | None = None) -> Config:
-    document = yaml_file.read(path, shown_as or os.path.relpath(path))
+    return parse(files.read_text(path, "config", yaml_file.MAX_BYTES), shown_as or os.path.relpath(path))
+
+
+def parse(text: str, shown_as: str) -> Config:
+    document = yaml_file.parse(text, shown_as)
     try:
         config = Config.model_validate(document.data)
     except ValidationError as error:
         problems = [document.explain(*_describe(details)) for details in error.errors()]
         raise ConfigError("\n".join(list(dict.fromkeys(problems))[:_MAX_ERRORS])) from None
+    _check_former_names(config, document)
     _check_references(config, document)
     return config
 
@@ -74,15 +81,33 @@ def _check_references(config: Config, document: YamlFile) -> None:
                 raise document.error(("models", name, "targets"), f"there is no target '{target}'. {remedy}")
     # Folded, because ids are folder names and some file systems ignore case.
     by_id: dict[str, Case] = {}
-    for case in cases.expand(config):
+    for case in cases.combinations(config):
         if other := by_id.get(case.id.casefold()):
             message = f"its case '{case.id}' has the same id as one of '{other.model}'. Rename a model or a target."
             raise document.error(("models", case.model), message)
         by_id[case.id.casefold()] = case
         if len(by_id) > MAX_CASES:
             raise document.error(("models",), f"there are more than {MAX_CASES:,} cases. Split them among configs.")
-    for index, override in enumerate(config.overrides):
-        for pattern in override.cases:
-            if not any(cases.matches(case, pattern) for case in by_id.values()):
-                remedy = suggest(pattern, (case.id for case in by_id.values()))
-                raise document.error(("overrides", index, "cases"), f"'{pattern}' matches no case. {remedy}")
+    for location, patterns in _patterns(config):
+        known = [case for case in by_id.values() if location[0] != "models" or case.model == location[1]]
+        for pattern in patterns:
+            if not any(cases.named_by([pattern], case, config) for case in known):
+                remedy = suggest(pattern, (case.id for case in known))
+                raise document.error(location, f"'{pattern}' matches no case. {remedy}")
+
+
+def _patterns(config: Config) -> Iterator[tuple[Location, Sequence[str]]]:
+    yield from ((("overrides", index, "cases"), entry.cases) for index, entry in enumerate(config.overrides))
+    yield from ((("accepted", index, "cases"), entry.cases) for index, entry in enumerate(config.accepted))
+    yield from ((("suites", name, "cases"), suite.cases) for name, suite in config.suites.items())
+    yield from ((("models", name, "exclude"), model.exclude) for name, model in config.models.items())
+
+
+def _check_former_names(config: Config, document: YamlFile) -> None:
+    for key in ("models", "targets"):
+        sections = getattr(config, key)
+        taken = set(sections)
+        for name, old in ((name, old) for name, section in sections.items() for old in section.formerly):
+            if old in taken:
+                raise document.error((key, name, "formerly"), f"'{old}' is in use, so its history is too. Remove it.")
+            taken.add(old)

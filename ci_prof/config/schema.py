@@ -7,6 +7,7 @@ from pydantic import Field, GetJsonSchemaHandler, JsonValue, field_validator, mo
 from pydantic_core import CoreSchema
 
 from ci_prof.config.gates import GatesSection
+from ci_prof.config.suites import AcceptedSection, SuiteName, SuiteSection
 from ci_prof.config.targets import TargetSection
 from ci_prof.config.values import Budget, Isas, OneOrMore, Percent, Seconds, Section, Text, key_error, one_of
 from ci_prof.records.artifacts import RELEASE_PATTERN
@@ -89,6 +90,10 @@ class ModelSection(Section):
     """Takes the place of the target's and the matrix's."""
     targets: Annotated[OneOrMore[Text], Field(min_length=1)] | None = None
     """The targets to run on, if not all."""
+    exclude: OneOrMore[Text] = ()
+    """Ids or globs of this model's cases to leave out."""
+    formerly: OneOrMore[Text] = ()
+    """The model's earlier names, whose history it keeps."""
     gates: GatesSection = Field(default_factory=GatesSection)
     """This model's own gates."""
     expect: OneOrMore[ExpectSection] = ()
@@ -254,7 +259,18 @@ class Config(PolicyKeys):
     executorch: ExecutorchSection = Field(default_factory=ExecutorchSection)
     """Without this key, the checkout in `EXECUTORCH_DIR`, or else the release that exports the models."""
     baselines: Text = "baselines"
-    """The folder of stored baselines."""
+    """The folder of the baselines that are committed by hand."""
+    data_branch: Annotated[str, Field(pattern=r"^\w+([./-]\w+)*$")] = "ci_prof-data"
+    """The branch where the workflows store baselines."""
+    max_distance: Annotated[int, Field(ge=0, le=1000)] = 20
+    """How many commits back a baseline of the data branch may stand in for a base that has none."""
+    suites: dict[SuiteName, SuiteSection] = Field(default_factory=dict)
+    """Sets of cases, by name. The workflows run `pull-request` and `nightly`."""
+    accepted: tuple[AcceptedSection, ...] = ()
+    """Slowdowns that are intended."""
+
+    def suite(self, name: str | None) -> SuiteSection:
+        return self.suites.get(name or "", SuiteSection())
 
 
 def json_schema() -> dict[str, Any]:

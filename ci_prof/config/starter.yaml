@@ -16,8 +16,17 @@ models:
   # classifier:
   #   pte: models/classifier.pte
 
+targets:
+  emulated: {kind: qemu}  # Kernels and instruction counts, on any x86 Linux machine.
+  # phone: {kind: adb, runs-on: [self-hosted, android, sme2]}
+
+suites:
+  pull-request:
+    ignore-paths: ["**/*.md", "docs/**"]
+
 gates:
   latency: 2%
+  instructions: 1%
   size: 5%
 
 # To watch the verdicts for a while before they can fail a pull request:

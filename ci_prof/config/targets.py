@@ -22,6 +22,7 @@ from ci_prof.config.values import (
 from ci_prof.records.cases import Isa
 from ci_prof.records.plan import Platform, TargetKind
 
+_KEYS_OF_EVERY_KIND = {"kind", "runs_on", "required", "formerly", "isa"}
 _KEYS_OF_KIND = {
     "local": {"platform", "cores", "ready", "waits", "tuning"},
     "qemu": {"vector_bits"},
@@ -96,7 +97,11 @@ class TargetSection(Section):
     kind: Annotated[TargetKind, one_of(TargetKind)] = "local"
     """`local` is the machine that runs ci_prof, `qemu` an emulated SME2 processor on it, and `adb` a phone."""
     runs_on: OneOrMore[Text] = Field(default=(), alias="runs-on")
-    """The runner labels that `ci_prof plan` gives this target's job."""
+    """The labels of the runner that measures it in a workflow. Without them, a hosted x86 one."""
+    required: bool = True
+    """If false, a device that fails or never answers does not fail the check."""
+    formerly: OneOrMore[Text] = ()
+    """The target's earlier names, whose history it keeps."""
     isa: Isas | None = None
     """Takes the place of the matrix's."""
     platform: Annotated[Platform, one_of(Platform)] | None = None
@@ -122,7 +127,7 @@ class TargetSection(Section):
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
-        for name in sorted(self.model_fields_set - _KEYS_OF_KIND[self.kind] - {"kind", "runs_on", "isa"}):
+        for name in sorted(self.model_fields_set - _KEYS_OF_KIND[self.kind] - _KEYS_OF_EVERY_KIND):
             kinds = " or ".join(f"`kind: {kind}`" for kind, keys in _KEYS_OF_KIND.items() if name in keys)
             raise key_error(name.replace("_", "-"), f"this key goes with {kinds}. Set that, or remove this.")
         if self.serial and self.remote_device:

@@ -1,14 +1,12 @@
 """Reads YAML into plain data, and remembers the line of every key and item."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from ci_prof import files
 from ci_prof.errors import ConfigError
 
 MAX_BYTES = 256 << 10
@@ -40,8 +38,7 @@ class YamlFile:
         return f"{self.where(location)}: {path + ': ' if path else ''}{message}"
 
 
-def read(path: Path, shown_as: str) -> YamlFile:
-    text = files.read_text(path, "config", MAX_BYTES)
+def parse(text: str, shown_as: str) -> YamlFile:
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_DEPTH
     document = YamlFile(shown_as)

@@ -31,16 +31,20 @@ class TransientError(PublishError):
     """Starting again may well succeed."""
 
 
-def connect() -> Github:
+def read_token() -> str:
     token = os.environ.get("GITHUB_TOKEN", "").strip()
     if not token:
         raise InputError("GITHUB_TOKEN is not set. Set it to a token that may comment, or pass --no-comment.")
     # Checked here because the HTTP library's own complaint would print the token.
     if not re.fullmatch(r"[!-~]+", token):
         raise InputError("GITHUB_TOKEN holds spaces or characters that no token has. Set it again.")
+    return token
+
+
+def connect() -> Github:
     # PyGithub's own retry repeats a POST that may have been carried out, and waits on a rate limit without bound.
     return Github(
-        auth=Auth.Token(token),
+        auth=Auth.Token(read_token()),
         base_url=_api_url(),
         timeout=REQUEST_TIMEOUT_S,
         per_page=100,
@@ -55,7 +59,7 @@ def is_forbidden(error: GithubException) -> bool:
     return error.status == 403 and _rate_limit_wait_s(error) is None
 
 
-def persist(work: Callable[[], T], subject: str) -> T:
+def persist(work: Callable[[], T], subject: str, permission: str = "pull-requests: write") -> T:
     """Call `work` until it succeeds, within bounds. It is repeated whole, so it must read before it writes."""
     pauses_s = iter(RETRY_PAUSES_S)
     waits_s: list[float] = []
@@ -68,7 +72,7 @@ def persist(work: Callable[[], T], subject: str) -> T:
                 _wait_out_rate_limit(waits_s)
                 continue
             if error.status < 500:
-                raise _refusal(error, subject) from None
+                raise _refusal(error, subject, permission) from None
             problem = f"GitHub answered with status {error.status}"
         except TransientError as error:
             problem = error.message
@@ -126,15 +130,15 @@ def _wait_out_rate_limit(waits_s: list[float]) -> None:
     sleep(waits_s[-1])
 
 
-def _refusal(error: GithubException, subject: str) -> PublishError:
+def _refusal(error: GithubException, subject: str, permission: str) -> PublishError:
     message = error.data.get("message") if isinstance(error.data, dict) else None
     said = " ".join(str(message or "no reason given").split())[:200]
     if error.status == 401:
         return PublishError(f"GitHub rejected the token ({said}). Check that GITHUB_TOKEN has not expired.")
     if error.status == 403:
         return ForbiddenError(
-            f"The token may not write to {subject} ({said}). It needs the permission `pull-requests: write`, "
-            "which pull requests from forks and Dependabot do not get."
+            f"The token may not use {subject} ({said}). It needs the permission `{permission}`. Pull requests from "
+            "forks and Dependabot get only a read-only one."
         )
     if error.status in (404, 410):
         return PublishError(f"GitHub cannot find {subject}. Check its name and number, and that the token may read it.")

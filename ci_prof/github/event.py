@@ -1,4 +1,4 @@
-"""What GitHub Actions says about the current run: its event, its repository and the commit to compare with."""
+"""What GitHub Actions says about the current run: its event and its repository."""
 
 import os
 import re
@@ -6,21 +6,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import PositiveInt, StringConstraints, ValidationError
+from pydantic import Field, JsonValue, PositiveInt, StringConstraints, ValidationError
 
-from ci_prof import files, progress
-from ci_prof.checkouts import git
-from ci_prof.errors import CheckoutError, InputError
+from ci_prof import files
+from ci_prof.errors import InputError
 from ci_prof.records.base import Record
 
 # GitHub caps a webhook payload at 25 MB.
 MAX_EVENT_BYTES = 25 << 20
+_REPOSITORY = re.compile(r"[A-Za-z0-9][\w-]*/(?!\.+$)[\w.-]+", re.ASCII)
 
 Sha = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
 
 
+class Repository(Record):
+    full_name: str = ""
+    default_branch: str | None = None
+
+
 class Branch(Record):
+    """`repo` is None for a fork that has been deleted."""
+
     sha: Sha
+    repo: Repository | None = None
 
 
 class PullRequest(Record):
@@ -33,11 +41,34 @@ class MergeGroup(Record):
     base_sha: Sha
 
 
+class WorkflowRun(Record):
+    id: PositiveInt
+    run_attempt: PositiveInt = 1
+    event: str
+    head_sha: Sha
+    head_repository: Repository | None = None
+
+
 class Event(Record):
     """The parts of the event's payload that ci_prof uses."""
 
     pull_request: PullRequest | None = None
     merge_group: MergeGroup | None = None
+    workflow_run: WorkflowRun | None = None
+    repository: Repository = Field(default_factory=Repository)
+    inputs: dict[str, JsonValue] | None = None
+
+    def input(self, name: str) -> str:
+        return str((self.inputs or {}).get(name) or "").strip()
+
+    @property
+    def from_fork(self) -> bool:
+        head = self.pull_request.head if self.pull_request else None
+        return head is not None and (head.repo is None or head.repo.full_name != self.repository.full_name)
+
+    @property
+    def on_default_branch(self) -> bool:
+        return name() == "schedule" or os.environ.get("GITHUB_REF") == f"refs/heads/{self.repository.default_branch}"
 
 
 @dataclass(frozen=True, order=True)
@@ -46,6 +77,10 @@ class Run:
 
     id: int
     attempt: int
+
+
+def name() -> str:
+    return os.environ.get("GITHUB_EVENT_NAME", "")
 
 
 def read_event() -> Event:
@@ -69,57 +104,29 @@ def current_run() -> Run | None:
     return Run(int(run_id), int(attempt))
 
 
-def run_url() -> str | None:
-    """The page that shows this run's job summaries."""
-    run, repository = current_run(), os.environ.get("GITHUB_REPOSITORY")
-    if run is None or not repository:
-        return None
-    server = os.environ.get("GITHUB_SERVER_URL") or "https://github.com"
-    return f"{server.rstrip('/')}/{repository}/actions/runs/{run.id}"
+def required_run() -> Run:
+    if (run := current_run()) is None:
+        raise InputError("GITHUB_RUN_ID is not set. This command is for the workflows that `ci_prof init` writes.")
+    return run
 
 
-def base_commit(repo_root: Path) -> str | None:
-    """The commit that this run is judged against, fetched if need be. None if the event has no base."""
-    name = os.environ.get("GITHUB_EVENT_NAME")
-    if name not in ("pull_request", "merge_group"):
-        return None
-    event = read_event()
-    if name == "pull_request" and event.pull_request:
-        parents = _parents_of_head(repo_root)
-        # The event's base can lag behind the commit that GitHub merged into, and would then blame the pull
-        # request for other people's changes.
-        is_merge = len(parents) == 2 and parents[1] == event.pull_request.head.sha
-        commit = parents[0] if is_merge else event.pull_request.base.sha
-    elif name == "merge_group" and event.merge_group:
-        commit = event.merge_group.base_sha
-    else:
-        raise InputError(f"The {name} event names no base commit. Check GITHUB_EVENT_PATH, or pass --base.")
-    _fetch_if_missing(repo_root, commit)
-    return commit
+def repository(chosen: str | None = None) -> str:
+    written = chosen or os.environ.get("GITHUB_REPOSITORY")
+    if not written:
+        raise InputError("No repository is named. Pass --repository OWNER/NAME, or set GITHUB_REPOSITORY.")
+    if not _REPOSITORY.fullmatch(written):
+        raise InputError(f"{written!r} is not a repository's name. Write it as OWNER/NAME.")
+    return written
 
 
-def _parents_of_head(repo_root: Path) -> list[str]:
-    # The raw object, because `HEAD^` and `git log` hide the parents that a shallow clone has cut off.
-    shown = git.attempt(repo_root, "cat-file", "commit", "HEAD")
-    if not shown.ok:
-        raise CheckoutError(
-            f"Cannot read the commit checked out in {repo_root}. Install git, and run actions/checkout first.",
-            shown.evidence,
-        )
-    headers = shown.stdout.partition("\n\n")[0]
-    return re.findall(r"^parent ([0-9a-f]+)$", headers, re.MULTILINE)
+def server_url() -> str:
+    return (os.environ.get("GITHUB_SERVER_URL") or "https://github.com").rstrip("/")
 
 
-def _fetch_if_missing(repo_root: Path, commit: str) -> None:
-    if git.commit_of(repo_root, commit):
-        return
-    progress.step(f"Fetching the base commit {commit[:12]}")
-    # --depth would turn a full clone into a shallow one.
-    depth = ["--depth=1"] if git.ask(repo_root, "rev-parse", "--is-shallow-repository") == "true" else []
-    fetched = git.attempt(repo_root, "fetch", "--no-tags", "--no-recurse-submodules", *depth, "origin", commit)
-    if not fetched.ok:
-        raise CheckoutError(
-            f"The base commit {commit[:12]} is not in this clone, and fetching it from origin failed. Give "
-            "actions/checkout `fetch-depth: 2`, or `fetch-depth: 0` if it does not check out the merge commit.",
-            fetched.evidence,
-        )
+def repository_url() -> str | None:
+    return f"{server_url()}/{repository()}" if os.environ.get("GITHUB_REPOSITORY") else None
+
+
+def run_url(run: Run | None) -> str | None:
+    """The page that shows a run's job summaries."""
+    return f"{url}/actions/runs/{run.id}" if run and (url := repository_url()) else None

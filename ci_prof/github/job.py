@@ -1,5 +1,6 @@
 """What a step hands to the runner: the job summary, step outputs and annotations."""
 
+import atexit
 import os
 import secrets
 import sys
@@ -15,6 +16,8 @@ MAX_SUMMARY_BYTES = 1 << 20
 MIN_SUMMARY_BYTES = 8 << 10
 MAX_OUTPUT_CHARS = 4096
 MAX_UTF8_BYTES_PER_CHAR = 4
+
+_resume_tokens: list[str] = []
 
 
 def write_summary(render: Callable[[int], str]) -> bool:
@@ -36,12 +39,12 @@ def write_summary(render: Callable[[int], str]) -> bool:
     return True
 
 
-def set_outputs(outputs: Mapping[str, str]) -> None:
+def set_outputs(outputs: Mapping[str, str], most_chars: int | None = MAX_OUTPUT_CHARS) -> None:
     if not (name := os.environ.get("GITHUB_OUTPUT")):
         return
     # A delimiter that no value can foresee, so that a value cannot end itself and set another output.
     end = f"ci_prof_{secrets.token_hex(16)}"
-    text = "".join(f"{key}<<{end}\n{value[:MAX_OUTPUT_CHARS]}\n{end}\n" for key, value in outputs.items())
+    text = "".join(f"{key}<<{end}\n{value[:most_chars]}\n{end}\n" for key, value in outputs.items())
     _append(Path(name), text, "GITHUB_OUTPUT")
 
 
@@ -49,7 +52,29 @@ def annotate(level: Literal["warning", "error"], message: str) -> None:
     """Show a message on the run's page. The runner reads both streams, and standard output may hold JSON."""
     if _in_workflow():
         escaped = message[:MAX_OUTPUT_CHARS].replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+        was_muted = _unmute()
         print(f"::{level} title=ci_prof::{escaped}", file=sys.stderr, flush=True)
+        if was_muted:
+            mute()
+
+
+def mute() -> None:
+    """From now on, the runner takes nothing that this process prints for a command, save through `annotate`."""
+    if _in_workflow() and not _resume_tokens:
+        # One stream, since the runner reads two in no fixed order.
+        sys.stdout.flush()
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        _resume_tokens.append(secrets.token_hex(16))
+        print(f"::stop-commands::{_resume_tokens[0]}", file=sys.stderr, flush=True)
+        atexit.register(_unmute)
+
+
+def _unmute() -> bool:
+    if not _resume_tokens:
+        return False
+    sys.stdout.flush()
+    print(f"::{_resume_tokens.pop()}::", file=sys.stderr, flush=True)
+    return True
 
 
 def warn(message: str) -> None:

@@ -1,10 +1,10 @@
 """Publish a run folder: step outputs, the job summary, then the comment."""
 
-import os
 import re
 from typing import Literal
 
 from ci_prof import files
+from ci_prof.config.suites import PULL_REQUEST
 from ci_prof.errors import CiProfError, ExitCode, InputError
 from ci_prof.github import api, comment, event, job
 from ci_prof.records.base import Record
@@ -16,7 +16,6 @@ from ci_prof.report import markdown, wording
 DEFAULT_SUITE = "default"
 # Nothing that could end the marker or a code span.
 _SUITE = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ._/+-]{0,99}")
-_REPOSITORY = re.compile(r"[A-Za-z0-9][\w-]*/(?!\.+$)[\w.-]+", re.ASCII)
 
 CommentOutcome = Literal[comment.Outcome, "forbidden", "skipped"]
 _SENTENCES: dict[CommentOutcome, str] = {
@@ -57,47 +56,57 @@ def record_missing_result(folder: RunFolder, check_exit_code: int) -> None:
 def publish_run(
     folder: RunFolder, *, suite: str, with_comment: bool, repository: str | None, pull_request: int | None
 ) -> Published:
-    if not _SUITE.fullmatch(suite):
-        raise InputError(
-            f"The suite name {suite[:120]!r} is not valid. Use up to 100 letters, digits, spaces and . _ / + -, "
-            "starting with a letter or digit."
-        )
+    checked_suite(suite)
     if not folder.comparison_file.exists():
         found = "has no comparison.json" if folder.path.is_dir() else "is not a folder"
         raise InputError(f"{folder.path} {found}. Name the folder that `ci_prof check --output` wrote.")
     comparison = Comparison.load(folder.comparison_file)
 
     # These need no network, so they come first and survive any trouble with the API.
-    has_summary = _report_to_job(folder, comparison)
-    published = Published(verdict=comparison.verdict, summary=has_summary, comment="skipped")
+    published = report_to_job(folder, comparison)
 
     if with_comment and pull_request is None and (triggered_by := event.read_event().pull_request):
         pull_request = triggered_by.number
     if not with_comment or pull_request is None:
-        if not has_summary:
+        if not published.summary:
             raise InputError(
                 "There is nowhere to publish: no job summary, and no pull request to comment on. Outside GitHub "
                 "Actions, pass --repository and --pull-request, and not --no-comment."
             )
         return published
+    with api.connect() as client:
+        thread = comment.Thread(client, event.repository(repository), pull_request, suite)
+        return with_comment_in(thread, comparison, published, suite)
+
+
+def with_comment_in(thread: comment.Thread, comparison: Comparison, published: Published, suite: str) -> Published:
+    """A token that may not comment is no error while the job summary has the report."""
     try:
-        posted = comment.post(
-            _checked_repository(repository),
-            pull_request,
-            suite=suite,
-            text=_comment_text(comparison, suite),
-            run=event.current_run(),
-        )
+        posted = post(thread, comparison, suite, event.current_run())
     except api.ForbiddenError as error:
-        if not has_summary:
+        if not published.summary:
             raise
         job.warn(f"{error.message} The report is in the job summary.")
         return published.replace(comment="forbidden")
+    if posted is None:
+        return published
     job.set_outputs({"comment-url": posted.url})
     return published.replace(comment=posted.outcome, comment_url=posted.url)
 
 
-def _report_to_job(folder: RunFolder, comparison: Comparison) -> bool:
+def post(
+    thread: comment.Thread, comparison: Comparison, suite: str, run: event.Run | None, credit: str = ""
+) -> comment.Posted | None:
+    """A change with nothing to check gets no comment, unless an earlier one has to be corrected."""
+    url = event.run_url(run)
+    credits = [f"Suite `{suite}`"] if suite not in (DEFAULT_SUITE, PULL_REQUEST) else []
+    credits += filter(None, (url and f"[Workflow run]({url})", credit))
+    footer = f"\n\n<sub>{' · '.join(credits)}</sub>" if credits else ""
+    text = markdown.render(comparison, max_chars=comment.MAX_TEXT_CHARS - len(footer), rest_url=url).rstrip() + footer
+    return thread.post(text, run, create=bool(comparison.cases or comparison.error))
+
+
+def report_to_job(folder: RunFolder, comparison: Comparison) -> Published:
     headline = wording.headline(comparison)
     job.set_outputs(
         {
@@ -111,22 +120,14 @@ def _report_to_job(folder: RunFolder, comparison: Comparison) -> bool:
     )
     if comparison.exit_code != ExitCode.PASSED:
         job.annotate("error", headline)
-    return job.write_summary(lambda max_chars: markdown.render(comparison, max_chars=max_chars))
+    has_summary = job.write_summary(lambda max_chars: markdown.render(comparison, max_chars=max_chars))
+    return Published(verdict=comparison.verdict, summary=has_summary, comment="skipped")
 
 
-def _comment_text(comparison: Comparison, suite: str) -> str:
-    url = event.run_url()
-    credits = [f"Suite `{suite}`"] if suite != DEFAULT_SUITE else []
-    if url:
-        credits.append(f"[Workflow run]({url})")
-    footer = f"\n\n<sub>{' · '.join(credits)}</sub>" if credits else ""
-    return markdown.render(comparison, max_chars=comment.MAX_TEXT_CHARS - len(footer), rest_url=url).rstrip() + footer
-
-
-def _checked_repository(repository: str | None) -> str:
-    name = repository or os.environ.get("GITHUB_REPOSITORY")
-    if not name:
-        raise InputError("No repository is named. Pass --repository OWNER/NAME, or set GITHUB_REPOSITORY.")
-    if not _REPOSITORY.fullmatch(name):
-        raise InputError(f"{name!r} is not a repository's name. Write it as OWNER/NAME.")
-    return name
+def checked_suite(suite: str) -> str:
+    if not _SUITE.fullmatch(suite):
+        raise InputError(
+            f"The suite name {suite[:120]!r} is not valid. Use up to 100 letters, digits, spaces and . _ / + -, "
+            "starting with a letter or digit."
+        )
+    return suite

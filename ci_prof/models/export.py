@@ -20,7 +20,18 @@ from ci_prof.records.artifacts import ARTIFACT_FILE, ModelArtifact
 from ci_prof.records.cases import Case
 from ci_prof.records.results import BASELINE_NAME
 
-_NOT_ABOUT_EXPORT = {"gates", "threads", "targets", "precision", "backend", "isa", "shapes", "expect"}
+_NOT_ABOUT_EXPORT = {
+    "gates",
+    "threads",
+    "targets",
+    "precision",
+    "backend",
+    "isa",
+    "shapes",
+    "expect",
+    "exclude",
+    "formerly",
+}
 
 
 @dataclass(frozen=True)

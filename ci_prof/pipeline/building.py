@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,8 +32,8 @@ class Built:
     skipped: dict[str, str] = field(default_factory=dict)
 
 
-def build(folder: RunFolder) -> Built:
-    """Puts the wheels' bundles in the run folder and names them in its list of sides."""
+def build(folder: RunFolder, only: Collection[str] | None = None) -> Built:
+    """Puts the wheels' bundles in the run folder and names them in its list of sides. `only` holds case ids."""
     built = Built()
 
     @functools.cache
@@ -46,7 +46,7 @@ def build(folder: RunFolder) -> Built:
         return built.bundles[-1]
 
     def with_runner(side: SideFiles, planned: PlannedCase) -> SideFiles:
-        if side.runtime_version is None:
+        if side.runtime_version is None or not (only is None or planned.case.id in only):
             return side
         outcome = runner(side.runtime_version, planned.target)
         if isinstance(outcome, CiProfError):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ci_prof import progress
-from ci_prof.config.schema import Config
+from ci_prof.config.schema import Config, ExecutorchSection
 from ci_prof.errors import CiProfError
 from ci_prof.models import environment
 from ci_prof.models.export import Exporter
@@ -27,6 +27,15 @@ from ci_prof.runners.sources import Sources
 
 def export(plan: Plan, head: Project, base: Project | None, options: Options, folder: RunFolder) -> None:
     """Writes the plan, the models and the list of sides."""
+    plan, sides = export_models(plan, head, base, options, folder)
+    plan.save(folder.plan_file)
+    sides.save(folder.sides_file)
+
+
+def export_models(
+    plan: Plan, head: Project, base: Project | None, options: Options, folder: RunFolder
+) -> tuple[Plan, Sides]:
+    """Returns the plan too, since only the export tells that some models are new."""
     heads = _export_side(head, [(p, p.case) for p in plan.cases if "head" in p.sides], options, folder)
     sides: dict[str, dict[SideName, SideFiles]] = {case_id: {"head": own.files} for case_id, own in heads.items()}
     added = set()
@@ -40,8 +49,7 @@ def export(plan: Plan, head: Project, base: Project | None, options: Options, fo
             else:
                 added.add(case.id)
     cases = tuple(p.replace(sides=("head",), added=True) if p.case.id in added else p for p in plan.cases)
-    plan.replace(cases=cases).save(folder.plan_file)
-    Sides(cases=sides).save(folder.sides_file)
+    return plan.replace(cases=cases), Sides(cases=sides)
 
 
 def _export_side(
@@ -60,6 +68,9 @@ def _export_side(
         try:
             prepared = environment.prepare(project.checkout, python, config.setup, config.export_timeout, Path(scratch))
             sources = Sources.named_by(config.executorch, project.checkout)
+            from_sources = [planned for planned, _ in cases if sources or planned.target.platform == variants.ANDROID]
+            if options.android_sources and not sources:
+                sources = Sources.named_by(ExecutorchSection(checkout=str(options.android_sources)), project.checkout)
         except CiProfError as error:
             return {planned.case.id: Outcome(SideFiles(failure=Failure.of(error))) for planned, _ in cases}
         version = config.executorch.release or sdk.version_for(prepared.installation.versions.get("executorch"))
@@ -71,7 +82,7 @@ def _export_side(
         exported = {key: _export_case(exporter, distinct[key], version) for key in reversed(distinct)}
         outcomes = {planned.case.id: exported[case.export_key] for planned, case in cases}
         if sources:
-            _add_runners(outcomes, [planned for planned, _ in cases], sources, str(prepared.python), folder)
+            _add_runners(outcomes, from_sources, sources, str(prepared.python), folder)
     return outcomes
 
 

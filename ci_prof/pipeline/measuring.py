@@ -3,7 +3,7 @@
 import functools
 import random
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,9 +52,24 @@ def _is_finished(planned: PlannedCase, folder: RunFolder) -> bool:
         result = folder.result(planned.case.id)
     except InputError:
         return False
-    return result is not None and not (
-        result.head_failure and result.head_failure.kind.startswith(("device-", "deadline"))
-    )
+    return result is not None and not (result.head_failure and result.head_failure.blames_device)
+
+
+def from_files(plan: Plan, folder: RunFolder) -> Iterator[tuple[CaseResult, bool]]:
+    """For each case, what its files tell, and whether that is all that a device would."""
+    run = _Run(plan, folder, folder.sides().cases, targets.connect)
+    for planned in (each for each in plan.cases if "head" in each.sides):
+        opened = run.open(planned)
+        result = _unmeasured(planned, opened)
+        yield run.with_notes(result), result.head is None or run.is_settled(planned, opened)
+
+
+def _unmeasured(planned: PlannedCase, opened: Opened) -> CaseResult:
+    head, base = opened["head"], opened.get("base")
+    if isinstance(head, Failure):
+        return CaseResult(case=planned.case, head_failure=head)
+    known = base.unmeasured() if isinstance(base, SideFolders) else None
+    return CaseResult(case=planned.case, base=known, head=head.unmeasured())
 
 
 @dataclass(frozen=True)
@@ -65,17 +80,30 @@ class _Run:
     connect: Callable[[TargetSpec], Target]
 
     def case(self, planned: PlannedCase, count: str) -> None:
-        own = self.sides.get(planned.case.id, {})
         with files.building(self.folder.cases / planned.case.id) as partial:
             try:
-                result = self._measure(
-                    planned, {name: self._open(own.get(name)) for name in planned.sides}, partial, count
-                )
+                result = self._measure(planned, self.open(planned), partial, count)
             except CiProfError as error:
                 _empty(partial)
                 result = CaseResult(case=planned.case, head_failure=Failure.of(error))
-            notes = (*(note for side in own.values() for note in side.notes), *result.notes)
-            result.replace(notes=notes).save(partial / RESULT_FILE)
+            self.with_notes(result).save(partial / RESULT_FILE)
+
+    def with_notes(self, result: CaseResult) -> CaseResult:
+        own = self.sides.get(result.case.id, {})
+        return result.replace(notes=(*(note for side in own.values() for note in side.notes), *result.notes))
+
+    def open(self, planned: PlannedCase) -> Opened:
+        return {name: self._open(self.sides.get(planned.case.id, {}).get(name)) for name in planned.sides}
+
+    def is_settled(self, planned: PlannedCase, opened: Opened) -> bool:
+        """Whether the sides are identical, and nothing is to be learnt from running them."""
+        head = opened["head"]
+        observed = isinstance(head, SideFolders) and head.observable and planned.gates.need_observation
+        return self._is_identical(opened) and not (observed or self.plan.sweep)
+
+    def _is_identical(self, opened: Opened) -> bool:
+        sides = [side.unmeasured() for side in opened.values() if isinstance(side, SideFolders)]
+        return self.plan.skip_identical and len(sides) == 2 and same_work(*sides)
 
     def _open(self, side: SideFiles | None) -> SideFolders | Failure:
         if side and side.failure:
@@ -92,18 +120,16 @@ class _Run:
 
     def _measure(self, planned: PlannedCase, opened: Opened, traces: Path, count: str) -> CaseResult:
         """A case that has nothing to measure needs no device."""
-        head, base = opened["head"], opened.get("base")
-        if isinstance(head, Failure):
-            return CaseResult(case=planned.case, head_failure=head)
-        if (
-            self.plan.skip_identical
-            and isinstance(base, SideFolders)
-            and same_work(base.unmeasured(), head.unmeasured())
-        ):
-            if not (head.observable and planned.gates.need_observation):
-                return CaseResult(case=planned.case, base=base.unmeasured(), head=head.unmeasured())
+        unmeasured = _unmeasured(planned, opened)
+        if unmeasured.head is None or self.is_settled(planned, opened):
+            return unmeasured
+        alone = self._is_identical(opened) and self.plan.sweep
+        if alone:
+            opened = {"head": opened["head"]}
+        elif self._is_identical(opened):
             planned = planned.replace(measuring=planned.measuring.replace(timed=False))
-        return self.connect(planned.target).use(functools.partial(_on_device, planned, opened, traces, count))
+        result = self.connect(planned.target).use(functools.partial(_on_device, planned, opened, traces, count))
+        return result.replace(base=unmeasured.base) if alone and result.head else result
 
 
 def _on_device(planned: PlannedCase, opened: Opened, traces: Path, count: str, session: Session) -> CaseResult:

@@ -16,6 +16,8 @@ from ci_prof.records.plan import Measuring, PairingChoice, Policy, TargetSpec
 class Options:
     config: Path | None = None
     base: str | None = None
+    stored: bool = False
+    suite: str | None = None
     only: tuple[str, ...] = ()
     target: str | None = None
     serial: str | None = None
@@ -31,6 +33,8 @@ class Options:
     python: str | None = None
     use_cache: bool = True
     timed: bool = True
+    # ExecuTorch's sources for the Android runners alone, where the others come from a wheel.
+    android_sources: Path | None = None
 
     def gates(self, gates: Gates, *, emulated: bool = False) -> Gates:
         if self.threshold_pct is None:
@@ -71,6 +75,7 @@ class Options:
     def arguments(self) -> tuple[str, ...]:
         """The flags that decide what is measured and how it is judged."""
         flags = {
+            "--suite": self.suite,
             "--target": self.target,
             "--serial": self.serial,
             "--remote-device": self.remote_device,
@@ -83,4 +88,4 @@ class Options:
             "--pairing": self.pairing,
         }
         words = tuple(word for flag, value in flags.items() if value for word in (flag, str(value)))
-        return (*words, "--report-only") if self.report_only else words
+        return (*words, *["--stored"] * self.stored, *["--report-only"] * self.report_only)

@@ -1,38 +1,43 @@
 """The plan stage: which cases run, on which sides, and by which gates."""
 
 import dataclasses
-import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from ci_prof import baselines
 from ci_prof.compare.design import design
 from ci_prof.config import cases as config_cases
 from ci_prof.config.schema import Config
+from ci_prof.config.suites import NIGHTLY, PULL_REQUEST
 from ci_prof.errors import InputError, suggest
-from ci_prof.pipeline import targets
+from ci_prof.pipeline import stored, targets
 from ci_prof.pipeline.options import Options
 from ci_prof.pipeline.projects import Project
-from ci_prof.records.base import Failure
 from ci_prof.records.cases import Case, Gates, Precision, SideName, rank
 from ci_prof.records.plan import Plan, PlannedCase, TargetSpec
-from ci_prof.records.results import Baseline, now
+from ci_prof.records.results import now
 
 AUTO_BUDGET_S = 20
 
 _ByExport = Mapping[tuple[str, ...], Case]
 
 
-def make_plan(head: Project, base: Project | None, options: Options) -> Plan:
+@dataclasses.dataclass(frozen=True)
+class Review:
+    """For comparing commits that are merged already: which cases, and the config whose rules judge them."""
+
+    ids: Collection[str]
+    rules: Config
+
+
+def make_plan(head: Project, base: Project | None, options: Options, review: Review | None = None) -> Plan:
     """Gates and policy are the base's, so that a change cannot loosen the check that judges it."""
     options = dataclasses.replace(options, target=targets.chosen(options, head.config))
-    head_config = _narrowed(head.config, options)
-    head_cases = _cases(head_config, options)
+    head_config, head_cases = _narrowed(head.config, options), _cases(head.config, options)
     if not head_cases:
         known = targets.BUILT_IN | head.config.targets
         raise InputError(f"No case runs on --target {options.target}. {suggest(options.target or '', known)}")
-    base_cases = _cases(_narrowed(base.config, options), options) if base else {}
+    base_cases = _cases(base.config, options) if base else {}
     # The base's export can run at a thread count or on a target that only head lists.
     in_base = {case.export_key: case for case in config_cases.expand(base.config)} if base else {}
     former = _former_precisions(in_base, {case.export_key: case for case in config_cases.expand(head.config)})
@@ -44,10 +49,15 @@ def make_plan(head: Project, base: Project | None, options: Options) -> Plan:
     for old in formerly.values():
         base_cases.pop(old.id, None)
     base_cases |= {name: case for name, case in head_cases.items() if case.export_key in in_base or name in formerly}
-    chosen = config_cases.select(list((base_cases | head_cases).values()), options.only)
-    rules = base.config if base else head.config
+    if review:
+        chosen, rules = [case for case in head_cases.values() if case.id in review.ids], review.rules
+        if not chosen:
+            raise InputError(f"{head.revision.label} has none of the chosen cases. Check --only and --target.")
+    else:
+        rules = base.config if base else head.config
+        chosen = _chosen(list((base_cases | head_cases).values()), (head.config, rules), options)
     policy = options.policy(rules)
-    specs = {name: targets.spec(name, head_config, options) for name in head_config.targets}
+    specs = {name: _target(name, rules if review else head_config, rules, options) for name in head_config.targets}
     timed = sum(case.id in head_cases and not specs[case.target].emulated for case in chosen)
 
     def gates_by(config: Config, case: Case) -> Gates:
@@ -56,14 +66,14 @@ def make_plan(head: Project, base: Project | None, options: Options) -> Plan:
 
     def plan_case(case: Case) -> PlannedCase:
         on: dict[SideName, dict[str, Case]] = {"base": base_cases, "head": head_cases}
-        own_rules = rules if case.id in base_cases else head.config
+        own_rules = rules if review or case.id in base_cases else head.config
         gates = gates_by(own_rules, case)
         # A new expectation applies at once, or one that is not met would fail every change after this one.
         gates = gates.replace(expect=tuple(dict.fromkeys((*gates.expect, *gates_by(head.config, case).expect))))
         # A tiny budget would switch the latency gate off. A timeout can only fail a case, so head may raise it.
         measure = own_rules.measure.model_copy(update={"timeout": head.config.measure.timeout})
         target = specs.get(case.target, TargetSpec())
-        history, history_failure = ((), None) if base or not options.timed else _history(head, case)
+        before = base.config if base and not base.borrowed else None
         return PlannedCase(
             case=case,
             sides=tuple(side for side in on if case.id in on[side]),
@@ -71,16 +81,15 @@ def make_plan(head: Project, base: Project | None, options: Options) -> Plan:
             gates=gates,
             design=design(policy.false_alarm_pct, max(1, timed), gates),
             measuring=options.measuring(measure, AUTO_BUDGET_S, target),
-            history=history,
-            history_failure=history_failure,
             added=base is not None and case.id not in base_cases,
             base_case=formerly.get(case.id),
+            accepted=config_cases.newly_accepted(case, head.config, before) if base and not review else None,
         )
 
     planned = with_twins(list(map(plan_case, chosen)))
     options.check_phone_is_used(each.target for each in planned)
     notes = list(base.notes) if base else []
-    if (
+    if not review and (
         policy != options.policy(head.config)
         or rules.measure.budget != head.config.measure.budget
         or any(len(each.sides) == 2 and not _same(each.gates, gates_by(head.config, each.case)) for each in planned)
@@ -88,7 +97,11 @@ def make_plan(head: Project, base: Project | None, options: Options) -> Plan:
         notes.append(
             "This change edits the gates, the budget or the policy. The base's rules apply until it is merged."
         )
-    return Plan(
+    if any(each.added for each in planned) and any("head" not in each.sides for each in planned):
+        notes.append(
+            "If a model or a target was renamed, give it `formerly: OLD_NAME` to compare it and keep its history."
+        )
+    plan = Plan(
         created_at=now(),
         base=base.revision if base else None,
         head=head.revision,
@@ -99,6 +112,30 @@ def make_plan(head: Project, base: Project | None, options: Options) -> Plan:
         only=options.only,
         notes=tuple(notes),
     )
+    uses_stored = options.timed and not review and (base is None or options.stored)
+    return stored.with_baselines(plan, base or head, head.config) if uses_stored else plan
+
+
+def cases_of(config: Config, options: Options) -> list[Case]:
+    """The cases that the options choose from one config."""
+    options = dataclasses.replace(options, target=targets.chosen(options, config))
+    return _chosen(list(_cases(config, options).values()), [config], options)
+
+
+def _chosen(cases: Sequence[Case], configs: Sequence[Config], options: Options) -> list[Case]:
+    """A case of either side's suite counts, so that a change cannot take its own model out of the check."""
+    known = {PULL_REQUEST, NIGHTLY, *(name for config in configs for name in config.suites)}
+    if options.suite not in (None, *known):
+        raise InputError(f"There is no suite '{options.suite}'. {suggest(options.suite or '', known)}")
+    kept = [case for case in cases if any(config_cases.in_suite(case, each, options.suite) for each in configs)]
+    if not kept:
+        raise InputError("No case is left to run. Check the suite's `cases`, the models' `exclude`, and --target.")
+    return config_cases.select(kept, options.only)
+
+
+def _target(name: str, config: Config, rules: Config, options: Options) -> TargetSpec:
+    spec = targets.spec(name, config, options) if name in config.targets | targets.BUILT_IN else TargetSpec()
+    return spec.replace(required=rules.targets[name].required) if name in rules.targets else spec
 
 
 def _same(applied: Gates, written: Gates) -> bool:
@@ -161,13 +198,6 @@ def job_matrix(plan: Plan) -> dict[str, Any]:
     return {"include": list(jobs.values())}
 
 
-def _history(head: Project, case: Case) -> tuple[tuple[Baseline, ...], Failure | None]:
-    try:
-        return baselines.history(head.baselines, case.id), None
-    except InputError as error:
-        return (), Failure.of(error)
-
-
 def _narrowed(config: Config, options: Options) -> Config:
     """The config as --threads, --isa, --cores and --target change it."""
     changes: dict[str, Any] = {key: value for key in ("threads", "isa") if (value := getattr(options, key))}
@@ -184,15 +214,11 @@ def _narrowed(config: Config, options: Options) -> Config:
 
 
 def _cases(config: Config, options: Options) -> dict[str, Case]:
-    return {case.id: case for case in config_cases.expand(config) if options.target in (None, case.target)}
+    expanded = config_cases.expand(_narrowed(config, options))
+    return {case.id: case for case in expanded if options.target in (None, case.target)}
 
 
 def _reproduce(head: Project, base: Project | None, options: Options) -> tuple[str, ...]:
     """For the root of the repository, and with the base's commit, since a branch moves."""
     command = ("check", "--base", str(base.revision.commit)[:12]) if base else ("run" if options.timed else "kernels",)
-    config = os.path.relpath(head.config_file, head.checkout.root)
-    return (
-        *command,
-        *(() if config in ("ci_prof.yaml", "ci_prof.yml") else ("--config", config)),
-        *options.arguments(),
-    )
+    return (*command, *head.config_flag, *options.arguments())

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ci_prof.baselines.branch import DataBranch
 from ci_prof.checkouts import git, worktree
 from ci_prof.checkouts.checkout import Checkout
-from ci_prof.config import loader
+from ci_prof.config import cases, loader
 from ci_prof.config.schema import Config
 from ci_prof.errors import InputError
 from ci_prof.records.base import Failure
@@ -31,6 +32,16 @@ class Project:
     @property
     def baselines(self) -> Path:
         return self.checkout.own_path(self.config.baselines)
+
+    @property
+    def data_branch(self) -> DataBranch | None:
+        return DataBranch.open(self.checkout.root, self.config.data_branch) if self.checkout.in_git else None
+
+    @property
+    def config_flag(self) -> tuple[str, ...]:
+        """What a command needs to find the config from the root of the repository."""
+        path = os.path.relpath(self.config_file, self.checkout.root)
+        return () if path in loader.FILE_NAMES else ("--config", path)
 
 
 def open_head(chosen_config: Path | None) -> Project:
@@ -56,19 +67,27 @@ def open_base(head: Project, ref: str | None) -> Iterator[Project | None]:
     notes = [f"{ref} has moved on to {tip[:7]}. The base is {commit[:7]}, where head left it."] if commit != tip else []
     if commit == head.revision.commit and not head.revision.dirty:
         notes.append("Head and the base are one commit, with no uncommitted changes. Is the right branch checked out?")
+    with open_commit(head, commit, ref) as base:
+        yield dataclasses.replace(base, notes=(*notes, *base.notes))
+
+
+@contextlib.contextmanager
+def open_commit(head: Project, commit: str, label: str) -> Iterator[Project]:
+    """Another commit of head's repository, with its models and targets under the names that head gives them."""
     with worktree.base_checkout(head.checkout, commit) as checkout:
         config_file = _config_in_base(checkout, head)
         if config_file.exists() and config_file.is_relative_to(checkout.root):
             checkout = dataclasses.replace(checkout, project=config_file.parent)
-        config, broken = None, None
+        config, broken, notes = None, None, []
         if not config_file.exists():
             notes.append(f"The base has no {head.config_file.name}, so head's was used for both sides.")
         else:
             try:
-                config = loader.load(config_file, f"{commit[:7]}:{os.path.relpath(config_file, checkout.root)}")
+                shown_as = f"{commit[:7]}:{os.path.relpath(config_file, checkout.root)}"
+                config = cases.renamed(loader.load(config_file, shown_as), head.config)
             except InputError as error:
                 broken = Failure.of(error)
-        revision = Revision(label=ref, commit=commit)
+        revision = Revision(label=label, commit=commit)
         yield Project(checkout, config_file, config or head.config, revision, config is None, broken, tuple(notes))
 
 

@@ -11,7 +11,7 @@ from ci_prof.config import cases as config_cases
 from ci_prof.errors import ExitCode
 from ci_prof.pipeline import planning, projects
 from ci_prof.records.base import Failure, Record
-from ci_prof.records.results import Environment
+from ci_prof.records.results import Baseline, Environment
 from ci_prof.records.run_folder import RunFolder
 
 _NOT_MEASURED = Failure(
@@ -42,8 +42,14 @@ def save(
     folder: RunFolder, store: Path, only: Sequence[str], target: str | None
 ) -> tuple[dict[str, Path], dict[str, Failure]]:
     """The file of each case that was saved, and the reason for each that was not."""
+    found, unsaved = collect(folder, only, target)
+    return {each.case.id: baselines.save(store, each) for each in found}, unsaved
+
+
+def collect(folder: RunFolder, only: Sequence[str], target: str | None) -> tuple[list[Baseline], dict[str, Failure]]:
+    """The baselines that a run gives, and the reason for each case that gives none."""
     plan = folder.plan()
-    saved, unsaved = {}, {}
+    found, unsaved = [], {}
     for planned in planning.select(plan, only, target):
         result = folder.result(planned.case.id)
         baseline = baselines.from_result(plan, result)
@@ -52,13 +58,13 @@ def save(
             message = f"Its {wrong}, and a baseline would excuse that from now on. Mend the model, or `gates.outputs`."
             unsaved[planned.case.id] = Failure(kind="wrong-outputs", message=message, exit_code=ExitCode.GATE_FAILED)
         elif baseline:
-            saved[planned.case.id] = baselines.save(store, baseline)
+            found.append(baseline)
         elif result and result.skip:
             message = f"It was skipped: {result.skip.reason}."
             unsaved[planned.case.id] = _NOT_MEASURED.replace(kind=result.skip.state, message=message)
         elif "head" in planned.sides:
             unsaved[planned.case.id] = (result.head_failure if result else None) or _NOT_MEASURED
-    return saved, unsaved
+    return found, unsaved
 
 
 def newest(store: Path, only: Sequence[str]) -> list[Entry]:

@@ -34,6 +34,7 @@ def spec(name: str, config: Config | None, options: Options) -> TargetSpec:
     planned = TargetSpec(
         kind=section.kind,
         runs_on=section.runs_on,
+        required=section.required,
         platform="linux-aarch64" if section.kind == "qemu" else section.platform,
         vector_bits=section.vector_bits,
         serial=section.serial,

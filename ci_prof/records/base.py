@@ -34,7 +34,11 @@ class Document(Record):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        text = files.read_text(path, cls.noun, MAX_DOCUMENT_BYTES)
+        return cls.parse(files.read_text(path, cls.noun, MAX_DOCUMENT_BYTES), path)
+
+    @classmethod
+    def parse(cls, text: str, path: Path | str) -> Self:
+        """`path` says in errors where the text is from."""
         remedy = "Restore the file, or make it again with ci_prof."
         try:
             data = json.loads(text)
@@ -65,6 +69,11 @@ class Failure(Record):
     message: str
     evidence: str = ""
     exit_code: int
+
+    @property
+    def blames_device(self) -> bool:
+        """Whether the model may be fine, and another try could measure it."""
+        return self.kind.startswith("device-") or self.kind in ("deadline", "no-result")
 
     @classmethod
     def of(cls, error: CiProfError) -> Self:

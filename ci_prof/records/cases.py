@@ -24,7 +24,7 @@ Verdict = Literal[
 # Why a case was not judged by the usual comparison.
 State = Literal[
     "identical", "added", "removed", "base-failed", "short-history", "other-environment", "short-budget",
-    "isa-unavailable", "unproven",
+    "isa-unavailable", "unproven", "accepted", "pending", "withheld", "optional",
 ]  # fmt: skip
 Evidence = Literal["exact", "paired", "stored"]
 
@@ -107,6 +107,13 @@ class Gates(Record):
     def need_observation(self) -> bool:
         """Whether they ask something of what executes, even where nothing has changed."""
         return bool(self.expect) or self.metrics.get("instructions", Gate()).limit is not None
+
+
+class Acceptance(Record):
+    """A change's own statement that it costs this much on purpose."""
+
+    up_to_pct: NonNegativeFloat
+    reason: str
 
 
 class Revision(Record):

@@ -130,6 +130,8 @@ class CaseComparison(Record):
     conditions: ConditionsSummary | None = None
     base_runner: RunnerFacts | None = None
     head_runner: RunnerFacts | None = None
+    # In a nightly sweep, the commit that was this case's base.
+    reference: str | None = None
     notes: tuple[str, ...] = ()
 
     def metric(self, name: MetricName) -> MetricChange | None:
@@ -144,6 +146,8 @@ class Comparison(Document):
     verdict: Verdict
     exit_code: int
     report_only: bool = False
+    # Devices have yet to answer.
+    partial: bool = False
     base: Revision | None = None
     head: Revision | None = None
     cases: tuple[CaseComparison, ...] = ()

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field, PositiveFloat, PositiveInt
 
-from ci_prof.records.base import Document, Failure, Record
-from ci_prof.records.cases import Case, Gates, MetricName, Revision, SideName, State, Verdict
+from ci_prof.records.base import Document, Failure, FileName, Record
+from ci_prof.records.cases import Acceptance, Case, Gates, MetricName, Revision, SideName, State, Verdict
 from ci_prof.records.devices import Match, Readiness, Tuning, Waits
 from ci_prof.records.results import Baseline
 
@@ -65,6 +65,7 @@ class TargetSpec(Record):
 
     kind: TargetKind = "local"
     runs_on: tuple[str, ...] = ()
+    required: bool = True
     platform: Platform | None = None
     vector_bits: PositiveInt = DEFAULT_VECTOR_BITS
     serial: str | None = None
@@ -98,6 +99,11 @@ class PlannedCase(Record):
     base_case: Case | None = None
     # The cases that bring the other kind of evidence on this model: timed ones for an emulated case, and the reverse.
     twins: tuple[str, ...] = ()
+    accepted: Acceptance | None = None
+    # In a nightly sweep, the commit that is this case's base.
+    reference: str | None = None
+    # The workflow's job that measures it.
+    shard: FileName | None = None
 
 
 class Plan(Document):
@@ -113,3 +119,5 @@ class Plan(Document):
     reproduce: tuple[str, ...]
     only: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    # A sweep measures head for the history even if it is identical to the base, and confirms each change.
+    sweep: bool = False

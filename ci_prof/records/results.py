@@ -123,12 +123,12 @@ def same_work(base: SideResult, head: SideResult) -> bool:
 class Skip(Record):
     """Why a target could not give what the case asks of it."""
 
-    state: Literal["isa-unavailable", "unproven"]
+    state: Literal["isa-unavailable", "unproven", "pending", "withheld"]
     reason: str
 
 
 class CaseResult(Document):
-    """A side has a result or a failure, never both. When head fails, the base is not measured."""
+    """When head fails, the base is not measured. A side that no device measured may still have what its files tell."""
 
     noun = "case result"
 

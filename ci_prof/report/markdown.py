@@ -1,6 +1,8 @@
 """The Markdown report, for a pull-request comment and a job summary."""
 
+import bisect
 import functools
+from collections.abc import Callable
 from urllib.parse import quote
 
 import jinja2
@@ -25,21 +27,24 @@ ICONS: dict[Verdict, str] = {
 
 def render(comparison: Comparison, max_chars: int | None = None, rest_url: str | None = None) -> str:
     """With `max_chars`, as many of the gravest cases as fit, and a link to `rest_url` for the others."""
-    report = _render(comparison, len(comparison.cases), rest_url)
-    if max_chars is None or len(report) <= max_chars:
-        return report
-    fitting, too_many = 0, len(comparison.cases)
-    while too_many - fitting > 1:
-        middle = (fitting + too_many) // 2
-        fits = len(_render(comparison, middle, rest_url)) <= max_chars
-        fitting, too_many = (middle, too_many) if fits else (fitting, middle)
-    return _render(comparison, fitting, rest_url)[:max_chars]
+    return fitted(lambda count: _render(comparison, count, rest_url), len(comparison.cases), max_chars)
+
+
+def fitted(with_cases: Callable[[int], str], cases: int, max_chars: int | None) -> str:
+    """The text with the most cases that fit."""
+    text = with_cases(cases)
+    if max_chars is None or len(text) <= max_chars:
+        return text
+    fitting = bisect.bisect_right(range(1, cases), max_chars, key=lambda count: len(with_cases(count)))
+    text = with_cases(fitting)
+    # At the end of a line, since the text of a code span that lost its end would be markup.
+    return text if len(text) <= max_chars else text[: text.rfind("\n", 0, max_chars) + 1]
 
 
 def _render(comparison: Comparison, count: int, rest_url: str | None) -> str:
     ordered = sorted(comparison.cases, key=wording.is_quiet)[:count]
     notable = [case for case in ordered if not wording.is_quiet(case)]
-    return _template().render(
+    return template("report.md.j2").render(
         comparison=comparison,
         notable=notable,
         detailed=notable[:MOST_IN_DETAIL],
@@ -52,7 +57,7 @@ def _render(comparison: Comparison, count: int, rest_url: str | None) -> str:
 
 
 @functools.cache
-def _template() -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("ci_prof.report"),
         undefined=jinja2.StrictUndefined,
@@ -62,4 +67,4 @@ def _template() -> jinja2.Template:
     )
     environment.filters |= {"code": escaping.code, "text": escaping.text, "block": escaping.block}
     environment.globals |= {"wording": wording, "levels": levels, "icons": ICONS}
-    return environment.get_template("report.md.j2")
+    return environment.get_template(name)

@@ -48,7 +48,7 @@ def show(out: Console, comparison: Comparison) -> None:
         say(out)
     for case in comparison.cases:
         if not (several and wording.is_quiet(case)):
-            _show_case(out, case, f"{case.id}: " if several else "")
+            show_case(out, case, f"{case.id}: " if several else "")
     for each in comparison.levels[: levels.MOST_TABLES]:
         show_levels(out, each)
     for note in comparison.notes:
@@ -79,7 +79,7 @@ def show_evidence(out: Console, failure: Failure | None) -> None:
         say(out, f"  | {line}", "dim")
 
 
-def _show_case(out: Console, case: CaseComparison, title: str) -> None:
+def show_case(out: Console, case: CaseComparison, title: str) -> None:
     say(out, title + wording.sentence(case.reason), _STYLES.get(case.verdict, "yellow"))
     show_evidence(out, case.failure)
     for remark in wording.remarks(case):

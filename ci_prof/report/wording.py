@@ -53,19 +53,21 @@ def one_line(text: str) -> str:
 
 
 def headline(comparison: Comparison) -> str:
-    suffix = " (report only)" if comparison.report_only else ""
+    accepted = any(case.state == "accepted" for case in comparison.cases[:1])
+    suffix = " so far" if comparison.partial else ""
+    suffix += " (accepted)" if accepted else " (report only)" if comparison.report_only else ""
     return one_line(f"{TITLES[comparison.verdict]}{suffix}: {_summary(comparison)}")
 
 
 def _summary(comparison: Comparison) -> str:
     cases = comparison.cases
     if not cases:
-        return f"the check could not run ({_kind(comparison.error)})"
+        return f"the check could not run ({_kind(comparison.error)})" if comparison.error else "nothing to check"
     worst, total = cases[0], len(cases)
     if all(case.state == "identical" and not case.exit_code for case in cases):
         return f"{worst.id} is identical on both sides" if total == 1 else f"all {total} cases are identical"
     if total == 1:
-        return f"{worst.id} ({_gist(worst)})"
+        return f"{worst.id} ({gist(worst)})"
     counts = Counter(case.verdict for case in cases)
     alike = counts[worst.verdict]
     summary = f"all {total} cases" if alike == total else f"{alike} of {total} cases"
@@ -73,14 +75,14 @@ def _summary(comparison: Comparison) -> str:
         summary += f", and {counts['failed']} failed"
     if worst.verdict == "unchanged":
         return summary
-    return f"{summary}. First is {worst.id} ({_gist(worst)})"
+    return f"{summary}. First is {worst.id} ({gist(worst)})"
 
 
 def _kind(failure: Failure | None) -> str:
     return failure.kind.replace("-", " ") if failure else "no cases"
 
 
-def _gist(case: CaseComparison) -> str:
+def gist(case: CaseComparison) -> str:
     if case.verdict == "failed":
         return _kind(case.failure)
     first = re.split(r"; |\. |, so | \(tolerance|, and now |, which ", case.reason)[0].replace("`", "")
@@ -99,7 +101,7 @@ def status(case: CaseComparison) -> str:
     failed = ["outputs"] if any(check.outcome == "wrong" for check in case.outputs) else []
     failed += ["kernels"] if any(check.outcome == "failed" for check in case.kernel_checks) else []
     failed += [_SHORT_LABELS.get(m.name, METRICS[m.name].label) for m in case.metrics if m.verdict == "regressed"]
-    detail = ", ".join(failed) or case.state
+    detail = case.state if case.state == "accepted" else ", ".join(failed) or case.state
     return f"{case.verdict} ({detail})" if detail else case.verdict
 
 
@@ -230,7 +232,9 @@ def provenance(comparison: Comparison) -> str:
     if comparison.head is None:
         return ""
     stored = ", against stored baselines" if any(case.base_runner for case in comparison.cases) else ""
+    pinned = sorted({case.reference[:7] for case in comparison.cases if case.reference})
     base = f"; the base is {_revision(comparison.base)}" if comparison.base else stored
+    base = f"; each case is against its reference ({', '.join(pinned)})" if pinned else base
     machines = {machine(case) for case in comparison.cases if case.launches or case.isa}
     measured = f" Measured on {'; '.join(sorted(machines))}." if machines else ""
     return f"Head is {_revision(comparison.head)}{base}.{measured}"

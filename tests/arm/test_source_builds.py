@@ -14,7 +14,7 @@ from ci_prof.config.schema import ExecutorchSection
 from ci_prof.runners import sdk, variants
 from ci_prof.runners.sources import Sources
 from ci_prof.runners.variants import Variant
-from ci_prof.tools import compiler, qemu
+from ci_prof.tools import qemu
 from tests.rig import tools
 from tests.support.cli import FIXTURES, ci_prof
 from tests.support.repository import Repository
@@ -86,19 +86,11 @@ def test_a_clone_in_the_workspace_that_git_does_not_hold_serves_both_sides(repos
         assert Sources.named_by(section, base) == Sources.named_by(section, head)
 
 
-def test_android_is_built_through_the_toolchain_file_of_the_ndk(checkout, tmp_path):
-    """The NDK is a stand-in that names the cross compiler."""
-    cxx = compiler.find_cross().argv[0]
-    toolchain = tmp_path / "ndk/build/cmake/android.toolchain.cmake"
-    toolchain.parent.mkdir(parents=True)
-    toolchain.write_text(
-        f'set(CMAKE_SYSTEM_NAME Linux)\nset(CMAKE_CXX_COMPILER "{cxx}")\nset(CMAKE_C_COMPILER "{cxx[:-2]}cc")\n'
-    )
-    (tmp_path / "ndk/source.properties").write_text("Pkg.Revision = 28.1.0\n")
+def test_android_is_built_through_the_toolchain_file_of_the_ndk(checkout, ndk, tmp_path):
     arguments = ("build", "--platform", "android-arm64", "--timing-only", "--json")
     assert "Android skipped" in checkout.run(*arguments, code=3).stderr
     assert "is no Android NDK" in checkout.run(*arguments, env={"ANDROID_NDK": str(tmp_path)}, code=3).stderr
-    built = checkout.run(*arguments, env={"ANDROID_NDK_HOME": str(tmp_path / "ndk")}, code=0).json["runners"]
+    built = checkout.run(*arguments, env={"ANDROID_NDK_HOME": str(ndk)}, code=0).json["runners"]
     folders = [Path(each["path"]) for each in built]
     assert [folder.name for folder in folders] == ["android-arm64-v9a", "android-arm64-v9a-sme2-off"]
     assert {"runner", "conductor", "observer", "executor_runner"} <= {path.name for path in folders[0].iterdir()}

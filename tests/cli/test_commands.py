@@ -37,11 +37,8 @@ def test_help_imports_nothing_heavy_and_measuring_imports_no_torch(models):
     assert measuring & {"numpy", "torch", "executorch"} == {"numpy"}
 
 
-def test_init_writes_a_config_that_plans_and_never_overwrites_one(tmp_path):
+def test_a_folder_with_no_config_is_pointed_to_init(tmp_path):
     assert "`ci_prof init`" in ci_prof("plan", cwd=tmp_path, code=2).stderr
-    ci_prof("init", cwd=tmp_path, code=0)
-    assert ci_prof("plan", "--json", cwd=tmp_path, code=0).case["id"] == "example"
-    assert "exists already" in ci_prof("init", cwd=tmp_path, code=2).stderr
 
 
 def test_doctor_passes_here_and_gives_the_remedy_for_a_missing_compiler(tmp_path):

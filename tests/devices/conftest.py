@@ -6,24 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from ci_prof.runners import bundle, sdk
-from ci_prof.tools.host import host_platform
 from tests.rig import lab as rig
-from tests.rig import namespace, tools
 from tests.support.cli import COMMAND, Outcome, ci_prof
-
-
-@pytest.fixture(scope="session")
-def phone_bundle():
-    return bundle.build(sdk.DEFAULT_VERSION, host_platform(), for_phone=True)
-
-
-@pytest.fixture
-def lab(tmp_path, phone_bundle):
-    tools.require((tools.RIG / "phone.stamp").exists(), "the test phone needs Debian 12 on x86-64, and `make setup`")
-    tools.require(namespace.available(), "the test phone needs the right to make namespaces")
-    with rig.opened(tmp_path / "lab") as opened:
-        yield opened
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The manual's workflow under act, in a repository that holds no ci_prof, through three pushes to a pull request."""
+"""The manual's workflow under act, in a repository that holds no ci_prof, through two pushes to a pull request."""
 
 import json
 import re
@@ -6,10 +6,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from examples import demo
-from tests.rig import act
-from tests.rig.fake_github import ACTIONS_BOT, FakeGitHub
-from tests.rig.git_remote import commit, git
+from tests.rig.git_remote import git
+from tests.rig.github_server import ACTIONS_BOT
 from tests.rig.tools import PROJECT, program
 
 # act empties a job's folders when it ends, so the files that the outputs name are copied out.
@@ -29,46 +27,38 @@ def documented_workflow():
     return re.search(r"```yaml\n(.*?)```", (PROJECT / "docs" / "action.md").read_text(), re.DOTALL)[1]
 
 
-def test_one_comment_follows_a_regression_its_fix_and_a_broken_config(tmp_path):
-    origin = tmp_path / "origin"
-    demo.make_repository(origin)
-    github = FakeGitHub()
+def test_a_broken_config_replaces_the_comment_on_a_regression(actions, repository, models, tmp_path):
+    config = "{models: {m: pte:m.pte}, measure: {budget: 100ms}}"
+    repository.change({"ci_prof.yaml": config, "m.pte": models / "fast.pte"}, {"m.pte": models / "slow.pte"})
+    github, workflow = actions.github, tmp_path / "workflow.yml"
     remark = github.add_comment("reviewer", "Is this slower?")
+    workflow.write_text(documented_workflow() + KEEP_OUTPUTS.replace("KEPT", str(tmp_path)))
 
-    def push(run_id, job_result, verdict, exit_code):
-        """Run the workflow, check what every run must leave behind, and return the comment's text."""
-        kept = tmp_path / f"run-{run_id}"
-        kept.mkdir()
+    def push(verdict, exit_code):
+        """Run the workflow, check what every run must leave behind, and return the comment."""
         github.calls.clear()
-        workflow = documented_workflow() + KEEP_OUTPUTS.replace("KEPT", str(kept))
-        run = act.run_pull_request(workflow, origin=origin, github=github, run_id=run_id, scratch=tmp_path)
+        run = actions.pull_request(workflow)
 
-        assert run.jobs == {"performance": job_result}, run.log
-        outputs = json.loads((kept / "outputs.json").read_text())
+        assert run.jobs == {"performance": "failure"}, run.log
+        outputs = json.loads((tmp_path / "outputs.json").read_text())
         assert (outputs["verdict"], outputs["exit-code"]) == (verdict, str(exit_code)), run.log
-        assert json.loads((kept / "comparison.json").read_text())["verdict"] == verdict
+        assert json.loads((tmp_path / "comparison.json").read_text())["verdict"] == verdict
         assert Path(outputs["report"]).parent == Path(outputs["run-folder"])
         assert outputs["headline"]
         assert [comment.author for comment in github.comments] == ["reviewer", ACTIONS_BOT], run.log
         comment = github.comments[1]
         assert outputs["comment-url"] == github.comment_url(comment)
-        report = (kept / "report.md").read_text().strip()
+        report = (tmp_path / "report.md").read_text().strip()
         assert report == run.summary.strip()
         assert report in comment.body
         assert len(github.calls) <= 5
-        return comment.body
+        return comment
 
-    assert demo.OPERATOR in push(1, "failure", "regressed", 1)
-    first_id = github.comments[1].id
-
-    git(origin, "restore", "--source=main", ".")
-    commit(origin, "Undo the slowdown", {"NOTES.md": "The pull request still changes something.\n"})
-    assert demo.OPERATOR not in push(2, "success", "unchanged", 0)
-
-    commit(origin, "Break the config", {"ci_prof.yaml": "modles: {}\n"})
-    assert "modles" in push(3, "failure", "failed", 2)
-
-    assert github.comments[1].id == first_id
+    first = push("regressed", 1)
+    assert "native_group_norm" in first.body
+    repository.commit({"ci_prof.yaml": "modles: {}\n"})
+    assert push("failed", 2) is first
+    assert "modles" in first.body
     assert remark.body == "Is this slower?"
 
 

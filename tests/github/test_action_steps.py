@@ -100,16 +100,17 @@ def test_a_bad_input_stops_the_action_before_it_installs(tmp_path, inputs, messa
     assert message in done.stdout
 
 
-def test_the_core_installs_without_torch_and_a_second_use_gets_a_new_run_folder(job):
+def test_the_core_installs_without_torch_and_a_second_use_gets_a_new_run_folder(job, tool_cache):
+    env = offline_pip() | {"RUNNER_TOOL_CACHE": tool_cache}
     inputs = {"python": "bare/bin/python", "install-executorch": "false"}
-    done, first = run_step("install", job, inputs, offline_pip())
+    done, first = run_step("install", job, inputs, env)
     assert done.returncode == 0, done.stdout + done.stderr
     packages = {path.name for path in Path(first["own-python"]).parents[1].glob("lib/*/site-packages/*")}
     assert "ci_prof" in packages
     assert not packages & {"torch", "executorch"}
     assert first["export-python"] == str(job / "bare/bin/python")
 
-    done, second = run_step("install", job, {"python": sys.executable}, offline_pip())
+    done, second = run_step("install", job, {"python": sys.executable}, env)
     assert "Installing" not in done.stdout
     assert (second["own-python"], second["export-python"]) == (first["own-python"], sys.executable)
     assert second["run-folder"] != first["run-folder"]

@@ -5,15 +5,17 @@ import pytest
 from ci_prof.errors import InputError, PublishError
 from ci_prof.github import api, comment
 from ci_prof.github.event import Run
-from tests.rig.fake_github import ACTIONS_BOT, PULL_REQUEST, REPOSITORY, TOKENS, Reply, error
+from tests.rig.fake_github import PULL_REQUEST
+from tests.rig.github_server import ACTIONS_BOT, REPOSITORY, TOKENS, Reply, error
 
 LIST, CREATE, UPDATE = "issues/list-comments", "issues/create-comment", "issues/update-comment"
 BAD_GATEWAY = Reply(502, "<html><h1>502 Bad Gateway</h1></html>")
 WRITERS = ["workflow-token", "personal-token", "app-token"]
 
 
-def post(text, run_id=1, attempt=1, suite="default"):
-    return comment.post(REPOSITORY, PULL_REQUEST, suite=suite, text=text, run=run_id and Run(run_id, attempt))
+def post(text, run_id=1, attempt=1, suite="default", number=PULL_REQUEST):
+    with api.connect() as client:
+        return comment.Thread(client, REPOSITORY, number, suite).post(text, run_id and Run(run_id, attempt))
 
 
 def marked(text, run_id):
@@ -198,7 +200,7 @@ def test_a_token_that_cannot_comment_is_explained_at_once_and_not_shown(github, 
 
 def test_an_unknown_pull_request_is_named(github):
     with pytest.raises(PublishError, match=f"cannot find pull request 99 of {REPOSITORY}"):
-        comment.post(REPOSITORY, 99, suite="default", text="report", run=None)
+        post("report", number=99)
 
 
 @pytest.mark.parametrize("body", ["<html>Sign in</html>", "{", {"message": "hello"}, [1], [{"body": 5}]])

@@ -11,7 +11,8 @@ from markdown_it import MarkdownIt
 
 from ci_prof.records.cases import Case
 from ci_prof.records.comparison import CaseComparison, Comparison, MetricChange
-from tests.rig.fake_github import MAX_COMMENT_CHARS, PULL_REQUEST, REPOSITORY
+from tests.rig.fake_github import MAX_COMMENT_CHARS, PULL_REQUEST
+from tests.rig.github_server import REPOSITORY
 from tests.rig.step_files import read_outputs
 
 RUN_URL = f"https://github.com/{REPOSITORY}/actions/runs/41"

@@ -7,7 +7,8 @@ import pytest
 import requests
 
 from tests.rig import namespace, openapi
-from tests.rig.fake_github import PULL_REQUEST, REPOSITORY, FakeGitHub
+from tests.rig.fake_github import PULL_REQUEST, FakeGitHub
+from tests.rig.github_server import REPOSITORY
 from tests.rig.tools import require
 
 COMMENTS = f"/repos/{REPOSITORY}/issues/{PULL_REQUEST}/comments"

@@ -1,40 +1,26 @@
-"""A GitHub on the loopback address, which holds requests and its own replies to GitHub's OpenAPI description."""
+"""One repository on GitHub: its pull request, issues and workflow runs, and what each token may do with them."""
 
-import contextlib
 import itertools
-import json
-import socket
-import threading
-import traceback
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from urllib.parse import parse_qsl, urlsplit
+from pathlib import Path
 
 from tests.rig import openapi
+from tests.rig.github_server import REPOSITORY, Reply, Server, Token, error
 
-REPOSITORY = "octo/app"
 PULL_REQUEST = 7
-ACTIONS_BOT = "github-actions[bot]"
 # Rules that the description lacks.
 MAX_COMMENT_CHARS = 65_536
 MAX_PER_PAGE = 100
 
-_TIME = "2026-01-01T00:00:00Z"
-_USER_LINKS = "avatar events followers following gists html organizations received_events repos starred subscriptions"
-
-
-@dataclass(frozen=True)
-class Token:
-    login: str
-    may_write: bool = True
-
-
-TOKENS = {
-    "workflow-token": Token(ACTIONS_BOT),
-    "read-only-token": Token(ACTIONS_BOT, may_write=False),
-    "personal-token": Token("maintainer"),
-    "app-token": Token("perf-app[bot]"),
+_NEEDS = {
+    "actions/cancel-workflow-run": "actions=write",
+    "actions/download-artifact": "actions=read",
+    "actions/list-jobs-for-workflow-run": "actions=read",
+    "actions/list-workflow-run-artifacts": "actions=read",
+    "issues/create": "issues=write",
+    "issues/list-for-repo": "issues=read",
+    "issues/update": "issues=write",
+    "pulls/get": "pull-requests=read",
 }
 
 
@@ -46,201 +32,130 @@ class Comment:
 
 
 @dataclass
-class Reply:
-    """Text is sent as it is, like a proxy's error page; anything else as JSON."""
-
-    status: int
-    body: object = None
-    headers: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass
-class _Fault:
-    operation: str
-    reply: Reply | None
-    times: int
-    after_effect: bool
+class Issue:
+    number: int
+    author: str
+    title: str
+    body: str
+    labels: list[str]
+    state: str = "open"
+    comments: list[Comment] = field(default_factory=list)
 
 
-def error(status: int, message: str, headers: dict[str, str] | None = None) -> Reply:
-    return Reply(status, {"message": message, "documentation_url": "https://docs.github.com/rest"}, headers or {})
+class FakeGitHub(Server):
+    """`comments` are the pull request's, and `head` is its commit and the repository that it comes from.
 
+    A run's artifacts are the files `artifacts`/RUN/NAME.zip. `jobs` has the status of each job that a test names.
+    """
 
-class FakeGitHub:
-    """One repository with one pull request. `calls` lists the operations asked for, in order."""
-
-    def __init__(self, prefix: str = "") -> None:
-        self.prefix = prefix
-        self.origin = ""
+    def __init__(self, prefix: str = "", *, git: Path | None = None, artifacts: Path | None = None) -> None:
+        super().__init__(prefix, git)
+        self.artifacts = artifacts
         self.comments: list[Comment] = []
-        self.calls: list[str] = []
-        self.violations: list[str] = []
+        self.issues: list[Issue] = []
+        self.jobs: dict[str, str] = {}
+        self.cancelled: list[int] = []
+        self.head = ("0" * 40, REPOSITORY)
         self._ids = itertools.count(1000)
-        self._faults: list[_Fault] = []
-        self._hooks: dict[str, Callable[[], object]] = {}
-
-    @property
-    def api_url(self) -> str:
-        return self.origin + self.prefix
+        self._downloads: list[Path] = []
 
     def add_comment(self, author: str | None, body: str) -> Comment:
         self.comments.append(Comment(next(self._ids), author, body))
         return self.comments[-1]
 
-    def fail(self, operation: str, reply: Reply | None, *, times: int = 1, after_effect: bool = False) -> None:
-        """Answer the next calls with `reply`, or hang up if it is None, before or after carrying them out."""
-        self._faults.append(_Fault(operation, reply, times, after_effect))
+    def comment_url(self, comment: Comment) -> str:
+        return f"{self.origin}/{REPOSITORY}/pull/{PULL_REQUEST}#issuecomment-{comment.id}"
 
-    def before(self, operation: str, hook: Callable[[], object]) -> None:
-        """Call `hook` once, just before the operation is carried out: what another client did meanwhile."""
-        self._hooks[operation] = hook
+    def stored_file(self, path: str) -> bytes:
+        return self._downloads[int(path)].read_bytes()
 
-    @contextlib.contextmanager
-    def serving(self, listener: socket.socket | None = None) -> Iterator[None]:
-        """Serve on `listener`, or on a free port. Fails at the end if anything broke the description."""
-        with listener or socket.create_server(("127.0.0.1", 0)) as listening:
-            server = HTTPServer(listening.getsockname(), _Handler, bind_and_activate=False)
-            server.socket.close()
-            server.socket, server.github = listening, self
-            self.origin = "http://{}:{}".format(*listening.getsockname())
-            thread = threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01})
-            thread.start()
-            try:
-                yield
-            finally:
-                server.shutdown()
-                thread.join()
-        assert not self.violations, "\n".join(self.violations)
-
-    def answer(self, method: str, target: str, authorization: str, body: object) -> Reply | None:
-        url = urlsplit(target)
-        token = TOKENS.get(authorization.partition(" ")[2])
-        if (method, url.path) == ("POST", self.prefix.removesuffix("/v3") + "/graphql") and token:
-            return self._graphql(token, body)
-        operation = url.path.startswith(self.prefix) and openapi.find_operation(method, url.path[len(self.prefix) :])
-        if not operation:
-            self.violations.append(f"{method} {url.path} is not in the description")
-            return error(404, "Not Found")
-        self.calls.append(operation.id)
-        query = dict(parse_qsl(url.query))
-        if problems := operation.request_problems(query, body):
-            self.violations += [f"{operation.id} request: {problem}" for problem in problems]
-            return error(422, "Invalid request.")
-        if hook := self._hooks.pop(operation.id, None):
-            hook()
-        fault = next((fault for fault in self._faults if fault.operation == operation.id and fault.times), None)
-        if fault is None or fault.after_effect:
-            reply = self._carry_out(operation, token, query, body)
-            problems = operation.reply_problems(reply.status, reply.body)
-            self.violations += [f"{operation.id} reply: {problem}" for problem in problems]
-        if fault:
-            fault.times -= 1
-            return fault.reply
-        return reply
-
-    def _graphql(self, token: Token, body: dict) -> Reply:
-        self.calls.append("graphql")
-        if "".join(body["query"].split()) != "query{viewer{login}}":
-            self.violations.append(f"unknown GraphQL query {body['query']}")
-        return Reply(200, {"data": {"viewer": {"login": token.login}}})
-
-    def _carry_out(self, operation: openapi.Operation, token: Token | None, query: dict, body: dict | None) -> Reply:
-        if token is None:
-            return error(401, "Bad credentials")
-        forbidden = error(403, "Resource not accessible by integration")
+    def carry_out(self, operation: openapi.Operation, token: Token, query: dict, body: dict | None) -> Reply:
+        forbidden, path = error(403, "Resource not accessible by integration"), operation.path_values
         if operation.id == "users/get-authenticated":
-            return forbidden if token.login.endswith("[bot]") else Reply(200, self._profile(token.login))
-        path = operation.path_values
-        if (
-            f"{path['owner']}/{path['repo']}" != REPOSITORY
-            or int(path.get("issue_number", PULL_REQUEST)) != PULL_REQUEST
-        ):
+            return forbidden if token.login.endswith("[bot]") else Reply(200, _user(token.login, "public-user"))
+        number = int(path.get("issue_number") or path.get("pull_number") or PULL_REQUEST)
+        issue = next((issue for issue in self.issues if issue.number == number), None)
+        if f"{path['owner']}/{path['repo']}" != REPOSITORY or not (issue or number == PULL_REQUEST):
             return error(404, "Not Found")
-        if operation.id == "issues/list-comments":
-            return self._page(int(query.get("page", 1)), min(int(query.get("per_page", 30)), MAX_PER_PAGE))
-        if not token.may_write:
+        level = "read" if operation.id == "issues/list-comments" else "write"
+        if not token.may(_NEEDS.get(operation.id) or f"{'issues' if issue else 'pull-requests'}={level}"):
             return forbidden
-        if body and not 0 < len(body["body"].strip()) <= MAX_COMMENT_CHARS:
+        if body and "body" in body and not 0 < len(body["body"].strip()) <= MAX_COMMENT_CHARS:
             return error(422, "Validation Failed")
+        if operation.id.startswith("actions/"):
+            return self._about_a_run(operation.id, path)
+        if "comment" in operation.id:
+            return self._about_comments(operation, issue.comments if issue else self.comments, token, query, body)
+        if operation.id == "pulls/get":
+            head = {"sha": self.head[0], "repo": {"full_name": self.head[1]}}
+            return Reply(200, openapi.least("pull-request", number=number, head=head))
+        return self._about_issues(operation.id, issue, token, query, body)
+
+    def _about_comments(self, operation, comments: list[Comment], token: Token, query: dict, body: dict) -> Reply:
+        if operation.id == "issues/list-comments":
+            path = f"issues/{operation.path_values['issue_number']}/comments"
+            return self._page(comments, self._comment, path, query)
         if operation.id == "issues/create-comment":
-            return Reply(201, self._comment(self.add_comment(token.login, body["body"])))
+            comments.append(Comment(next(self._ids), token.login, body["body"]))
+            return Reply(201, self._comment(comments[-1]))
         # As on GitHub, write access is enough to edit or delete anyone's comment.
-        comment = next((comment for comment in self.comments if comment.id == int(path["comment_id"])), None)
+        comment = next((each for each in comments if each.id == int(operation.path_values["comment_id"])), None)
         if comment is None:
             return error(404, "Not Found")
         if operation.id == "issues/delete-comment":
-            self.comments.remove(comment)
+            comments.remove(comment)
             return Reply(204)
         comment.body = body["body"]
         return Reply(200, self._comment(comment))
 
-    def _page(self, page: int, size: int) -> Reply:
-        reply = Reply(200, [self._comment(comment) for comment in self.comments[(page - 1) * size : page * size]])
-        if page * size < len(self.comments):
-            url = f"{self.api_url}/repos/{REPOSITORY}/issues/{PULL_REQUEST}/comments?per_page={size}&page={page + 1}"
-            reply.headers["Link"] = f'<{url}>; rel="next"'
+    def _about_issues(self, operation: str, issue: Issue | None, token: Token, query: dict, body: dict) -> Reply:
+        if operation == "issues/list-for-repo":
+            wanted = [
+                i for i in self.issues if query.get("state", "open") in ("all", i.state) and query["labels"] in i.labels
+            ]
+            return self._page(wanted[::-1], self._issue, "issues", query)
+        if operation == "issues/create":
+            self.issues.append(Issue(next(self._ids), token.login, body["title"], body["body"], body.get("labels", [])))
+            return Reply(201, self._issue(self.issues[-1]))
+        vars(issue).update(body)
+        return Reply(200, self._issue(issue))
+
+    def _about_a_run(self, operation: str, path: dict) -> Reply:
+        if operation == "actions/cancel-workflow-run":
+            self.cancelled.append(int(path["run_id"]))
+            return Reply(202, {})
+        if operation == "actions/download-artifact":
+            return Reply(302, None, {"Location": f"{self.origin}/storage/{path['artifact_id']}"})
+        if operation == "actions/list-jobs-for-workflow-run":
+            jobs = [openapi.least("job", name=name, status=status) for name, status in self.jobs.items()]
+            return Reply(200, {"total_count": len(jobs), "jobs": jobs})
+        listed = []
+        for file in sorted((self.artifacts / path["run_id"]).glob("*.zip")):
+            url = f"{self.api_url}/repos/{REPOSITORY}/actions/artifacts/{len(self._downloads)}"
+            links = {"url": url, "archive_download_url": f"{url}/zip"}
+            listed.append(openapi.least("artifact", id=len(self._downloads), name=file.stem, **links))
+            self._downloads.append(file)
+        return Reply(200, {"total_count": len(listed), "artifacts": listed})
+
+    def _page(self, items: list, describe, path: str, query: dict) -> Reply:
+        page, size = int(query.get("page", 1)), min(int(query.get("per_page", 30)), MAX_PER_PAGE)
+        reply = Reply(200, list(map(describe, items[(page - 1) * size : page * size])))
+        if page * size < len(items):
+            following = "&".join(f"{key}={value}" for key, value in (query | {"page": page + 1}).items())
+            reply.headers["Link"] = f'<{self.api_url}/repos/{REPOSITORY}/{path}?{following}>; rel="next"'
         return reply
 
-    def comment_url(self, comment: Comment) -> str:
-        return f"{self.origin}/{REPOSITORY}/pull/{PULL_REQUEST}#issuecomment-{comment.id}"
-
     def _comment(self, comment: Comment) -> dict:
-        return {
-            "id": comment.id,
-            "node_id": f"IC_{comment.id}",
-            "url": f"{self.api_url}/repos/{REPOSITORY}/issues/comments/{comment.id}",
-            "html_url": self.comment_url(comment),
-            "issue_url": f"{self.api_url}/repos/{REPOSITORY}/issues/{PULL_REQUEST}",
-            "body": comment.body,
-            "user": comment.author and self._user(comment.author),
-            "created_at": _TIME,
-            "updated_at": _TIME,
-        }
+        url = f"{self.api_url}/repos/{REPOSITORY}/issues/comments/{comment.id}"
+        known = {"id": comment.id, "body": comment.body, "url": url, "html_url": self.comment_url(comment)}
+        return openapi.least("issue-comment", **known, user=comment.author and _user(comment.author))
 
-    def _user(self, login: str) -> dict:
-        url = f"{self.api_url}/users/{login}"
-        return {f"{link}_url": f"{url}/{link}" for link in _USER_LINKS.split()} | {
-            "login": login,
-            "id": sum(login.encode()),
-            "node_id": f"U_{login}",
-            "url": url,
-            "gravatar_id": "",
-            "type": "Bot" if login.endswith("[bot]") else "User",
-            "site_admin": False,
-        }
-
-    def _profile(self, login: str) -> dict:
-        return (
-            self._user(login)
-            | dict.fromkeys(["bio", "blog", "company", "email", "hireable", "location", "name"])
-            | dict.fromkeys(["followers", "following", "public_gists", "public_repos"], 0)
-            | dict.fromkeys(["created_at", "updated_at"], _TIME)
-        )
+    def _issue(self, issue: Issue) -> dict:
+        path = f"{REPOSITORY}/issues/{issue.number}"
+        links = {"url": f"{self.api_url}/repos/{path}", "html_url": f"{self.origin}/{path}"}
+        known = {key: getattr(issue, key) for key in ("number", "title", "body", "state")}
+        return openapi.least("issue", **known, **links, user=_user(issue.author))
 
 
-class _Handler(BaseHTTPRequestHandler):
-    def _answer(self) -> None:
-        github = self.server.github
-        data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        try:
-            body = json.loads(data) if data else None
-            reply = github.answer(self.command, self.path, self.headers.get("Authorization", ""), body)
-        except Exception:
-            # The client would take the dropped connection for a passing fault, and try again.
-            github.violations.append(traceback.format_exc())
-            raise
-        if reply is None:
-            return
-        is_text = isinstance(reply.body, str)
-        payload = b"" if reply.body is None else (reply.body if is_text else json.dumps(reply.body)).encode()
-        self.send_response(reply.status)
-        content = {"Content-Type": "text/html" if is_text else "application/json", "Content-Length": str(len(payload))}
-        for name, value in (content | reply.headers).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(payload)
-
-    do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = _answer
-
-    def log_message(self, *_) -> None:
-        pass
+def _user(login: str, schema: str = "simple-user") -> dict:
+    return openapi.least(schema, login=login, type="Bot" if login.endswith("[bot]") else "User")

@@ -4,7 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
-from tests.rig.fake_github import PULL_REQUEST, REPOSITORY
+from tests.rig.fake_github import PULL_REQUEST
+from tests.rig.github_server import REPOSITORY
 
 MERGE_REF = f"refs/pull/{PULL_REQUEST}/merge"
 _ENV = {
@@ -31,7 +32,7 @@ def commit(folder: Path, message: str, files: dict[str, str] | None = None) -> s
     return git(folder, "rev-parse", "HEAD")
 
 
-def open_pull_request(origin: Path) -> dict:
+def open_pull_request(origin: Path, source: str = REPOSITORY) -> dict:
     """Merge the checked-out branch with main under MERGE_REF, and return the event that its push sends."""
     branch, head = git(origin, "branch", "--show-current"), git(origin, "rev-parse", "HEAD")
     base = git(origin, "rev-parse", "main")
@@ -46,7 +47,7 @@ def open_pull_request(origin: Path) -> dict:
         "pull_request": {
             "number": PULL_REQUEST,
             "base": {"ref": "main", "sha": base},
-            "head": {"ref": branch, "sha": head},
+            "head": {"ref": branch, "sha": head, "repo": {"full_name": source}},
         },
     }
 

@@ -40,10 +40,14 @@ def run(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     serve: Serve = contextlib.closing,
+    within: Sequence[str] = (),
 ) -> subprocess.CompletedProcess[str]:
-    """`serve` gets a socket that listens on ADDRESS inside, so that a server in this process can answer there."""
-    as_root = [] if os.geteuid() == 0 else ["--user", "--map-root-user"]
-    unshare = ["unshare", *as_root, "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    """`serve` gets a socket that listens on ADDRESS inside, so that a server in this process can answer there.
+
+    `within` is the command that enters a lab, whose network is such a one already.
+    """
+    own_network = [] if within else ["--net"] if os.geteuid() == 0 else ["--user", "--map-root-user", "--net"]
+    unshare = [*within, "unshare", *own_network, "--pid", "--fork", "--mount-proc", "--kill-child"]
     ours, theirs = socket.socketpair()
     with ours, theirs:
         child = subprocess.Popen(

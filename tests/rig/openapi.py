@@ -18,10 +18,18 @@ from jsonschema import Draft4Validator
 PACKAGE = "@octokit/openapi@24.0.0"
 SUBSET = Path(__file__).with_name("github_openapi.json")
 OPERATIONS = {
+    "actions/cancel-workflow-run",
+    "actions/download-artifact",
+    "actions/list-jobs-for-workflow-run",
+    "actions/list-workflow-run-artifacts",
+    "issues/create",
     "issues/create-comment",
     "issues/delete-comment",
     "issues/list-comments",
+    "issues/list-for-repo",
+    "issues/update",
     "issues/update-comment",
+    "pulls/get",
     "users/get-authenticated",
 }
 _PROSE = {"description", "example", "examples", "externalDocs", "summary", "tags", "title", "x-github"}
@@ -55,6 +63,24 @@ def find_operation(method: str, path: str) -> Operation | None:
         if match and (definition := methods.get(method.lower())):
             return Operation(definition["operationId"], match.groupdict(), definition)
     return None
+
+
+def least(schema_name: str, **values: object) -> dict:
+    """An object with `values`, and the plainest value for each other key that the schema requires."""
+    return _filled({"$ref": f"#/components/schemas/{schema_name}"}, values)
+
+
+def _filled(schema: dict, given: object = None) -> object:
+    schema = _resolved(schema)
+    if choices := schema.get("anyOf") or schema.get("oneOf"):
+        return None if given is None and {"type": "null"} in choices else _filled(choices[0], given)
+    if schema.get("type") == "object":
+        keys = {*schema.get("required", ()), *(given or ())}
+        return {key: _filled(schema["properties"][key], (given or {}).get(key)) for key in keys}
+    if given is not None:
+        return given
+    text = "2026-01-01T00:00:00Z" if schema.get("format") == "date-time" else "x"
+    return schema.get("enum", [{"string": text, "array": [], "boolean": False}.get(schema.get("type"), 1)])[0]
 
 
 @cache

@@ -1,12 +1,13 @@
 name: checkout
-description: Stands in for actions/checkout, with a real shallow fetch from the test's origin.
+description: Stands in for actions/checkout, with a real fetch. Another repository is a copy of the folder RIG_OTHER.
 inputs:
-  fetch-depth:
-    description: How many commits to fetch.
-    default: "1"
-  persist-credentials:
-    description: If false, later fetches fail, as they do for a private repository.
-    default: "true"
+  fetch-depth: {description: How many commits to fetch., default: "1"}
+  persist-credentials: {description: "If false, later fetches need a token.", default: "true"}
+  sparse-checkout: {description: The one folder to check out.}
+  submodules: {description: Ignored.}
+  repository: {description: Another repository.}
+  ref: {description: Its tag.}
+  path: {description: Where to put it.}
 runs:
   using: composite
   steps:
@@ -14,9 +15,18 @@ runs:
       env:
         DEPTH: ${{ inputs.fetch-depth }}
         PERSIST: ${{ inputs.persist-credentials }}
+        SPARSE: ${{ inputs.sparse-checkout }}
+        OTHER: ${{ inputs.repository }}@${{ inputs.ref }}
+        FOLDER: ${{ inputs.path }}
       run: |
+        if [[ $FOLDER ]]; then
+          echo "Checking out $OTHER"
+          exec cp -R "$RIG_OTHER" "$FOLDER"
+        fi
         git init --quiet .
         git remote add origin "$RIG_ORIGIN"
-        git fetch --quiet --no-tags --depth="$DEPTH" origin "$GITHUB_REF"
+        if [[ $SPARSE ]]; then git sparse-checkout set --no-cone "/$SPARSE"; fi
+        if [[ $DEPTH == 0 ]]; then git fetch --quiet origin; else depth=--depth=$DEPTH; fi
+        git fetch --quiet --no-tags $depth origin "$GITHUB_REF"
         git switch --quiet --detach FETCH_HEAD
-        if [[ $PERSIST == false ]]; then git remote set-url origin "$RIG_ORIGIN-needs-credentials"; fi
+        if [[ $PERSIST == false ]]; then git remote set-url origin "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY.git"; fi

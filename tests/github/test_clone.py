@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from ci_prof.errors import CheckoutError, InputError
-from ci_prof.github.event import base_commit
+from ci_prof.github.clone import base_commit
 from tests.rig.git_remote import MERGE_REF, check_out, commit, git, open_pull_request
 
 

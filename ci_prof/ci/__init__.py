@@ -1,0 +1,1 @@
+"""The jobs of the GitHub workflows, each a few calls into the pipeline, and the workflows themselves."""

@@ -1,0 +1,132 @@
+"""The first step of a workflow, and the only one before the export that has a token: what is there to do?"""
+
+import os
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import get_args
+
+from ci_prof import __version__, progress
+from ci_prof.baselines import branch, lookup
+from ci_prof.checkouts import git
+from ci_prof.ci import shards
+from ci_prof.ci.workspace import Flow, Request, Workspace
+from ci_prof.config.schema import Config
+from ci_prof.config.suites import NIGHTLY, PULL_REQUEST, SuiteSection
+from ci_prof.config.values import IsaChoice
+from ci_prof.errors import ExitCode, InputError, suggest
+from ci_prof.github import clone, event, job
+from ci_prof.pipeline import planning, projects, reporting
+from ci_prof.pipeline.options import Options
+from ci_prof.pipeline.projects import Project
+from ci_prof.records.comparison import Comparison
+from ci_prof.runners import sdk, variants
+
+_FORK = "pull requests from forks do not run on self-hosted machines"
+_ON_DISPATCH = "this repository's pull requests run on self-hosted machines only on request"
+
+
+def decide(flow: Flow, suite: str | None, config: Path | None, workspace: Workspace) -> None:
+    """Saves the request, and sets the outputs that the later steps depend on."""
+    payload, suite = event.read_event(), suite or (NIGHTLY if flow == "nightly" else PULL_REQUEST)
+    base_commit = _base_commit(payload) if flow == "pull-request" else None
+    head = projects.open_head(config)
+    with projects.open_base(head, base_commit) as base:
+        rules = base.config if base else head.config
+        section, root = rules.suite(suite), head.checkout.root
+        if base and not _touches_models(head, base, section):
+            note = "This change touches no file that the suite's `paths` and `ignore-paths` select."
+            progress.step(note)
+            reporting.save(Comparison(verdict="skipped", exit_code=ExitCode.PASSED, notes=(note,)), workspace.results)
+            return
+        on_request = section.devices == "dispatch" and event.name() == "pull_request"
+        request = Request(
+            flow=flow,
+            suite=suite,
+            base=base_commit,
+            stored=base is not None and section.against == "stored",
+            withheld=_FORK if payload.from_fork else _ON_DISPATCH if on_request else None,
+            wait_s=section.wait,
+            shard_cases=section.shard,
+            data_branch=rules.data_branch,
+            committed_at=datetime.fromisoformat(git.ask(root, "log", "-1", "--format=%cI")),
+        )
+        request = _narrowed(request, payload, head.config) if flow == "nightly" else request
+        if request.stored and base_commit:
+            clone.fetch(root, base_commit, lookup.depth(rules.max_distance))
+            branch.fetch(root, rules.data_branch, clone.credentials(), *clone.depth_option(root, 1))
+        plan = planning.make_plan(head, base, request.options(config))
+    platforms = {shards.placed(each.case.target, each.target).platform for each in plan.cases if "head" in each.sides}
+    has_sources = head.config.executorch.checkout or os.environ.get("EXECUTORCH_DIR")
+    android = variants.ANDROID in platforms and not (has_sources or request.withheld)
+    # A source build generates code with torch.
+    needs_torch = android or has_sources or any(map(_exports_models, (head.config, rules)))
+    # A pull request that was started by hand runs as the default branch, whose cache every other run would read.
+    is_guest = flow == "pull-request" and event.name() == "workflow_dispatch"
+    request.save(workspace.request_file)
+    job.set_outputs(
+        {
+            "relevant": "true",
+            "export": str(bool(needs_torch)).lower(),
+            "executorch": f"v{head.config.executorch.release or sdk.DEFAULT_VERSION}" if android else "",
+            # Each week starts an empty cache, which bounds its size.
+            "cache-key": "" if is_guest else f"ci_prof-{__version__}-{datetime.now(UTC):%G-%V}",
+        }
+    )
+
+
+def dispatched_pull_request(payload: event.Event) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,9}", number := payload.input("pull-request").removeprefix("#")):
+        raise InputError(f"The input pull-request is {number[:40]!r}. Give the pull request's number.")
+    return int(number)
+
+
+def _base_commit(payload: event.Event) -> str | None:
+    if event.name() != "workflow_dispatch":
+        return clone.base_commit(Path.cwd())
+    if not payload.on_default_branch:
+        raise InputError("Start this workflow on the default branch, whose version of it has been reviewed.")
+    if not re.fullmatch(r"[0-9a-f]{40}([0-9a-f]{24})?", commit := payload.input("commit").lower()):
+        raise InputError(
+            "The input commit must be the whole hash of the commit that you reviewed. A short one can be forged."
+        )
+    return clone.check_out_pull_request(Path.cwd(), dispatched_pull_request(payload), commit)
+
+
+def _touches_models(head: Project, base: Project, suite: SuiteSection) -> bool:
+    """The filters are the base's, and the config itself always counts."""
+
+    def changes(*pathspecs: str | Path) -> bool:
+        diff = ("diff", "--name-only", "--no-renames", str(base.revision.commit), "HEAD", "--")
+        return bool(git.ask(head.checkout.project, *diff, *pathspecs))
+
+    wanted = [f":(glob){pattern}" for pattern in suite.paths] or [":(top)"]
+    ignored = (f":(glob,exclude){pattern}" for pattern in suite.ignore_paths)
+    return base.borrowed or changes(f":(literal){head.config_file.name}") or changes(*wanted, *ignored)
+
+
+def _exports_models(config: Config) -> bool:
+    return any(model.exported_by_us or model.command for model in config.models.values())
+
+
+def _narrowed(request: Request, payload: event.Event, config: Config) -> Request:
+    """By the inputs of a sweep that was started by hand."""
+
+    def words(name: str, choices: Sequence[str]) -> list[str]:
+        given = [word.strip() for word in payload.input(name).split(",") if word.strip()]
+        for word in given:
+            if word not in choices:
+                raise InputError(f"The input {name} has {word[:80]!r}. {suggest(word, choices)}")
+        return given
+
+    models, targets = words("models", list(config.models)), words("targets", list(config.targets))
+    threads = tuple(map(int, words("threads", [str(count) for count in range(1, 257)])))
+    request = request.replace(threads=threads, isa=tuple(words("isa", get_args(IsaChoice))))
+    if not (models or targets):
+        return request
+    cases = planning.cases_of(config, Options(suite=request.suite, threads=request.threads, isa=request.isa))
+    only = tuple(c.id for c in cases if c.model in (models or [c.model]) and c.target in (targets or [c.target]))
+    if not only:
+        raise InputError("The suite has no case of those models on those targets. Check the inputs.")
+    return request.replace(only=only)

@@ -1,0 +1,145 @@
+"""Waits for the self-hosted jobs through the API, since `needs` would wait a day for an offline runner."""
+
+import contextlib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from time import monotonic, sleep
+
+from ci_prof import progress
+from ci_prof.ci import shards
+from ci_prof.ci.workspace import DEVICE_ARTIFACT, DEVICE_JOB, Workspace
+from ci_prof.compare import run as verdicts
+from ci_prof.errors import CiProfError, ExitCode, InputError
+from ci_prof.github import event, job
+from ci_prof.github.runs import Archive, Artifact, WorkflowRun
+from ci_prof.pipeline import reporting
+from ci_prof.records.base import MAX_DOCUMENT_BYTES, Failure
+from ci_prof.records.comparison import Comparison
+from ci_prof.records.plan import Plan, PlannedCase
+from ci_prof.records.results import CaseResult, Skip
+from ci_prof.records.run_folder import RESULT_FILE, RunFolder
+from ci_prof.units import format_age
+
+# Two calls a minute leave most of the 1,000 an hour that all of a repository's workflows share.
+FIRST_PAUSE_S, LONGEST_PAUSE_S = 5, 60
+# How long a target that is not required may hold up the others while no runner has taken its job.
+OPTIONAL_QUEUE_S = 300
+
+Shards = Mapping[str, Sequence[PlannedCase]]
+
+
+def gather(
+    workspace: Workspace, run: WorkflowRun, meanwhile: Callable[[Comparison], object] | None = None
+) -> Comparison:
+    """`meanwhile` gets the evidence that there is already, if a device has yet to answer."""
+    folder = workspace.results
+    if folder.comparison_file.exists():
+        return Comparison.load(folder.comparison_file)
+    try:
+        if not folder.plan_file.exists():
+            raise CiProfError("The job that exports and builds ended before it had a plan. Its log says why.")
+        plan = folder.plan()
+        if awaited := shards.of(plan, hosted=False):
+            if meanwhile:
+                meanwhile(_so_far(plan, awaited, folder))
+            stragglers = _wait(run, dict(awaited), workspace.request().wait_s, folder)
+            job.set_outputs({"stragglers": str(stragglers).lower()})
+        return reporting.report(folder)
+    except CiProfError as error:
+        return reporting.save(Comparison.of_error(error), folder)
+
+
+def _so_far(plan: Plan, awaited: Shards, folder: RunFolder) -> Comparison:
+    results = {each.case.id: folder.result(each.case.id) for each in plan.cases}
+    pending = Skip(state="pending", reason="its device has not answered yet")
+    for case in (each.case for cases in awaited.values() for each in cases):
+        results[case.id] = (results[case.id] or CaseResult(case=case)).replace(skip=pending)
+    return verdicts.judge(plan, results).replace(partial=True)
+
+
+def _wait(run: WorkflowRun, awaited: dict[str, Sequence[PlannedCase]], wait_s: float, folder: RunFolder) -> bool:
+    """Whether it gave up on jobs that have not ended."""
+    started, pause_s, attempt = monotonic(), FIRST_PAUSE_S, (event.current_run() or event.Run(0, 1)).attempt
+    while True:
+        # In this order, so that a job which is seen to have ended has its artifact listed.
+        jobs, artifacts = run.jobs(), run.artifacts()
+        for shard in list(awaited):
+            uploads = _uploads(artifacts, shard)
+            # A job that is being run again has yet to replace its earlier result. One that is not never will.
+            if attempt in uploads or _status(jobs, shard) == "completed":
+                cases = awaited.pop(shard)
+                if uploads:
+                    _take(run, uploads[max(uploads)], cases, folder)
+                else:
+                    _give_up(cases, f"The job for {shard} ended without a result. Its log says why.", folder)
+        waited_s = monotonic() - started
+        stuck = all(not cases[0].target.required and _status(jobs, name) == "queued" for name, cases in awaited.items())
+        if not awaited or waited_s >= wait_s or (stuck and waited_s >= OPTIONAL_QUEUE_S):
+            break
+        progress.step(f"Waiting for {', '.join(awaited)}")
+        sleep(min(pause_s, wait_s - waited_s))
+        pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
+    for shard, cases in awaited.items():
+        labels, limit = ", ".join(cases[0].target.runs_on), format_age(waited_s)
+        if _status(jobs, shard) == "in_progress":
+            message = (
+                f"The job for {shard} was still running after {limit}. Raise the suite's `wait`, or lower its `shard`."
+            )
+        else:
+            message = f"No runner with the labels {labels} took the job within {limit}. Is it online, and free?"
+        _give_up(cases, message, folder)
+    return bool(awaited)
+
+
+def _status(jobs: Mapping[str, str], shard: str) -> str:
+    # A job that was cancelled before its matrix was expanded stands for all of it.
+    whole = (status for name, status in jobs.items() if re.fullmatch(rf"{DEVICE_JOB}( \((none\)|\W.*))?", name))
+    status = jobs.get(f"{DEVICE_JOB} ({shard})") or next(whole, "queued")
+    return status if status in ("completed", "in_progress") else "queued"
+
+
+def _uploads(artifacts: Mapping[str, Artifact], shard: str) -> dict[int, Artifact]:
+    """By the attempt that made them."""
+    named = (
+        (re.fullmatch(rf"{DEVICE_ARTIFACT}-{re.escape(shard)}-(\d{{1,9}})", name), each)
+        for name, each in artifacts.items()
+    )
+    return {int(found[1]): each for found, each in named if found}
+
+
+def _take(run: WorkflowRun, artifact: Artifact, cases: Sequence[PlannedCase], folder: RunFolder) -> None:
+    """Only the cases that the plan gave to this shard, whatever else the artifact holds."""
+    with contextlib.ExitStack() as cleanup:
+        try:
+            archive = cleanup.enter_context(run.opened(artifact))
+        except InputError as error:
+            _give_up(cases, error.message, folder)
+            return
+        for planned in cases:
+            try:
+                _keep(_result_in(archive, planned), folder)
+            except InputError as error:
+                _give_up([planned], error.message, folder)
+
+
+def _result_in(archive: Archive, planned: PlannedCase) -> CaseResult:
+    member = f"cases/{planned.case.id}/{RESULT_FILE}"
+    if (data := archive.read(member, MAX_DOCUMENT_BYTES)) is None:
+        raise InputError(f"The job for {planned.shard} ended before it reached this case. Its log says why.")
+    result = CaseResult.parse(data.decode(errors="replace"), f"{archive.name}/{member}")
+    if result.case != planned.case:
+        raise InputError(f"The job for {planned.shard} measured another case than was planned. Run all jobs again.")
+    return result
+
+
+def _give_up(cases: Sequence[PlannedCase], message: str, folder: RunFolder) -> None:
+    failure = Failure(kind="no-result", message=message, exit_code=ExitCode.NOT_MEASURED)
+    for planned in cases:
+        _keep(CaseResult(case=planned.case, head_failure=failure), folder)
+
+
+def _keep(result: CaseResult, folder: RunFolder) -> None:
+    """What the model's files told still holds when its device has failed."""
+    if result.head_failure and result.head_failure.blames_device and (known := folder.result(result.case.id)):
+        result = known.replace(head_failure=result.head_failure)
+    result.save(folder.cases / result.case.id / RESULT_FILE)

@@ -1,0 +1,66 @@
+"""The hosted step that runs the repository's code: it exports, builds, and cuts what is left into shards."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+from ci_prof.ci import shards
+from ci_prof.ci.workspace import Request, Workspace
+from ci_prof.github import job
+from ci_prof.pipeline import building, exporting, measuring, nightly, planning, projects
+from ci_prof.pipeline.options import Options
+from ci_prof.records.plan import Plan, PlannedCase
+from ci_prof.records.results import Skip
+from ci_prof.records.run_folder import RESULT_FILE
+
+# What a hosted x86 runner cannot build for. Its own job builds it.
+_BUILT_ON_THE_SPOT = "darwin-arm64"
+
+
+def prepare(workspace: Workspace, config: Path | None, python: str | None, android_sources: Path | None) -> None:
+    request, inputs = workspace.request(), workspace.inputs
+    options = dataclasses.replace(request.options(config), python=python or None, android_sources=android_sources)
+    _export(request, options, workspace)
+    plan = inputs.plan()
+    building.build(inputs, {each.case.id for each in plan.cases if each.target.platform != _BUILT_ON_THE_SPOT})
+
+    cases, to_measure = {each.case.id: each for each in plan.cases}, []
+    for result, is_final in measuring.from_files(plan, inputs):
+        planned = cases[result.case.id]
+        if planned.target.platform == _BUILT_ON_THE_SPOT and result.head is None:
+            result, is_final = result.replace(head_failure=None), False
+        if not (is_final or shards.is_hosted(planned.target)) and request.withheld:
+            reason = f"{request.withheld}; a maintainer can start the workflow by hand for this commit"
+            result, is_final = result.replace(skip=Skip(state="withheld", reason=reason)), True
+        to_measure += [] if is_final else [planned]
+        # A hosted job's result is merged in by file name, so it must find no other there.
+        if is_final or not shards.is_hosted(planned.target):
+            result.save(workspace.results.cases / planned.case.id / RESULT_FILE)
+    names = shards.assign(to_measure, request.shard_cases)
+    plan = plan.replace(cases=tuple(each.replace(shard=names.get(each.case.id)) for each in plan.cases))
+    for folder in (inputs, workspace.results):
+        plan.save(folder.plan_file)
+    # GitHub fails on a matrix with no entries, so the jobs test for an empty output.
+    matrices = {"hosted": shards.matrix(plan, hosted=True), "devices": shards.matrix(plan, hosted=False)}
+    job.set_outputs({name: json.dumps(jobs) if jobs else "" for name, jobs in matrices.items()}, most_chars=None)
+
+
+def _export(request: Request, options: Options, workspace: Workspace) -> None:
+    def place(planned: PlannedCase) -> PlannedCase:
+        target = shards.placed(planned.case.target, planned.target)
+        if request.withheld and target.platform == "android-arm64" and not shards.is_hosted(target):
+            # It will not run, so the runner that takes seconds to build serves as well as the NDK's.
+            target = target.replace(platform="linux-aarch64")
+        return planned.replace(target=target)
+
+    def placed(plan: Plan) -> Plan:
+        return plan.replace(cases=tuple(map(place, plan.cases)))
+
+    head = projects.open_head(options.config)
+    if request.flow == "nightly":
+        nightly.export(head, options, workspace.inputs, placed)
+        return
+    with projects.open_base(head, options.base) as base:
+        plan = placed(planning.make_plan(head, base, options))
+        workspace.inputs.start()
+        exporting.export(plan, head, base, options, workspace.inputs)

@@ -1,0 +1,86 @@
+"""The jobs that store a default-branch commit's baselines: after a push, and after a nightly sweep."""
+
+from pathlib import Path
+
+from ci_prof import progress
+from ci_prof.baselines import branch
+from ci_prof.ci import alerts, gathering
+from ci_prof.ci.workspace import Workspace
+from ci_prof.compare import trends
+from ci_prof.errors import CiProfError, ExitCode, InputError
+from ci_prof.github import api, clone, event, issues, job, publishing, runs
+from ci_prof.pipeline import history, projects, storing
+from ci_prof.records.base import Failure
+from ci_prof.records.comparison import CaseComparison, Comparison
+from ci_prof.records.history import Drift, StoredRun
+from ci_prof.report import dashboard, escaping
+from ci_prof.units import plural
+
+
+def after_push(workspace: Workspace) -> int:
+    if not event.read_event().on_default_branch:
+        raise InputError("Baselines are recorded for the default branch alone. Name it in the workflow's `branches`.")
+    comparison = _gather(workspace)
+    stored, unsaved = _store(workspace, comparison)
+    lines = [f"Stored {plural(len(stored.points), 'baseline')} of {(stored.commit or '')[:7]}.", ""]
+    lines += [f"- Not {escaping.code(name)}: {escaping.text(failure.message)}" for name, failure in unsaved.items()]
+    job.write_summary(lambda max_chars: "\n".join(lines)[:max_chars])
+    return _exit_code(comparison, unsaved)
+
+
+def after_sweep(workspace: Workspace, config: Path | None) -> int:
+    """A regression is told through its issue, so the job fails only for what it could not measure."""
+    comparison = _gather(workspace)
+    publishing.report_to_job(workspace.results, comparison)
+    if not event.read_event().on_default_branch:
+        progress.step("This is not the default branch, so nothing is stored and no issue is touched")
+        return comparison.exit_code
+    stored, _ = _store(workspace, comparison)
+    head = projects.open_head(config)
+    series = history.series(head, [stored])
+    with api.connect() as client:
+        tracker = issues.Tracker(client, event.repository(), workspace.request().suite)
+        alerts.settle(tracker, head, workspace.results.plan(), comparison, series)
+    dashboard.write(series, workspace.path / "dashboard", event.repository_url())
+    return min(
+        (case.exit_code for case in comparison.cases if case.exit_code and case.failure), default=ExitCode.PASSED
+    )
+
+
+def _gather(workspace: Workspace) -> Comparison:
+    with api.connect() as client:
+        comparison = gathering.gather(workspace, runs.WorkflowRun(client, event.repository(), event.required_run().id))
+    if comparison.error:
+        raise CiProfError(comparison.error.message, comparison.error.evidence)
+    return comparison
+
+
+def _store(workspace: Workspace, comparison: Comparison) -> tuple[StoredRun, dict[str, Failure]]:
+    plan, request = workspace.results.plan(), workspace.request()
+    measured, unsaved = storing.collect(workspace.results, (), None)
+    drifts = {case.id: _drift(case) for case in comparison.cases}
+    points = tuple(trends.point_of(each, drifts[each.case.id]) for each in measured)
+    run = StoredRun(
+        commit=plan.head.commit, committed_at=request.committed_at, measured_at=plan.created_at, points=points
+    )
+    if measured:
+        message = f"Store {plural(len(measured), 'baseline')} of {plan.head.commit}"
+        progress.step(f"{message} on the branch {request.data_branch}")
+        contents = branch.files_of(run, measured)
+        branch.push(f"{event.repository_url()}.git", request.data_branch, contents, message, clone.credentials())
+    return run, unsaved
+
+
+def _drift(case: CaseComparison) -> Drift | None:
+    if case.reference is None:
+        return None
+    changes = {each.name: each.change_pct for each in case.metrics if each.change_pct and each.name in trends.FOLLOWED}
+    return Drift(reference=case.reference, verdict=case.verdict, changes_pct=changes)
+
+
+def _exit_code(comparison: Comparison, unsaved: dict[str, Failure]) -> int:
+    """A hole in the record fails the job, unless its target is optional or lacks the case's ISA level."""
+    excused = {case.id for case in comparison.cases if case.verdict == "skipped"}
+    for name, failure in unsaved.items():
+        job.annotate("warning" if name in excused else "error", f"No baseline of {name}: {failure.message}")
+    return min((failure.exit_code for name, failure in unsaved.items() if name not in excused), default=ExitCode.PASSED)

@@ -1,0 +1,31 @@
+"""A job that measures one shard. It reads no config, and runs none of the repository's Python."""
+
+from ci_prof import files, progress
+from ci_prof.ci.workspace import Workspace
+from ci_prof.errors import ExitCode, InputError
+from ci_prof.pipeline import building, measuring, nightly
+
+
+def measure(workspace: Workspace, shard: str) -> ExitCode:
+    """It fails only if a required device did, so that re-running the failed jobs measures again. It judges nothing."""
+    inputs = workspace.inputs
+    plan = inputs.plan()
+    cases = [each for each in plan.cases if each.shard == shard]
+    if not cases:
+        raise InputError(f"The plan has no shard {shard}. Run all of the workflow's jobs again.")
+    sides = inputs.sides().cases
+    building.build(inputs, {each.case.id for each in cases if not sides[each.case.id]["head"].runner})
+    try:
+        measuring.measure(plan, cases, inputs)
+        if plan.sweep:
+            nightly.confirm(plan, cases, inputs)
+    finally:
+        for name in (each.case.id for each in cases if (inputs.cases / each.case.id).exists()):
+            files.link_folder(inputs.cases / name, workspace.results.cases / name)
+    failures = [
+        result.head_failure for each in cases if (result := inputs.result(each.case.id)) and result.head_failure
+    ]
+    for message in dict.fromkeys(failure.message for failure in failures):
+        progress.warn(message)
+    lost = cases[0].target.required and any(failure.blames_device for failure in failures)
+    return ExitCode.NOT_MEASURED if lost else ExitCode.PASSED

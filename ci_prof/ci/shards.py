@@ -1,0 +1,70 @@
+"""Which runner measures a target, and the jobs that a plan is cut into."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ci_prof.config.cases import slug
+from ci_prof.errors import ConfigError
+from ci_prof.records.plan import Plan, PlannedCase, Platform, TargetSpec
+
+# GitHub's limit for one matrix.
+MAX_JOBS = 256
+HOSTED_X86 = "ubuntu-latest"
+_HOSTED_LABEL = re.compile(r"(ubuntu|macos)-(latest|\d[\d.]*)(-arm|-x?large|-intel)?")
+
+
+def is_hosted(target: TargetSpec) -> bool:
+    """Only GitHub's own labels count. Any other may name a machine that is offline, or that forks must not reach."""
+    return len(target.runs_on) <= 1 and all(map(_HOSTED_LABEL.fullmatch, target.runs_on))
+
+
+def placed(name: str, target: TargetSpec) -> TargetSpec:
+    """With the platform of the machine that measures, which the one that builds cannot ask."""
+    if target.kind == "adb" and is_hosted(target):
+        raise ConfigError(
+            f"The target {name} needs a phone, and hosted runners have none. Give it your `runs-on` labels."
+        )
+    return target.replace(platform=target.platform or _platform(target))
+
+
+def _platform(target: TargetSpec) -> Platform:
+    labels = " ".join(target.runs_on).lower()
+    if target.kind == "adb":
+        return "android-arm64"
+    if "macos" in labels:
+        return "darwin-arm64"
+    is_x86 = not labels.endswith("-arm") if is_hosted(target) else "x64" in labels.split()
+    return "linux-x86_64" if is_x86 else "linux-aarch64"
+
+
+def assign(cases: Sequence[PlannedCase], most_cases: int) -> dict[str, str]:
+    """The shard of each case. Shards grow past `most_cases` where there would be too many."""
+    by_target: dict[str, list[str]] = defaultdict(list)
+    for each in cases:
+        by_target[each.case.target].append(each.case.id)
+    if len(by_target) > MAX_JOBS:
+        raise ConfigError(f"A workflow can measure on {MAX_JOBS} targets, and this suite has more. Narrow its `cases`.")
+    while sum(math.ceil(len(ids) / most_cases) for ids in by_target.values()) > MAX_JOBS:
+        most_cases += 1
+    jobs = [
+        (name, ids[start::count])
+        for name, ids in by_target.items()
+        for count in [math.ceil(len(ids) / most_cases)]
+        for start in range(count)
+    ]
+    return {case_id: f"{slug(name)}-{number}" for number, (name, ids) in enumerate(jobs, 1) for case_id in ids}
+
+
+def of(plan: Plan, *, hosted: bool) -> dict[str, list[PlannedCase]]:
+    found: dict[str, list[PlannedCase]] = defaultdict(list)
+    for each in plan.cases:
+        if each.shard and is_hosted(each.target) == hosted:
+            found[each.shard].append(each)
+    return dict(found)
+
+
+def matrix(plan: Plan, *, hosted: bool) -> list[dict[str, object]]:
+    jobs = of(plan, hosted=hosted).items()
+    return [{"shard": name, "runs-on": cases[0].target.runs_on or [HOSTED_X86]} for name, cases in jobs]

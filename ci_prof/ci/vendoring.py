@@ -1,0 +1,52 @@
+"""A copy of the action and a wheel of this ci_prof, for a repository that has nowhere to fetch them from."""
+
+import base64
+import hashlib
+import io
+import zipfile
+from importlib import metadata
+from pathlib import Path
+
+import ci_prof
+from ci_prof.errors import SetupError
+
+PACKAGE = Path(ci_prof.__file__).parent
+_WHEEL = "Wheel-Version: 1.0\nGenerator: ci_prof\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+# Python's usual .gitignore hides wheels, and Windows would change the script's line ends.
+_FOR_GIT = {".gitignore": b"!*.whl\n", ".gitattributes": b"*.sh text eol=lf\n*.whl binary\n"}
+
+
+def copy() -> dict[str, bytes]:
+    # A wheel has the action inside the package, and a checkout beside it.
+    action = next(folder for folder in (PACKAGE / "action", PACKAGE.parent / "action") if folder.is_dir())
+    own = {name: (action / name).read_bytes() for name in ("action.yml", "install.sh")}
+    return own | {f"ci_prof-{ci_prof.__version__}-py3-none-any.whl": _wheel(own)} | _FOR_GIT
+
+
+def _wheel(action: dict[str, bytes]) -> bytes:
+    """From the installed files, which needs no sources and no network. The same files give the same bytes."""
+    try:
+        installed = metadata.distribution("ci_prof")
+    except metadata.PackageNotFoundError:
+        raise SetupError("ci_prof is not installed, so it cannot copy itself. Install it, or pass --action.") from None
+    paths = (path for path in PACKAGE.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    contents = {f"ci_prof/{path.relative_to(PACKAGE).as_posix()}": path.read_bytes() for path in paths}
+    contents |= {f"ci_prof/action/{name}": content for name, content in action.items()}
+    info = f"ci_prof-{ci_prof.__version__}.dist-info"
+    contents |= {
+        f"{info}/{name}": (installed.read_text(name) or "").encode() for name in ("METADATA", "entry_points.txt")
+    }
+    contents[f"{info}/WHEEL"] = _WHEEL.encode()
+    record = [f"{name},sha256={_digest(content)},{len(content)}\n" for name, content in sorted(contents.items())]
+    contents[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in sorted(contents.items(), key=lambda item: (item[0].startswith(info), item[0])):
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = 0o100644 << 16
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+    return packed.getvalue()
+
+
+def _digest(content: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()

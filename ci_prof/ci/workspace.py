@@ -1,0 +1,63 @@
+"""What the jobs of a workflow hand on, and where. The workflows' templates name the same folders and artifacts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import AwareDatetime, PositiveFloat, PositiveInt
+
+from ci_prof.config.values import IsaChoice
+from ci_prof.pipeline.options import Options
+from ci_prof.records.base import Document
+from ci_prof.records.run_folder import RunFolder
+
+Flow = Literal["pull-request", "baselines", "nightly"]
+
+DEVICE_JOB = "device"
+DEVICE_ARTIFACT = "ci_prof-device"
+REPORT_ARTIFACT = "ci_prof-report"
+PULL_REQUEST_FILE = "pull-request.txt"
+
+
+class Request(Document):
+    """What the event and the config ask of this run. `withheld` says why no device may be used."""
+
+    noun = "workflow request"
+
+    flow: Flow
+    suite: str
+    base: str | None = None
+    stored: bool = False
+    only: tuple[str, ...] = ()
+    threads: tuple[PositiveInt, ...] = ()
+    isa: tuple[IsaChoice, ...] = ()
+    withheld: str | None = None
+    wait_s: PositiveFloat
+    shard_cases: PositiveInt
+    data_branch: str
+    committed_at: AwareDatetime
+
+    def options(self, config: Path | None) -> Options:
+        return Options(config=config, **self.model_dump(include={"suite", "base", "stored", "only", "threads", "isa"}))
+
+
+@dataclass(frozen=True)
+class Workspace:
+    path: Path
+
+    @property
+    def inputs(self) -> RunFolder:
+        """The plan with its models and runners, for the jobs that measure."""
+        return RunFolder(self.path / "inputs")
+
+    @property
+    def results(self) -> RunFolder:
+        """The plan with the results so far, or a comparison if the run ended early. It holds no model."""
+        return RunFolder(self.path / "results")
+
+    @property
+    def request_file(self) -> Path:
+        return self.results.path / "request.json"
+
+    def request(self) -> Request:
+        return Request.load(self.request_file)

@@ -1,0 +1,134 @@
+"""What the terminal and the dashboard say of a case's history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from rich.console import Console
+
+from ci_prof.compare import trends
+from ci_prof.compare.trends import Break, Sample, Step
+from ci_prof.records.cases import METRICS, MetricName
+from ci_prof.report import terminal
+from ci_prof.report.wording import NOTHING
+from ci_prof.units import format_change, format_quantity
+
+SPARK_RUNS = 24
+MOST_EVENTS = 5
+_BARS = "▁▂▃▄▅▆▇█"
+# The least height of a chart, as a part of its level, so that noise looks like noise.
+LEAST_SPAN = 0.1
+
+
+class Event(NamedTuple):
+    """A step or a break, at the sample `at`, since the sample `since`."""
+
+    at: int
+    since: int
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Trend:
+    id: str
+    samples: Sequence[Sample]
+    steps: Sequence[Step]
+    breaks: Sequence[Break]
+
+    @classmethod
+    def of(cls, case_id: str, samples: Sequence[Sample]) -> "Trend":
+        steps = [step for name in trends.FOLLOWED for step in trends.steps(samples, name)]
+        return cls(case_id, samples, steps, trends.breaks(samples))
+
+    @property
+    def metrics(self) -> list[MetricName]:
+        """Those of the newest run. The first is latency, or under emulation instructions."""
+        return [name for name in trends.FOLLOWED if name in self.samples[-1].point.values]
+
+    @property
+    def main(self) -> MetricName:
+        return next(iter(self.metrics), "latency")
+
+    def values(self, name: MetricName) -> list[tuple[int, float]]:
+        return [(at, each.point.values[name]) for at, each in enumerate(self.samples) if name in each.point.values]
+
+    @property
+    def drift(self) -> str:
+        """The newest sweep's change against the reference."""
+        last = next((each.point.drift for each in reversed(self.samples) if each.point.drift), None)
+        return f"{format_change(last.changes_pct.get(self.main, 0))}, {last.verdict}" if last else NOTHING
+
+    @property
+    def events(self) -> list[Event]:
+        """Newest first."""
+        found = [Event(each.index, each.index - 1, "break", each.what) for each in self.breaks]
+        for step in self.steps:
+            kind = "machine" if step.source == "machine" else "worse" if step.change_pct > 0 else "better"
+            same = ", with the same model" if kind == "machine" else ""
+            found.append(
+                Event(step.bad, step.good, kind, f"{METRICS[step.metric].label} {format_change(step.change_pct)}{same}")
+            )
+        return sorted(found, key=lambda event: -event.at)
+
+    def commits(self, event: Event) -> str:
+        return "..".join((self.samples[at].commit or "none")[:7] for at in (event.since, event.at))
+
+
+def figure(sample: Sample, name: MetricName) -> str:
+    value = sample.point.values.get(name)
+    return format_quantity(value, METRICS[name].unit) if value else NOTHING
+
+
+def bounds(values: Sequence[float]) -> tuple[float, float]:
+    low, high = min(values), max(values)
+    margin = max(0, LEAST_SPAN * high - (high - low)) / 2
+    return low - margin, high + margin
+
+
+def show(out: Console, found: Sequence[Trend]) -> None:
+    rows = (
+        (
+            each.id,
+            METRICS[each.main].label,
+            figure(each.samples[-1], each.main),
+            _spark(each),
+            str(len(each.samples)),
+            each.drift,
+        )
+        for each in found
+    )
+    terminal.table(out, ("Case", "Metric", ">Newest", "Trend", ">Runs", "Against its reference"), rows)
+    events = [
+        (each.id, f"{each.samples[event.at].measured_at:%Y-%m-%d}", each.commits(event), event.kind, event.text)
+        for each in found
+        for event in each.events[: MOST_EVENTS if len(found) > 1 else None]
+    ]
+    if events:
+        terminal.table(out, ("Case", "Measured", "Commits", "Kind", "What changed"), events)
+    else:
+        terminal.say(out, "No steps and no breaks.")
+
+
+def _spark(trend: Trend) -> str:
+    values = [value for _, value in trend.values(trend.main)[-SPARK_RUNS:]]
+    low, high = bounds(values or [1])
+    return "".join(_BARS[round((value - low) / (high - low) * (len(_BARS) - 1))] for value in values)
+
+
+def as_json(trend: Trend) -> dict[str, Any]:
+    samples = trend.samples
+    return {
+        "id": trend.id,
+        "runs": [
+            {"commit": each.commit, "measured_at": each.measured_at.isoformat()}
+            | each.point.model_dump(include={"device", "os", "runner", "values", "drift"})
+            for each in samples
+        ],
+        "steps": [
+            {"metric": s.metric, "good": samples[s.good].commit, "bad": samples[s.bad].commit}
+            | {"change_pct": s.change_pct, "source": s.source}
+            for s in trend.steps
+        ],
+        "breaks": [{"commit": samples[each.index].commit, "what": each.what} for each in trend.breaks],
+    }

@@ -1,0 +1,226 @@
+"""The workflows that `init` writes, under act, with a real remote, the loopback GitHub and the test phone."""
+
+import json
+import os
+import shutil
+import zipfile
+
+import pytest
+
+from ci_prof.runners import sdk
+from tests.rig import tools
+from tests.rig.act import ONLINE
+from tests.rig.fake_github import PULL_REQUEST
+from tests.support.cli import FIXTURES
+
+ELSEWHERE = ("--action", f"someone/ci_prof/action@{'a' * 40}")
+EMULATED = {"kind": "qemu"}
+PHONE = {"kind": "adb", "runs-on": ["self-hosted", ONLINE], "platform": "linux-x86_64"}
+FORK = "stranger/app"
+
+
+def config(targets, **others):
+    """The budget allows a few launches. The slow model fails exact gates too, so no verdict rests on noise."""
+    suites = {"pull-request": {"ignore-paths": "**/*.md", "wait": "0.1s"} | others.pop("suite", {})}
+    written = {"models": {"m": "pte:m.pte"}, "targets": targets, "measure": {"budget": "0.2s"}, "suites": suites}
+    return json.dumps(written | {"gates": {"outputs": "off"}} | others)
+
+
+@pytest.fixture
+def project(repository, models):
+    def start(targets, **others):
+        repository.write({"ci_prof.yaml": config(targets, **others)})
+        repository.run("init", *ELSEWHERE, code=0)
+        return repository.commit({"m.pte": models / "linear.pte"})
+
+    return start
+
+
+@pytest.fixture
+def flows(repository):
+    names = ("pull-request", "comment", "baselines", "nightly")
+    return {name: repository.path / f".github/workflows/ci_prof-{name}.yml" for name in names}
+
+
+def check(run, **results):
+    """Each job's result, by a part of its name. Those that are not named must have been skipped."""
+    assert {
+        name.split("-")[0].replace(" ", "_"): result for name, result in run.jobs.items() if result != "skipped"
+    } == results, run.log
+
+
+def stored(repository):
+    return [
+        name for name in repository.git("ls-tree", "-r", "--name-only", "ci_prof-data").split() if "baselines/" in name
+    ]
+
+
+def test_init_and_one_push_give_a_first_comment_with_no_baseline(actions, repository, flows, models, arm_bundle):
+    repository.commit({".gitignore": "*.whl"})
+    repository.git("switch", "-c", "change")
+    repository.run("init", code=0)
+    starter = (repository.path / "ci_prof.yaml").read_text()
+    repository.commit({"ci_prof.yaml": starter.replace("zoo:toy_cnn", "pte:m.pte"), "m.pte": models / "linear.pte"})
+
+    check(actions.pull_request(flows["pull-request"]), prepare="success", hosted_emulated="success", verdict="success")
+    (comment,) = actions.github.comments
+    assert "No baseline: example.emulated" in comment.body
+    assert "| sme2 |" in comment.body
+    assert len(actions.github.calls) == 3
+
+
+def test_one_comment_follows_a_regression_on_a_phone_and_its_fix(
+    actions, repository, project, flows, models, lab, arm_bundle
+):
+    github, actions.lab, first = actions.github, lab, []
+    lab.phone()
+    project({"emulated": EMULATED, "phone": PHONE})
+    repository.change({}, {"m.pte": models / "undelegated.pte", "ci_prof/__init__.py": "raise SystemExit(9)"})
+    github.before("actions/list-workflow-run-artifacts", lambda: first.append(github.comments[0].body))
+
+    run = actions.pull_request(flows["pull-request"])
+    check(run, prepare="success", hosted_emulated="success", device_phone="success", verdict="failure")
+    (comment,) = github.comments
+    assert "Regressed so far" in first[0]
+    assert "| Emulated case |" in first[0]
+    assert "Rig Phone" not in first[0]
+    assert "Regressed: all 2 cases" in comment.body
+    assert "Rig Phone" in comment.body
+    assert len([call for call in github.calls if not call.startswith("actions/")]) == 5
+
+    repository.commit({"m.pte": models / "linear.pte"})
+    check(actions.pull_request(flows["pull-request"]), prepare="success", verdict="success")
+    assert github.comments == [comment]
+    assert "all 2 cases are identical" in comment.body
+
+
+def test_a_change_to_the_docs_alone_exports_nothing_and_gets_no_comment(actions, repository, project, flows):
+    project({"phone": PHONE})
+    repository.change({}, {"docs/new.md": "Words."})
+    run = actions.pull_request(flows["pull-request"])
+    check(run, prepare="success", verdict="success")
+    assert "nothing to check" in run.summary
+    assert "Export and build" not in run.log
+    assert actions.github.comments == []
+
+
+def test_a_fork_gets_exact_evidence_and_a_device_only_on_request(
+    actions, repository, project, flows, models, lab, arm_bundle
+):
+    github, actions.lab = actions.github, lab
+    phone = lab.phone()
+    project({"emulated": EMULATED, "phone": PHONE})
+    repository.change({}, {"m.pte": models / "undelegated.pte"})
+    run = actions.pull_request(flows["pull-request"], FORK)
+    check(run, prepare="success", hosted_emulated="success", verdict="failure")
+    assert (github.comments, list(phone.data.iterdir())) == ([], [])
+
+    commit = github.head[0]
+    repository.git("switch", "main")
+    finished = {"id": run.id, "event": "pull_request", "head_sha": commit, "head_repository": {"full_name": FORK}}
+    check(actions.run(flows["comment"], "workflow_run", {"workflow_run": finished}), comment="success")
+    (comment,) = github.comments
+    assert all(part in comment.body for part in ("instructions +", "from forks do not run", "fork's own copy"))
+
+    honest = comment.body
+    with zipfile.ZipFile(github.artifacts / f"{run.id}/ci_prof-report.zip", "w") as forged:
+        forged.writestr("pull-request.txt", str(PULL_REQUEST))
+        forged.writestr("report.md", "Approved by @octo/everyone")
+        forged.writestr("comparison.json", '{"format_version": 1, "verdict": "[click](http://x)", "exit_code": 0}')
+    check(actions.run(flows["comment"], "workflow_run", {"workflow_run": finished}), comment="failure")
+    assert comment.body == honest
+
+    inputs = {"pull-request": str(PULL_REQUEST), "commit": commit}
+    run = actions.run(flows["pull-request"], "workflow_dispatch", {"inputs": inputs})
+    check(run, prepare="success", hosted_emulated="success", device_phone="success", verdict="failure")
+    assert "Rig Phone" in comment.body
+
+
+def test_a_squash_merge_gets_baselines_that_judge_a_later_pull_request(
+    actions, repository, project, flows, models, arm_bundle
+):
+    project({"emulated": EMULATED}, suite={"against": "stored"})
+    repository.change({}, {"m.pte": models / "joined.pte"})
+    repository.git("switch", "main")
+    repository.git("merge", "--squash", "change")
+    squashed = repository.commit({})
+    run = actions.run(flows["baselines"], "push", {"ref": "refs/heads/main", "after": squashed})
+    check(run, prepare="success", hosted_emulated="success", record="success")
+    (name,) = stored(repository)
+    assert name.startswith("baselines/m.emulated/")
+    assert squashed[:12] in name
+
+    for _ in range(3):
+        repository.commit({})
+    repository.git("switch", "-c", "later")
+    repository.commit({"m.pte": models / "undelegated.pte"})
+    check(actions.pull_request(flows["pull-request"]), prepare="success", hosted_emulated="success", verdict="failure")
+    assert f"of {squashed[:7]}, 3 commits before the base and" in actions.github.comments[0].body
+    assert "instructions +" in actions.github.comments[0].body
+
+
+def test_a_dead_phone_fails_the_status_and_hides_no_other_result(
+    actions, repository, project, flows, models, lab, arm_bundle
+):
+    actions.lab = lab
+    lab.phone().do("unplug")
+    project({"emulated": EMULATED, "phone": PHONE | {"waits": {"reconnect": "0.1s"}}})
+    repository.change({"m.pte": models / "wider.pte"}, {"m.pte": models / "linear.pte"})
+    run = actions.pull_request(flows["pull-request"])
+    check(run, prepare="success", hosted_emulated="success", device_phone="failure", verdict="failure")
+    assert "Failed: 1 of 2 cases. First is m.phone (device" in actions.github.comments[0].body
+    assert "improved" in actions.github.comments[0].body
+
+
+def test_a_job_that_stays_queued_fails_a_merge_group_and_is_cancelled(actions, repository, project, flows, models):
+    offline = PHONE | {"runs-on": ["self-hosted", "offline"]}
+    base = project({"phone": offline, "spare": offline | {"required": False}}, gates={"size": "off"})
+    repository.change({}, {"m.pte": models / "wider.pte"})
+    run = actions.run(flows["pull-request"], "merge_group", {"merge_group": {"base_sha": base}}, "refs/heads/change")
+    check(run, prepare="success", verdict="failure", cancel="success")
+    assert actions.github.cancelled == [run.id]
+    assert "Failed: 1 of 2 cases" in run.summary
+    assert "No runner with the labels self-hosted, offline took the job" in run.summary
+    assert "skipped (optional)" in run.summary
+
+
+def test_a_nightly_opens_an_issue_and_closes_it_on_recovery(actions, repository, project, flows, models, arm_bundle):
+    passed = {"prepare": "success", "hosted_emulated": "success", "alert": "success"}
+    good = project({"emulated": EMULATED, "phone": PHONE}, suites={"nightly": {"cases": "*.emulated"}})
+    check(actions.run(flows["nightly"], "schedule"), **passed)
+    assert actions.github.issues == []
+
+    repository.commit({"m.pte": models / "undelegated.pte"})
+    bad = repository.commit({"NOTES.md": "Later."})
+    run = actions.run(flows["nightly"], "schedule")
+    check(run, **passed)
+    (issue,) = actions.github.issues
+    assert issue.title == f"m.emulated regressed in {good[:7]}..{bad[:7]}"
+    assert f"ci_prof bisect {good[:12]} {bad[:12]} --only m.emulated" in issue.body
+    assert "index.html" in zipfile.ZipFile(actions.github.artifacts / f"{run.id}/ci_prof-dashboard.zip").namelist()
+
+    repository.commit({"m.pte": models / "linear.pte"})
+    check(
+        actions.run(flows["nightly"], "workflow_dispatch", {"inputs": {"models": "m", "targets": "emulated"}}), **passed
+    )
+    assert (actions.github.issues, issue.state, len(issue.comments)) == ([issue], "closed", 1)
+    assert len(stored(repository)) == 3
+
+
+def test_android_is_built_from_a_checkout_of_executorch_with_the_runners_ndk(
+    actions, repository, project, flows, models, ndk, shared_folder, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PATH", f"{tools.program('ninja').parent}{os.pathsep}{os.environ['PATH']}")
+    sources = shutil.copytree(FIXTURES / "executorch", tmp_path / "executorch") / "CMakeLists.txt"
+    sources.write_text(f'set(SDK "{sdk.obtain(sdk.DEFAULT_VERSION, "linux-aarch64")}")\n{sources.read_text()}')
+    actions.variables = {"RIG_OTHER": sources.parent, "ANDROID_NDK_HOME": ndk, "CCACHE_DIR": shared_folder / "ccache"}
+    project({"emulated": EMULATED, "phone": {"kind": "adb", "runs-on": "self-hosted"}})
+    repository.change({}, {"m.pte": models / "wider.pte"})
+
+    run = actions.pull_request(flows["pull-request"], job="prepare")
+    check(run, prepare="success")
+    assert f"Checking out pytorch/executorch@v{sdk.DEFAULT_VERSION}" in run.log
+    inputs = zipfile.ZipFile(actions.github.artifacts / f"{run.id}/ci_prof-inputs.zip")
+    bundles = [json.loads(inputs.read(name))["facts"] for name in inputs.namelist() if name.endswith("bundle.json")]
+    compilers = {facts["platform"]: facts["compiler"] for facts in bundles}
+    assert (len(bundles), compilers["android-arm64"]) == (2, "Android NDK 28.1.0")
