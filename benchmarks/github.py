@@ -13,8 +13,8 @@ from pathlib import Path
 from ci_prof import process
 from ci_prof.baselines import branch, lookup
 from ci_prof.checkouts import git
-from ci_prof.compare import run, trends
-from ci_prof.github import comment, publishing
+from ci_prof.compare import run, stored
+from ci_prof.github import publishing
 from ci_prof.records.cases import Case, Revision
 from ci_prof.records.history import StoredRun
 from ci_prof.records.results import Baseline
@@ -40,7 +40,7 @@ def stored_run(real: Baseline, commit: str, number: int, cases: int) -> dict[str
         result = real.result.replace(launches=launches, model=real.result.model.replace(digest=str(slower)))
         case, revision = Case(id=f"m{index}", model=f"m{index}"), Revision(label="main", commit=commit)
         measured.append(real.replace(case=case, revision=revision, measured_at=when, result=result))
-    points = tuple(map(trends.point_of, measured))
+    points = tuple(map(stored.point_of, measured))
     return branch.files_of(StoredRun(commit=commit, committed_at=when, measured_at=when, points=points), measured)
 
 
@@ -53,9 +53,8 @@ def race(real: Baseline, remote: Path) -> None:
         tries = list(pool.map(lambda files: branch.push(remote.as_uri(), BRANCH, files, "Store", {}), runs))
     seconds, written = time.perf_counter() - started, set[str]().union(*runs)
     lost = written - set(git.listing(remote, "ls-tree", "-r", "--name-only", BRANCH))
-    print(
-        f"| {WRITERS} writers at once | {len(lost)} of {len(written)} files lost; {seconds:.0f} s, at most {max(tries)} tries |"
-    )
+    effort = f"{seconds:.0f} s, at most {max(tries)} tries"
+    print(f"| {WRITERS} writers at once | {len(lost)} of {len(written)} files lost; {effort} |")
 
 
 def fill(real: Baseline, root: Path) -> None:
@@ -80,10 +79,8 @@ def long_history(real: Baseline, root: Path) -> None:
         started = time.perf_counter()
         ids = {f"m{index}": [f"m{index}"] for index in range(count)}
         found = lookup.find(ids, root / "baselines", branch.DataBranch.open(root, BRANCH), "HEAD", 20)
-        seconds, read = time.perf_counter() - started, sum(len(each.history) for each in found.values())
-        print(
-            f"| Finding the baselines of {count} of {CASES} cases, among {RUNS:,} runs | {seconds:.2f} s for {read:,} files |"
-        )
+        seconds, read = time.perf_counter() - started, sum(len(each.history + each.earlier) for each in found.values())
+        print(f"| Baselines of {count} of {CASES} cases, among {RUNS:,} runs | {seconds:.2f} s for {read:,} jobs |")
     started = time.perf_counter()
     site = root.with_name("site")
     done = process.run([sys.executable, "-m", "ci_prof", "history", "--html", site], timeout_s=600, cwd=root)
@@ -114,9 +111,7 @@ def large_report(folder: RunFolder) -> None:
             print(f"| Publishing {what} comment | {len(github.calls)} API calls |")
     (body,) = (each.body for each in github.comments)
     shown = sum(f"`{each.case.id}`" in body for each in cases)
-    print(
-        f"| {REPORT_CASES} regressed cases | {len(body):,} of {comment.MAX_COMMENT_CHARS:,} characters; {shown} listed |"
-    )
+    print(f"| {REPORT_CASES} regressed cases | {len(body):,} characters; {shown} listed |")
 
 
 def main() -> None:

@@ -34,13 +34,15 @@ def file_name(measured_at: datetime, commit: str | None, content: str) -> str:
     return f"{stamp}-{(commit or 'none')[:COMMIT_CHARS]}-{files.digest_value(content)[:8]}.json"
 
 
-def path_of(baseline: Baseline) -> str:
-    name = file_name(baseline.measured_at, baseline.revision.commit, baseline.model_dump_json())
-    return f"{baseline.case.id}/{name}"
+def commit_in(name: str) -> str:
+    """The start of the commit that a file's name says was measured."""
+    return name.split("-")[1]
 
 
 def save(store: Path, baseline: Baseline) -> Path:
-    path = store / path_of(baseline)
+    path = (
+        store / baseline.case.id / file_name(baseline.measured_at, baseline.revision.commit, baseline.model_dump_json())
+    )
     baseline.save(path)
     return path
 

@@ -1,4 +1,4 @@
-"""The data branch: baselines/ID/NAME.json, and runs/NAME.json with each run in brief. Files are only ever added."""
+"""The data branch: runs/NAME.json has a run in brief, and baselines/ID/NAME.json in full."""
 
 import random
 import tempfile
@@ -13,32 +13,17 @@ from ci_prof.checkouts import git
 from ci_prof.errors import CheckoutError, InputError
 from ci_prof.records.base import Document
 from ci_prof.records.history import StoredRun
-from ci_prof.records.results import Baseline
+from ci_prof.records.results import BASELINE_NAME, Baseline
 
 BASELINES = "baselines"
 RUNS = "runs"
 PUSH_DEADLINE_S = 600
 # A push that is refused while the branch stands still has lost no race. It is tried this often.
 MOST_REFUSALS = 3
-_FILES_A_READ = 500
+_FILES_A_READ = 50
 _AUTHOR = "ci_prof <ci_prof@users.noreply.github.com>"
 
 D = TypeVar("D", bound=Document)
-
-
-@dataclass(frozen=True)
-class Entry:
-    path: str
-    blob: str
-
-    @property
-    def case_id(self) -> str:
-        return self.path.split("/")[1]
-
-    @property
-    def commit(self) -> str:
-        """The start of the commit that was measured."""
-        return [*self.path.rpartition("/")[2].split("-"), ""][1]
 
 
 @dataclass(frozen=True)
@@ -54,33 +39,36 @@ class DataBranch:
         tip = git.commit_of(root, tracking_ref(name)) or git.commit_of(root, f"refs/heads/{name}")
         return cls(root, name, tip) if tip else None
 
-    def baselines(self, case_ids: Sequence[str]) -> list[Entry]:
-        return self._list([f"{BASELINES}/{case_id}" for case_id in case_ids]) if case_ids else []
+    def run_names(self) -> list[str]:
+        """Oldest first. A name is TIME-COMMIT-HASH.json."""
+        paths = git.listing(self.root, "ls-tree", "--name-only", self.tip, "--", f"{RUNS}/")
+        return [name for path in paths if BASELINE_NAME.fullmatch(name := path.removeprefix(f"{RUNS}/"))]
 
-    def runs(self) -> list[StoredRun]:
-        """A damaged file costs the history that one run."""
-        found = list(self.read(self._list([RUNS]), StoredRun))
-        for error in (each for each in found if isinstance(each, InputError)):
-            progress.warn(error.message)
-        return [each for each in found if isinstance(each, StoredRun)]
+    def runs(self, names: Sequence[str]) -> Iterator[tuple[str, StoredRun]]:
+        """Read as they are asked for. A damaged file costs the history that one run."""
+        for name, run in zip(names, self._read([f"{RUNS}/{name}" for name in names], StoredRun), strict=True):
+            if isinstance(run, InputError):
+                progress.warn(run.message)
+            else:
+                yield name, run
 
-    def read(self, entries: Sequence[Entry], kind: type[D]) -> Iterator[D | InputError]:
-        for start in range(0, len(entries), _FILES_A_READ):
-            batch = entries[start : start + _FILES_A_READ]
-            # JSON cannot hold this character unescaped, so it parts the files whatever their encoding.
-            said = git.ask(self.root, "cat-file", "--batch=\x1e", feed="".join(f"{each.blob}\n" for each in batch))
-            texts = said.split("\x1e\n")[1:]
-            if len(texts) != len(batch):
-                raise InputError(f"The branch {self.name} is damaged near {batch[0].path}. Fetch it again, or mend it.")
-            for entry, text in zip(batch, texts, strict=True):
+    def baselines(self, wanted: Sequence[tuple[str, str]]) -> Iterator[Baseline | InputError]:
+        """Each by the id of its case and the name of its run."""
+        return self._read([f"{BASELINES}/{case_id}/{name}" for case_id, name in wanted], Baseline)
+
+    def _read(self, paths: Sequence[str], kind: type[D]) -> Iterator[D | InputError]:
+        for start in range(0, len(paths), _FILES_A_READ):
+            batch = paths[start : start + _FILES_A_READ]
+            # JSON cannot hold this character unescaped, so it parts the files. A missing file gets a line without it.
+            asked = "".join(f"{self.tip}:{path} {path}\n" for path in batch)
+            said = git.ask(self.root, "cat-file", "--batch=\x1e%(rest)", feed=asked)
+            texts = dict(part.partition("\n")[::2] for part in said.split("\x1e")[1:])
+            for path in batch:
                 try:
-                    yield kind.parse(text, f"{self.name}:{entry.path}")
+                    text = texts.get(path, "").partition(f"\n{self.tip}:")[0]
+                    yield kind.parse(text, f"{self.name}:{path}")
                 except InputError as error:
                     yield error
-
-    def _list(self, folders: Sequence[str]) -> list[Entry]:
-        listed = (line.split("\t", 1) for line in git.listing(self.root, "ls-tree", "-r", self.tip, "--", *folders))
-        return [Entry(path, details.rpartition(" ")[2]) for details, path in listed if path.endswith(".json")]
 
 
 def tracking_ref(name: str) -> str:
@@ -89,8 +77,9 @@ def tracking_ref(name: str) -> str:
 
 def files_of(run: StoredRun, measured: Sequence[Baseline]) -> dict[str, str]:
     text = run.model_dump_json()
-    own = {f"{BASELINES}/{baselines.path_of(each)}": each.model_dump_json() + "\n" for each in measured}
-    return own | {f"{RUNS}/{baselines.file_name(run.measured_at, run.commit, text)}": text + "\n"}
+    name = baselines.file_name(run.measured_at, run.commit, text)
+    own = {f"{BASELINES}/{each.case.id}/{name}": each.model_dump_json() + "\n" for each in measured}
+    return own | {f"{RUNS}/{name}": text + "\n"}
 
 
 def fetch(root: Path, name: str, credentials: Mapping[str, str], *options: str) -> str | None:

@@ -1,17 +1,17 @@
 """Finds the baselines that stand for a commit: those in its tree, and the data branch's of it and its ancestors."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ci_prof import baselines
-from ci_prof.baselines.branch import DataBranch, Entry
+from ci_prof.baselines.branch import DataBranch
 from ci_prof.checkouts import git
 from ci_prof.errors import InputError
 from ci_prof.records.base import Failure
-from ci_prof.records.results import Baseline, Launch
+from ci_prof.records.history import Point
+from ci_prof.records.results import Baseline
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Found:
     """`history` ends with the baseline that sets the level, which is `distance` commits back, or None if by hand."""
 
     history: tuple[Baseline, ...] = ()
+    earlier: tuple[Point, ...] = ()
     distance: int | None = None
     failure: Failure | None = None
 
@@ -45,45 +46,32 @@ def find(
 
 def _recorded(ids: Mapping[str, Sequence[str]], branch: DataBranch, commit: str, most: int) -> dict[str, Found]:
     lineage = git.lineage(branch.root, commit, depth(most))
-    distances = {each[: baselines.COMMIT_CHARS]: distance for distance, each in enumerate(lineage)}
+    back = {each[: baselines.COMMIT_CHARS]: distance for distance, each in enumerate(lineage)}
+    distances = {name: back[own] for name in reversed(branch.run_names()) if (own := baselines.commit_in(name)) in back}
     owners = {name: case_id for case_id, names in ids.items() for name in names}
-    entries: dict[str, list[Entry]] = defaultdict(list)
-    for entry in branch.baselines(list(owners)):
-        if entry.commit in distances:
-            entries[owners[entry.case_id]].append(entry)
-    chosen = {}
-    for case_id, own in entries.items():
-        own.sort(key=lambda entry: (-distances[entry.commit], entry.path.rpartition("/")[2]))
-        if distances[own[-1].commit] <= most:
-            chosen[case_id] = own[-baselines.WINDOW :]
-    read = branch.read([entry for own in chosen.values() for entry in own], Baseline)
+    nearest: dict[str, tuple[str, str]] = {}
+    earlier: dict[str, list[Point]] = defaultdict(list)
+    for name, run in branch.runs(sorted(distances, key=distances.__getitem__)):
+        for point, case_id in ((point, owners[point.id]) for point in run.points if point.id in owners):
+            if case_id in nearest:
+                earlier[case_id].append(point)
+            elif distances[name] <= most:
+                nearest[case_id] = point.id, name
+        if all(len(earlier[case_id]) >= baselines.WINDOW - 1 for case_id in ids):
+            break
     found = {}
-    for case_id, own in chosen.items():
-        loaded = [next(read) for _ in own]
-        if error := next((each for each in loaded if isinstance(each, InputError)), None):
-            found[case_id] = Found(failure=Failure.of(error))
+    for (case_id, (_, name)), read in zip(nearest.items(), branch.baselines(list(nearest.values())), strict=True):
+        if isinstance(read, InputError):
+            found[case_id] = Found(failure=Failure.of(read))
         else:
-            found[case_id] = Found(tuple(e for e in loaded if isinstance(e, Baseline)), distances[own[-1].commit])
+            found[case_id] = Found((read,), tuple(earlier[case_id][: baselines.WINDOW - 1]), distances[name])
     return found
 
 
 def _merged(by_hand: Sequence[Baseline], recorded: Found) -> Found:
     """Of the two kinds, the one that was measured last sets the level."""
-    if recorded.failure or not (by_hand or recorded.history):
+    if recorded.failure or not by_hand:
         return recorded
-    hand_leads = by_hand and (not recorded.history or by_hand[-1].measured_at > recorded.history[-1].measured_at)
-    *earlier, newest = [*recorded.history, *by_hand] if hand_leads else [*by_hand, *recorded.history]
-    history = (*map(_condensed, earlier[1 - baselines.WINDOW :]), newest)
-    return Found(history, None if hand_leads else recorded.distance)
-
-
-def _condensed(baseline: Baseline) -> Baseline:
-    """An earlier job counts only by its medians, and a plan holds up to 50 for each case."""
-    result = baseline.result
-    figures = [name for name in Launch.model_fields if name != "turns_ns"] if result.launches else []
-    medians = {name: statistics.median(getattr(each, name) for each in result.launches) for name in figures}
-    if medians:
-        return baseline.replace(result=result.replace(launches=(Launch(**medians),), operators=(), observation=None))
-    assert result.observation
-    whole = result.observation.nodes[0].replace(name="all", instructions=result.instructions, kernels={})
-    return baseline.replace(result=result.replace(observation=result.observation.replace(nodes=(whole,))))
+    if recorded.history and recorded.history[-1].measured_at >= by_hand[-1].measured_at:
+        return replace(recorded, history=(*by_hand, *recorded.history))
+    return replace(recorded, history=(*recorded.history, *by_hand), distance=None)

@@ -6,7 +6,7 @@ from ci_prof import progress
 from ci_prof.baselines import branch
 from ci_prof.ci import alerts, gathering
 from ci_prof.ci.workspace import Workspace
-from ci_prof.compare import trends
+from ci_prof.compare import stored, trends
 from ci_prof.errors import CiProfError, ExitCode, InputError
 from ci_prof.github import api, clone, event, issues, job, publishing, runs
 from ci_prof.pipeline import history, projects, storing
@@ -21,8 +21,8 @@ def after_push(workspace: Workspace) -> int:
     if not event.read_event().on_default_branch:
         raise InputError("Baselines are recorded for the default branch alone. Name it in the workflow's `branches`.")
     comparison = _gather(workspace)
-    stored, unsaved = _store(workspace, comparison)
-    lines = [f"Stored {plural(len(stored.points), 'baseline')} of {(stored.commit or '')[:7]}.", ""]
+    run, unsaved = _store(workspace, comparison)
+    lines = [f"Stored {plural(len(run.points), 'baseline')} of {(run.commit or '')[:7]}.", ""]
     lines += [f"- Not {escaping.code(name)}: {escaping.text(failure.message)}" for name, failure in unsaved.items()]
     job.write_summary(lambda max_chars: "\n".join(lines)[:max_chars])
     return _exit_code(comparison, unsaved)
@@ -35,9 +35,9 @@ def after_sweep(workspace: Workspace, config: Path | None) -> int:
     if not event.read_event().on_default_branch:
         progress.step("This is not the default branch, so nothing is stored and no issue is touched")
         return comparison.exit_code
-    stored, _ = _store(workspace, comparison)
+    run, _ = _store(workspace, comparison)
     head = projects.open_head(config)
-    series = history.series(head, [stored])
+    series = history.series(head, [run])
     with api.connect() as client:
         tracker = issues.Tracker(client, event.repository(), workspace.request().suite)
         alerts.settle(tracker, head, workspace.results.plan(), comparison, series)
@@ -59,7 +59,7 @@ def _store(workspace: Workspace, comparison: Comparison) -> tuple[StoredRun, dic
     plan, request = workspace.results.plan(), workspace.request()
     measured, unsaved = storing.collect(workspace.results, (), None)
     drifts = {case.id: _drift(case) for case in comparison.cases}
-    points = tuple(trends.point_of(each, drifts[each.case.id]) for each in measured)
+    points = tuple(stored.point_of(each, drifts[each.case.id]) for each in measured)
     run = StoredRun(
         commit=plan.head.commit, committed_at=request.committed_at, measured_at=plan.created_at, points=points
     )

@@ -64,7 +64,7 @@ def judge(planned: PlannedCase, result: CaseResult | None, decided_by: str | Non
     )
     if not _was_run(planned, head) or (_is_identical(result) and base and not _was_run(planned, base)):
         return _judge_identical(known, planned, head)
-    history = stored.comparable(planned.history, head, result.environment) if base and not result.base else None
+    history = stored.comparable(planned, head, result.environment) if base and not result.base else None
     sides = _Sides(planned, result, base, head, history)
     exact = _with_exact(known, sides)
     return _conclude(*(_with_times(exact, sides) if head.launches else _with_count(exact, sides, decided_by)), sides)

@@ -39,7 +39,7 @@ def locate(
     if metric and metric.name in trends.FOLLOWED and whole > 0:
         rises = [
             step
-            for step in trends.steps(samples, metric.name, gates.metrics.get(metric.name))
+            for step in trends.steps(trends.Table(samples), metric.name, gates.metrics.get(metric.name))
             if step.source == "change"
             and step.change_pct > 0
             and places[samples[step.bad].commit or ""] > places[reference]

@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ci_prof import files
 from ci_prof.compare import metrics, statistics
 from ci_prof.records.cases import Gates, MetricName
 from ci_prof.records.comparison import MetricChange
-from ci_prof.records.plan import Design
+from ci_prof.records.history import Drift, Point
+from ci_prof.records.plan import Design, PlannedCase
 from ci_prof.records.results import Baseline, Environment, SideResult
 
 
@@ -16,22 +18,38 @@ from ci_prof.records.results import Baseline, Environment, SideResult
 class History:
     """The jobs of one environment and runner, in `groups` by model. `level` is the group of the accepted model."""
 
-    level: list[SideResult]
-    groups: list[list[SideResult]]
+    level: list[Point]
+    groups: list[list[Point]]
 
     @property
     def jobs_missing(self) -> int:
         return max(0, statistics.LEAST_FREEDOM - sum(len(group) - 1 for group in self.groups))
 
 
-def comparable(baselines: Sequence[Baseline], head: SideResult, environment: Environment | None) -> History | None:
+def point_of(baseline: Baseline, drift: Drift | None = None) -> Point:
+    result, where = baseline.result, baseline.environment
+    values = metrics.exact_values(result.model) | {"instructions": result.instructions or 0}
+    values |= {name: metrics.typical(name, result.launches) for name in metrics.FIELD_OF_NOISY if result.launches}
+    return Point(
+        id=baseline.case.id,
+        model=baseline.case.model,
+        device=where.device,
+        os=where.os,
+        runner=f"{result.runner.runtime_version} {result.runner.digest[:7]}",
+        setting=_setting(where, result),
+        work=files.digest_value([result.model.digest, result.model.inputs_digest])[:12],
+        values={name: value for name, value in values.items() if value},
+        drift=drift,
+    )
+
+
+def comparable(planned: PlannedCase, head: SideResult, environment: Environment | None) -> History | None:
     """None when the newest baseline's model was never measured here: an older model is no stand-in for it."""
-    groups: dict[tuple[str, str], list[SideResult]] = defaultdict(list)
-    for baseline in baselines:
-        here = environment is not None and baseline.environment.identity == environment.identity
-        if here and baseline.result.runner.digest == head.runner.digest:
-            groups[_work(baseline.result)].append(baseline.result)
-    level = groups.get(_work(baselines[-1].result))
+    points, here = [*planned.earlier, *map(point_of, planned.history)], environment and _setting(environment, head)
+    groups: dict[str, list[Point]] = defaultdict(list)
+    for point in (point for point in points if point.setting == here):
+        groups[point.work].append(point)
+    level = groups.get(points[-1].work)
     return History(level, list(groups.values())) if level else None
 
 
@@ -66,9 +84,9 @@ def judge(history: History | None, head: SideResult, gates: Gates, design: Desig
     return changes
 
 
-def _work(result: SideResult) -> tuple[str, str]:
-    return result.model.digest, result.model.inputs_digest
+def _setting(environment: Environment, side: SideResult) -> str:
+    return files.digest_value([environment.identity, side.runner.digest])[:12]
 
 
-def _logs(name: MetricName, jobs: Sequence[SideResult]) -> list[float]:
-    return [math.log(metrics.typical(name, job.launches)) for job in jobs]
+def _logs(name: MetricName, jobs: Sequence[Point]) -> list[float]:
+    return [math.log(job.values[name]) for job in jobs]

@@ -1,7 +1,6 @@
-"""A case's history: its points, the steps in them, and the breaks across which nothing compares."""
+"""A case's history: the steps in it, and the breaks across which nothing compares."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,13 +10,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ci_prof import files
-from ci_prof.compare import metrics, statistics
+from ci_prof.compare import statistics
 from ci_prof.config.gates import DEFAULT_GATES
 from ci_prof.errors import ToolError
 from ci_prof.records.cases import METRICS, Gate, MetricName
-from ci_prof.records.history import Drift, Point
-from ci_prof.records.results import Baseline
+from ci_prof.records.history import Point
 
 # In the order of their importance. Load time varies too much between jobs to show a trend.
 FOLLOWED: tuple[MetricName, ...] = ("latency", "instructions", "size", "planned_memory", "peak_memory")
@@ -34,6 +31,23 @@ class Sample:
     commit: str | None
     measured_at: datetime
     point: Point
+
+
+class Table:
+    """The samples by column, with 0 for a figure that one lacks."""
+
+    def __init__(self, samples: Sequence[Sample]) -> None:
+        points = [each.point for each in samples]
+        rows = np.array([[point.values.get(name, 0) for name in FOLLOWED] for point in points], float)
+        self.values = dict(zip(FOLLOWED, rows.reshape(-1, len(FOLLOWED)).T, strict=True))
+        self.works = np.array([point.work for point in points])
+        self._settings = np.unique([point.setting for point in points], return_inverse=True)[1]
+
+    def comparable(self, metric: MetricName) -> list[NDArray[np.intp]]:
+        """The samples that have the metric, in groups within which it compares. A file's figures compare anywhere."""
+        known = np.flatnonzero(self.values[metric])
+        settings = self._settings[known] * (metric not in ("size", "planned_memory"))
+        return [known[settings == each] for each in np.unique(settings)]
 
 
 @dataclass(frozen=True)
@@ -53,23 +67,6 @@ class Break:
     what: str
 
 
-def point_of(baseline: Baseline, drift: Drift | None = None) -> Point:
-    result, where = baseline.result, baseline.environment
-    values = metrics.exact_values(result.model) | {"instructions": result.instructions or 0}
-    values |= {name: metrics.typical(name, result.launches) for name in metrics.FIELD_OF_NOISY if result.launches}
-    return Point(
-        id=baseline.case.id,
-        model=baseline.case.model,
-        device=where.device,
-        os=where.os,
-        runner=f"{result.runner.runtime_version} {result.runner.digest[:7]}",
-        setting=files.digest_value([where.identity, result.runner.digest])[:12],
-        work=files.digest_value([result.model.digest, result.model.inputs_digest])[:12],
-        values={name: values[name] for name in FOLLOWED if values.get(name)},
-        drift=drift,
-    )
-
-
 def breaks(samples: Sequence[Sample]) -> list[Break]:
     """Where each setting first appears, so that a pool of two kinds of machine has one break and not hundreds."""
     seen, found = {each.point.setting for each in samples[:1]}, []
@@ -84,17 +81,12 @@ def breaks(samples: Sequence[Sample]) -> list[Break]:
     return found
 
 
-def steps(samples: Sequence[Sample], metric: MetricName, gate: Gate | None = None) -> list[Step]:
+def steps(table: Table, metric: MetricName, gate: Gate | None = None) -> list[Step]:
     """Those that reach the gate, which is the default one unless it is given. No step spans two settings."""
     gate = gate or DEFAULT_GATES[metric]
-    groups: dict[str, list[int]] = defaultdict(list)
-    for index, each in enumerate(samples):
-        if metric in each.point.values:
-            groups["" if metric in ("size", "planned_memory") else each.point.setting].append(index)
     found = []
-    for indices in groups.values():
-        logs = np.log([samples[index].point.values[metric] for index in indices])
-        works = [samples[index].point.work for index in indices]
+    for group in table.comparable(metric):
+        indices, logs, works = group.tolist(), np.log(table.values[metric][group]), table.works[group]
         for good, bad, before, after in _exact_moves(logs) if METRICS[metric].exact else _noisy_moves(logs):
             big_enough = abs(after - before) >= math.log1p((gate.change_pct or 0) / 100)
             if big_enough and abs(math.exp(after) - math.exp(before)) >= gate.floor:

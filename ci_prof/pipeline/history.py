@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from ci_prof import baselines
-from ci_prof.compare import trends
+from ci_prof.compare import stored
 from ci_prof.compare.trends import Sample
 from ci_prof.config import cases as config_cases
 from ci_prof.errors import InputError, suggest
@@ -16,11 +16,11 @@ from ci_prof.records.history import StoredRun
 def series(project: Project, unfetched: Sequence[StoredRun] = ()) -> dict[str, list[Sample]]:
     """Oldest first, from the data branch and the committed folder, with a renamed case under its present id."""
     config, branch = project.config, project.data_branch
-    runs = [*(branch.runs() if branch else ()), *unfetched]
+    runs = [*(run for _, run in (branch.runs(branch.run_names()) if branch else ())), *unfetched]
     for case_id in baselines.case_ids(project.baselines):
         for each in baselines.history(project.baselines, case_id, most=None):
             times = {"committed_at": each.measured_at, "measured_at": each.measured_at}
-            runs.append(StoredRun(commit=each.revision.commit, points=(trends.point_of(each),), **times))
+            runs.append(StoredRun(commit=each.revision.commit, points=(stored.point_of(each),), **times))
     now = {alias.id: case.id for case in config_cases.expand(config) for alias in config_cases.aliases(case, config)}
     found: dict[str, list[Sample]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: (run.committed_at, run.measured_at)):

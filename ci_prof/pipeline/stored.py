@@ -24,7 +24,7 @@ def with_baselines(plan: Plan, owner: Project, names: Config) -> Plan:
     found = lookup.find(ids, owner.baselines, owner.data_branch, owner.revision.commit, owner.config.max_distance)
 
     cases = tuple(
-        each.replace(sides=("head",), history=own.history, history_failure=own.failure)
+        each.replace(sides=("head",), history=own.history, earlier=own.earlier, history_failure=own.failure)
         if (own := found.get(each.case.id))
         else each
         for each in plan.cases

@@ -7,6 +7,7 @@ from pydantic import AwareDatetime, Field, PositiveFloat, PositiveInt
 from ci_prof.records.base import Document, Failure, FileName, Record
 from ci_prof.records.cases import Acceptance, Case, Gates, MetricName, Revision, SideName, State, Verdict
 from ci_prof.records.devices import Match, Readiness, Tuning, Waits
+from ci_prof.records.history import Point
 from ci_prof.records.results import Baseline
 
 PairingChoice = Literal["auto", "lockstep", "process-pairs"]
@@ -92,6 +93,8 @@ class PlannedCase(Record):
     measuring: Measuring
     # Stored baselines, oldest first, for a plan that has no base to measure.
     history: tuple[Baseline, ...] = ()
+    # Further jobs, which only tell how much jobs vary.
+    earlier: tuple[Point, ...] = ()
     history_failure: Failure | None = None
     # The plan has a base, and the base lacks this case.
     added: bool = False

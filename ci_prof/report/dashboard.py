@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ci_prof import files
 from ci_prof.compare.trends import Sample
 from ci_prof.errors import InputError
@@ -44,27 +47,33 @@ def write(series: Mapping[str, Sequence[Sample]], folder: Path, repository_url: 
 
 
 def chart(trend: Trend, name: MetricName, most: int | None = None) -> Chart:
-    values = trend.values(name)[-most if most else 0 :] or [(0, 1)]
-    low, high = trends.bounds([value for _, value in values])
-    first, runs = values[0][0], values[-1][0] - values[0][0]
+    first, last = max(0, len(trend.samples) - (most or len(trend.samples))), len(trend.samples) - 1
+    groups = [group[group >= first] for group in trend.table.comparable(name) if group[-1] >= first]
+    values = trend.table.values[name]
+    low, high = trends.bounds(
+        [value for group in groups for value in (values[group].min(), values[group].max())] or [1]
+    )
+    lefts = np.round(1000 * (np.arange(last + 1) - first) / (last - first) if last > first else [500] * (last + 1), 1)
+    tops = np.round(100 * (high - values) / (high - low), 1)
 
-    def x(at: float) -> float:
-        return round(1000 * (at - first) / runs, 1) if runs else 500
+    def line(group: NDArray[np.intp]) -> str:
+        # A level stretch needs only its ends. The first point comes twice, so that a line of one run still shows.
+        turns = np.diff(tops[group], prepend=-1).astype(bool) | np.diff(tops[group], append=-1).astype(bool)
+        kept = [group[0], *group[turns]]
+        return " ".join(map("{:g},{:g}".format, lefts[kept].tolist(), tops[kept].tolist()))
 
-    spots = [(x(at), round(100 * (high - value) / (high - low), 1), at) for at, value in values]
-    by_setting: dict[str, list[str]] = {}
-    for left, top, at in spots:
-        by_setting.setdefault(trend.samples[at].point.setting, []).append(f"{left:g},{top:g}")
     label, unit = METRICS[name].label, METRICS[name].unit
     events = [
         each for each in trend.events if each.at > first and (each.kind == "break" or each.text.startswith(label))
     ]
     return Chart(
         label=label,
-        # The first point twice, so that a line of one run still shows.
-        lines=[" ".join([points[0], *points]) for points in by_setting.values()],
-        dots=spots if len(spots) <= MOST_DOTS else [],
-        marks=[(x(each.at - 0.5), each.kind, f"{trend.commits(each)}: {each.text}") for each in events],
+        lines=list(map(line, groups)),
+        dots=[(lefts[at], tops[at], int(at)) for group in groups for at in group] if last - first < MOST_DOTS else [],
+        marks=[
+            ((lefts[each.at - 1] + lefts[each.at]) / 2, each.kind, f"{trend.commits(each)}: {each.text}")
+            for each in events
+        ],
         top=format_quantity(high, unit),
         bottom=format_quantity(low, unit),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from rich.console import Console
@@ -33,13 +34,15 @@ class Event(NamedTuple):
 class Trend:
     id: str
     samples: Sequence[Sample]
+    table: trends.Table
     steps: Sequence[Step]
     breaks: Sequence[Break]
 
     @classmethod
     def of(cls, case_id: str, samples: Sequence[Sample]) -> "Trend":
-        steps = [step for name in trends.FOLLOWED for step in trends.steps(samples, name)]
-        return cls(case_id, samples, steps, trends.breaks(samples))
+        table = trends.Table(samples)
+        steps = [step for name in trends.FOLLOWED for step in trends.steps(table, name)]
+        return cls(case_id, samples, table, steps, trends.breaks(samples))
 
     @property
     def metrics(self) -> list[MetricName]:
@@ -50,16 +53,13 @@ class Trend:
     def main(self) -> MetricName:
         return next(iter(self.metrics), "latency")
 
-    def values(self, name: MetricName) -> list[tuple[int, float]]:
-        return [(at, each.point.values[name]) for at, each in enumerate(self.samples) if name in each.point.values]
-
     @property
     def drift(self) -> str:
         """The newest sweep's change against the reference."""
         last = next((each.point.drift for each in reversed(self.samples) if each.point.drift), None)
         return f"{format_change(last.changes_pct.get(self.main, 0))}, {last.verdict}" if last else NOTHING
 
-    @property
+    @cached_property
     def events(self) -> list[Event]:
         """Newest first."""
         found = [Event(each.index, each.index - 1, "break", each.what) for each in self.breaks]
@@ -111,7 +111,7 @@ def show(out: Console, found: Sequence[Trend]) -> None:
 
 
 def _spark(trend: Trend) -> str:
-    values = [value for _, value in trend.values(trend.main)[-SPARK_RUNS:]]
+    values = list(filter(None, trend.table.values[trend.main][-SPARK_RUNS:].tolist()))
     low, high = bounds(values or [1])
     return "".join(_BARS[round((value - low) / (high - low) * (len(_BARS) - 1))] for value in values)
 

@@ -6,6 +6,8 @@ from ci_prof.baselines import branch
 from ci_prof.errors import CheckoutError
 from tests.support import data_branch, records
 
+DAMAGED = "20260101T000000000000Z-none-00000000.json"
+
 
 def test_writers_that_race_to_make_the_branch_lose_nothing(repository):
     runs = [data_branch.contents(f"{day:040x}", day, records.side("a")) for day in range(4)]
@@ -23,5 +25,9 @@ def test_a_protected_branch_is_named_after_a_few_tries(repository, monkeypatch):
 
 
 def test_a_damaged_run_costs_the_history_only_itself(repository):
-    data_branch.store(repository, data_branch.contents("a" * 40, 0, records.side("é")), {"runs/0.json": "{"})
-    assert [run.commit for run in branch.DataBranch.open(repository.path, data_branch.NAME).runs()] == ["a" * 40]
+    data_branch.store(repository, data_branch.contents("a" * 40, 0, records.side("é")), {f"runs/{DAMAGED}": "{"})
+    opened = branch.DataBranch.open(repository.path, data_branch.NAME)
+    ((name, run),) = opened.runs(opened.run_names())
+    whole, missing = opened.baselines([("m", name), ("m", DAMAGED)])
+    assert (run.commit, whole.result.model.digest) == ("a" * 40, "é")
+    assert DAMAGED in missing.message

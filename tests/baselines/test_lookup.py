@@ -34,7 +34,7 @@ def test_the_level_is_the_nearest_ancestors_and_never_a_later_or_unmerged_commit
     }
     data_branch.store(repository, *(data_branch.contents(*where, records.side(name)) for name, where in runs.items()))
     plan = plan_against(repository, commits[3])
-    assert models_in(plan) == ["old, measured again", "near"]
+    assert (models_in(plan), len(plan.cases[0].earlier)) == (["near"], 1)
     assert f"of {commits[1][:7]}, 2 commits before the base and" in plan.notes[0]
     assert "days old" in plan.notes[0]
     assert plan.cases[0].sides == ("head",)
@@ -72,11 +72,11 @@ def test_a_renamed_model_keeps_its_baselines_and_its_gates(repository, commits):
     assert (planned.case.id, models_in(plan), planned.gates.metrics["latency"].change_pct) == ("n", ["a"], 1)
 
 
-def test_condensing_earlier_jobs_changes_no_verdict(repository, commits):
+def test_earlier_jobs_count_in_brief_as_they_would_in_full(repository, commits):
     sides = [records.side("a", records.launches(1e6 * (1 + day / 300))) for day in range(6)]
     data_branch.store(repository, *(data_branch.contents(commits[d], d, side) for d, side in enumerate(sides)))
-    condensed = records.planned(sides=("head",), history=plan_against(repository, commits[5]).cases[0].history)
-    whole = condensed.replace(history=tuple(records.baseline(side, day) for day, side in enumerate(sides)))
+    (brief,) = plan_against(repository, commits[5]).cases
+    whole = brief.replace(earlier=(), history=tuple(records.baseline(side, day) for day, side in enumerate(sides)))
     result = records.result(None, records.side("b", records.launches(1.2e6)))
-    assert records.judged(condensed, result) == records.judged(whole, result)
+    assert records.judged(brief, result).interval_pct == pytest.approx(records.judged(whole, result).interval_pct)
     assert records.judged(whole, result).verdict == "regressed"

@@ -32,32 +32,34 @@ def series(levels, *, noise=0.01, seed=0, works=None, settings=None, metric="lat
     ]
 
 
+def steps(samples, metric):
+    return trends.steps(trends.Table(samples), metric)
+
+
 def test_noise_with_disturbed_jobs_seldom_makes_a_step():
     def disturbed(seed):
         return 1 + (np.random.default_rng(seed + 1000).random(200) < 0.03) * 0.3
 
-    assert (
-        sum(bool(trends.steps(series(disturbed(seed), noise=0.03, seed=seed), "latency")) for seed in range(100)) <= 3
-    )
+    assert sum(bool(steps(series(disturbed(seed), noise=0.03, seed=seed), "latency")) for seed in range(100)) <= 3
 
 
 @pytest.mark.parametrize(("rise", "widest"), [(1.03, 12), (1.2, 1)])
 def test_a_steps_range_holds_its_commit(rise, widest):
-    found = [trends.steps(series([1] * 40 + [rise] * 20, seed=seed), "latency") for seed in range(100)]
+    found = [steps(series([1] * 40 + [rise] * 20, seed=seed), "latency") for seed in range(100)]
     assert sum(len(s) == 1 and s[0].good < 40 <= s[0].bad <= s[0].good + widest for s in found) >= 95
 
 
 def test_an_os_update_is_a_break_and_a_slower_machine_is_no_change():
     updated = series([1] * 10 + [1.5] * 10, settings="a" * 10 + "b" * 10)
-    assert (trends.steps(updated, "latency"), trends.breaks(updated)) == ([], [trends.Break(10, "new OS b")])
-    (step,) = trends.steps(series([1] * 10 + [1.5] * 10, works=[0] * 20), "latency")
+    assert (steps(updated, "latency"), trends.breaks(updated)) == ([], [trends.Break(10, "new OS b")])
+    (step,) = steps(series([1] * 10 + [1.5] * 10, works=[0] * 20), "latency")
     assert step.source == "machine"
 
 
 def test_a_pool_of_two_machines_has_one_break_and_its_steps_show():
     mixed = series([1, 2] * 10 + [1.3, 2.6] * 10, settings="ab" * 20, works=[0] * 20 + [1] * 20)
     assert len(trends.breaks(mixed)) == 1
-    assert [round(step.change_pct, -1) for step in trends.steps(mixed, "latency")] == [30, 30]
+    assert [round(step.change_pct, -1) for step in steps(mixed, "latency")] == [30, 30]
 
 
 def located(samples, rise, reference="0"):
