@@ -16,7 +16,7 @@ on:
 permissions: {}
 
 concurrency:
-  group: ci_prof-${{ github.event.pull_request.number || inputs.pull-request || github.run_id }}
+  group: ci_prof-${{ github.event_name }}-${{ github.event.pull_request.number || inputs.pull-request || github.run_id }}
   cancel-in-progress: true
 
 env:
@@ -37,6 +37,7 @@ jobs:
         with:
           fetch-depth: 2
           submodules: recursive
+          lfs: true
           persist-credentials: false
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
@@ -66,15 +67,6 @@ jobs:
             ~/.cache/ci_prof/observations
           key: ${{ steps.plan.outputs.cache-key }}-work-prepare-${{ github.sha }}
           restore-keys: ${{ steps.plan.outputs.cache-key }}-work-prepare-
-      - name: Check out ExecuTorch, for the Android runner
-        if: steps.plan.outputs.executorch
-        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          repository: pytorch/executorch
-          ref: ${{ steps.plan.outputs.executorch }}
-          path: .ci_prof-executorch
-          submodules: recursive
-          persist-credentials: false
       # The models' own packages can be installed here, or by `setup` in the config.
       - uses: ./action # zizmor: ignore[self-repository]
         if: steps.plan.outputs.relevant
@@ -87,12 +79,7 @@ jobs:
         if: steps.plan.outputs.relevant
         env:
           EXPORT_PYTHON: ${{ steps.exporter.outputs.python }}
-        run: |
-          if [[ -d .ci_prof-executorch ]]; then
-            export CI_PROF_ANDROID_SOURCES=$RUNNER_TEMP/executorch
-            mv .ci_prof-executorch "$CI_PROF_ANDROID_SOURCES"
-          fi
-          ci_prof ci prepare --python "$EXPORT_PYTHON"
+        run: ci_prof ci prepare --python "$EXPORT_PYTHON"
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         if: steps.prepare.outputs.hosted || steps.prepare.outputs.devices
         with:

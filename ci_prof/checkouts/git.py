@@ -74,6 +74,10 @@ def lineage(root: Path, commits: str, most: int = -1) -> list[str]:
     return ask(root, "rev-list", "--first-parent", f"--max-count={most}", commits, "--").split()
 
 
+def is_ancestor(root: Path, older: str, newer: str) -> bool:
+    return attempt(root, "merge-base", "--is-ancestor", older, newer).ok
+
+
 def is_shallow(root: Path) -> bool:
     return ask(root, "rev-parse", "--is-shallow-repository") == "true"
 

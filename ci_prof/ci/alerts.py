@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ci_prof import progress
+from ci_prof.checkouts import git
 from ci_prof.compare import ranges
 from ci_prof.compare.ranges import Range
 from ci_prof.compare.trends import Sample
@@ -28,6 +29,9 @@ def settle(
     tracker: Tracker, head: Project, plan: Plan, comparison: Comparison, series: Mapping[str, Sequence[Sample]]
 ) -> None:
     """A case that tonight says nothing of stays in its issue. One that the config no longer has leaves it."""
+    if _is_outdated(head, series):
+        progress.step("A later commit has been swept since, so no issue is touched")
+        return
     config, places, commit = head.config, nightly.places(head), str(plan.head.commit)
     listed = {case.id: case for case in config_cases.expand(config)}
     by_key = {
@@ -70,6 +74,13 @@ def settle(
             keys = frozenset(map(issues.key_of, each.ids))
             text = alert.render(view, issues.MAX_TEXT_CHARS)
             progress.step(f"Reported in {tracker.file(each.span.good, each.span.bad, keys, alert.title(view), text)}")
+
+
+def _is_outdated(head: Project, series: Mapping[str, Sequence[Sample]]) -> bool:
+    """As a sweep is that is run again days later."""
+    swept = {next((each.commit for each in reversed(own) if each.point.drift), None) for own in series.values()}
+    others = filter(None, swept - {head.revision.commit})
+    return any(git.is_ancestor(head.checkout.root, "HEAD", commit) for commit in others)
 
 
 def _is_settled(case: CaseComparison, span: Range, places: Mapping[str, int]) -> bool:

@@ -17,11 +17,11 @@ from ci_prof.config.suites import NIGHTLY, PULL_REQUEST, SuiteSection
 from ci_prof.config.values import IsaChoice
 from ci_prof.errors import ExitCode, InputError, suggest
 from ci_prof.github import clone, event, job
-from ci_prof.pipeline import planning, projects, reporting
+from ci_prof.pipeline import nightly, planning, projects, reporting
 from ci_prof.pipeline.options import Options
 from ci_prof.pipeline.projects import Project
 from ci_prof.records.comparison import Comparison
-from ci_prof.runners import sdk, variants
+from ci_prof.runners import variants
 
 _FORK = "pull requests from forks do not run on self-hosted machines"
 _ON_DISPATCH = "this repository's pull requests run on self-hosted machines only on request"
@@ -30,6 +30,8 @@ _ON_DISPATCH = "this repository's pull requests run on self-hosted machines only
 def decide(flow: Flow, suite: str | None, config: Path | None, workspace: Workspace) -> None:
     """Saves the request, and sets the outputs that the later steps depend on."""
     payload, suite = event.read_event(), suite or (NIGHTLY if flow == "nightly" else PULL_REQUEST)
+    # Checking a commit out here fetches its submodules and LFS files, which the export then finds without a token.
+    os.environ.update(clone.credentials())
     base_commit = _base_commit(payload) if flow == "pull-request" else None
     head = projects.open_head(config)
     with projects.open_base(head, base_commit) as base:
@@ -40,7 +42,7 @@ def decide(flow: Flow, suite: str | None, config: Path | None, workspace: Worksp
             progress.step(note)
             reporting.save(Comparison(verdict="skipped", exit_code=ExitCode.PASSED, notes=(note,)), workspace.results)
             return
-        on_request = section.devices == "dispatch" and event.name() == "pull_request"
+        on_request = section.devices == "dispatch" and event.name() in ("pull_request", "merge_group")
         request = Request(
             flow=flow,
             suite=suite,
@@ -57,9 +59,13 @@ def decide(flow: Flow, suite: str | None, config: Path | None, workspace: Worksp
             clone.fetch(root, base_commit, lookup.depth(rules.max_distance))
             branch.fetch(root, rules.data_branch, clone.credentials(), *clone.depth_option(root, 1))
         plan = planning.make_plan(head, base, request.options(config))
+    if flow == "nightly":
+        for commit in set(nightly.references(head, [each.case for each in plan.cases]).values()):
+            with projects.open_commit(head, commit, commit):
+                pass
     platforms = {shards.placed(each.case.target, each.target).platform for each in plan.cases if "head" in each.sides}
     has_sources = head.config.executorch.checkout or os.environ.get("EXECUTORCH_DIR")
-    android = variants.ANDROID in platforms and not (has_sources or request.withheld)
+    android = variants.ANDROID in platforms and not request.withheld
     # A source build generates code with torch.
     needs_torch = android or has_sources or any(map(_exports_models, (head.config, rules)))
     # A pull request that was started by hand runs as the default branch, whose cache every other run would read.
@@ -69,7 +75,6 @@ def decide(flow: Flow, suite: str | None, config: Path | None, workspace: Worksp
         {
             "relevant": "true",
             "export": str(bool(needs_torch)).lower(),
-            "executorch": f"v{head.config.executorch.release or sdk.DEFAULT_VERSION}" if android else "",
             # Each week starts an empty cache, which bounds its size.
             "cache-key": "" if is_guest else f"ci_prof-{__version__}-{datetime.now(UTC):%G-%V}",
         }
@@ -97,13 +102,17 @@ def _base_commit(payload: event.Event) -> str | None:
 def _touches_models(head: Project, base: Project, suite: SuiteSection) -> bool:
     """The filters are the base's, and the config itself always counts."""
 
-    def changes(*pathspecs: str | Path) -> bool:
-        diff = ("diff", "--name-only", "--no-renames", str(base.revision.commit), "HEAD", "--")
-        return bool(git.ask(head.checkout.project, *diff, *pathspecs))
+    def changes(*pathspecs: str) -> list[str]:
+        diff = ("diff", "--raw", "--no-renames", str(base.revision.commit), "HEAD", "--")
+        return git.ask(head.checkout.project, *diff, *pathspecs).splitlines()
 
     wanted = [f":(glob){pattern}" for pattern in suite.paths] or [":(top)"]
-    ignored = (f":(glob,exclude){pattern}" for pattern in suite.ignore_paths)
-    return base.borrowed or changes(f":(literal){head.config_file.name}") or changes(*wanted, *ignored)
+    ignored = [f":(glob,exclude){pattern}" for pattern in suite.ignore_paths]
+    # No pattern can see the files that a submodule's new commit brings.
+    submodules = [line for line in changes(":(top)", *ignored) if "160000" in line[:14]]
+    return bool(
+        base.borrowed or submodules or changes(f":(literal){head.config_file.name}") or changes(*wanted, *ignored)
+    )
 
 
 def _exports_models(config: Config) -> bool:

@@ -9,8 +9,8 @@ from ci_prof import progress
 from ci_prof.ci import shards
 from ci_prof.ci.workspace import DEVICE_ARTIFACT, DEVICE_JOB, Workspace
 from ci_prof.compare import run as verdicts
-from ci_prof.errors import CiProfError, ExitCode, InputError
-from ci_prof.github import event, job
+from ci_prof.errors import CiProfError, ExitCode, InputError, PublishError
+from ci_prof.github import api, event, job
 from ci_prof.github.runs import Archive, Artifact, WorkflowRun
 from ci_prof.pipeline import reporting
 from ci_prof.records.base import MAX_DOCUMENT_BYTES, Failure
@@ -20,7 +20,7 @@ from ci_prof.records.results import CaseResult, Skip
 from ci_prof.records.run_folder import RESULT_FILE, RunFolder
 from ci_prof.units import format_age
 
-# Two calls a minute leave most of the 1,000 an hour that all of a repository's workflows share.
+# A call a minute leaves most of the 1,000 an hour that all of a repository's workflows share.
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 5, 60
 # How long a target that is not required may hold up the others while no runner has taken its job.
 OPTIONAL_QUEUE_S = 300
@@ -59,22 +59,23 @@ def _so_far(plan: Plan, awaited: Shards, folder: RunFolder) -> Comparison:
 
 def _wait(run: WorkflowRun, awaited: dict[str, Sequence[PlannedCase]], wait_s: float, folder: RunFolder) -> bool:
     """Whether it gave up on jobs that have not ended."""
-    started, pause_s, attempt = monotonic(), FIRST_PAUSE_S, (event.current_run() or event.Run(0, 1)).attempt
+    started = last_active = monotonic()
+    pause_s, trouble = FIRST_PAUSE_S, None
+    jobs: dict[str, str] = {}
     while True:
-        # In this order, so that a job which is seen to have ended has its artifact listed.
-        jobs, artifacts = run.jobs(), run.artifacts()
-        for shard in list(awaited):
-            uploads = _uploads(artifacts, shard)
-            # A job that is being run again has yet to replace its earlier result. One that is not never will.
-            if attempt in uploads or _status(jobs, shard) == "completed":
-                cases = awaited.pop(shard)
-                if uploads:
-                    _take(run, uploads[max(uploads)], cases, folder)
-                else:
-                    _give_up(cases, f"The job for {shard} ended without a result. Its log says why.", folder)
-        waited_s = monotonic() - started
-        stuck = all(not cases[0].target.required and _status(jobs, name) == "queued" for name, cases in awaited.items())
-        if not awaited or waited_s >= wait_s or (stuck and waited_s >= OPTIONAL_QUEUE_S):
+        count = len(awaited)
+        try:
+            jobs, trouble = run.jobs(), None
+            _collect(run, jobs, awaited, folder)
+        except api.ForbiddenError:
+            raise
+        except PublishError as error:
+            # The devices work on through an outage of the API, so it costs nothing until the deadline.
+            progress.warn(trouble := error.message)
+        if len(awaited) < count or any(_status(jobs, shard) != "queued" for shard in awaited):
+            last_active = monotonic()
+        waited_s, optional = monotonic() - started, not any(cases[0].target.required for cases in awaited.values())
+        if not awaited or waited_s >= wait_s or (optional and monotonic() - last_active >= OPTIONAL_QUEUE_S):
             break
         progress.step(f"Waiting for {', '.join(awaited)}")
         sleep(min(pause_s, wait_s - waited_s))
@@ -87,8 +88,26 @@ def _wait(run: WorkflowRun, awaited: dict[str, Sequence[PlannedCase]], wait_s: f
             )
         else:
             message = f"No runner with the labels {labels} took the job within {limit}. Is it online, and free?"
-        _give_up(cases, message, folder)
+        _give_up(cases, trouble or message, folder)
     return bool(awaited)
+
+
+def _collect(
+    run: WorkflowRun, jobs: Mapping[str, str], awaited: dict[str, Sequence[PlannedCase]], folder: RunFolder
+) -> None:
+    """Takes the shards that have ended out of `awaited`. `jobs` was read first, so theirs are among the artifacts."""
+    if all(jobs.get(f"{DEVICE_JOB} ({shard})", "completed") != "completed" for shard in awaited):
+        return
+    artifacts, attempt = run.artifacts(), event.required_run().attempt
+    for shard, cases in list(awaited.items()):
+        uploads = _uploads(artifacts, shard)
+        # A job that is being run again has yet to replace its earlier result. One that is not never will.
+        if attempt in uploads or _status(jobs, shard) == "completed":
+            if uploads:
+                _take(run, uploads[max(uploads)], cases, folder)
+            else:
+                _give_up(cases, f"The job for {shard} ended without a result. Its log says why.", folder)
+            del awaited[shard]
 
 
 def _status(jobs: Mapping[str, str], shard: str) -> str:

@@ -17,9 +17,9 @@ from ci_prof.records.run_folder import RESULT_FILE
 _BUILT_ON_THE_SPOT = "darwin-arm64"
 
 
-def prepare(workspace: Workspace, config: Path | None, python: str | None, android_sources: Path | None) -> None:
+def prepare(workspace: Workspace, config: Path | None, python: str | None) -> None:
     request, inputs = workspace.request(), workspace.inputs
-    options = dataclasses.replace(request.options(config), python=python or None, android_sources=android_sources)
+    options = dataclasses.replace(request.options(config), python=python or None)
     _export(request, options, workspace)
     plan = inputs.plan()
     building.build(inputs, {each.case.id for each in plan.cases if each.target.platform != _BUILT_ON_THE_SPOT})

@@ -65,14 +65,13 @@ def plan(workspace: "Workspace", flow: Any, config: Path | None, suite: str | No
 @ci.command()
 @config_option
 @flags.python_option
-@click.option("--android-sources", type=flags.PATH, envvar="CI_PROF_ANDROID_SOURCES", help="A checkout of ExecuTorch.")
 @click.pass_obj
-def prepare(workspace: "Workspace", config: Path | None, python: str | None, android_sources: Path | None) -> None:
+def prepare(workspace: "Workspace", config: Path | None, python: str | None) -> None:
     """Export, build, and give the matrices of the jobs that measure."""
     from ci_prof.ci import preparing
 
     with _kept_as_result(workspace):
-        preparing.prepare(workspace, config, python, android_sources)
+        preparing.prepare(workspace, config, python)
 
 
 @ci.command()

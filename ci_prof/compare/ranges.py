@@ -10,6 +10,7 @@ from ci_prof.records.cases import Gates
 from ci_prof.records.comparison import CaseComparison, MetricChange
 
 MOST_RANGES = 3
+_COMPARED = ("unchanged", "improved", "inconclusive", "regressed")
 
 
 @dataclass(frozen=True)
@@ -37,29 +38,39 @@ def locate(
     metric = leading(case)
     whole = math.log1p((metric.change_pct or 0) / 100) if metric else 0
     if metric and metric.name in trends.FOLLOWED and whole > 0:
-        rises = [
+        steps = [
             step
             for step in trends.steps(trends.Table(samples), metric.name, gates.metrics.get(metric.name))
-            if step.source == "change"
-            and step.change_pct > 0
-            and places[samples[step.bad].commit or ""] > places[reference]
+            if step.source == "change" and places[samples[step.bad].commit or ""] > places[reference]
         ]
-        found = _explaining(rises, whole)
+        found = _explaining(_lasting(steps), whole)
         if found:
             later = (max(samples[step.good].commit or "", reference, key=places.__getitem__) for step in found)
             return [Range(good, samples[step.bad].commit or "") for good, step in zip(later, found, strict=True)]
     for night in reversed(samples):
         drift = night.point.drift
-        if drift and drift.reference == reference and night.commit and night.commit != head:
+        if drift and drift.reference == reference and drift.verdict in _COMPARED and night.commit not in (None, head):
             then = math.log1p(drift.changes_pct.get(metric.name, 0) / 100) if metric else 0
-            if drift.verdict != "regressed" and then <= whole / 2:
-                return [Range(night.commit, head)]
+            if then <= whole / 2 and (whole > 0 or drift.verdict != "regressed"):
+                return [Range(str(night.commit), head)]
             break
     return [Range(reference, head)]
 
 
+def _lasting(steps: Sequence[trends.Step]) -> list[trends.Step]:
+    """The rises that no later fall of about their size has undone."""
+    rises: list[trends.Step] = []
+    for step in steps:
+        size = math.log1p(step.change_pct / 100)
+        if size > 0:
+            rises.append(step)
+        elif undone := [each for each in rises if abs(math.log1p(each.change_pct / 100) + size) < -size / 4]:
+            rises.remove(undone[-1])
+    return rises
+
+
 def _explaining(rises: Sequence[trends.Step], whole: float) -> list[trends.Step]:
-    """The newest rises that add up to the whole, since an older one may have been undone. None if under half of it."""
+    """The newest rises that add up to the whole. None if they come to under half of it."""
     chosen: list[trends.Step] = []
     explained = 0.0
     for step in reversed(rises[-MOST_RANGES:]):

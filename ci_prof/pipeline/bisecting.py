@@ -1,19 +1,20 @@
 """Finds the commit that made a case worse. Every commit is measured beside the good one, in a worktree."""
 
 import dataclasses
+import math
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from ci_prof import cache, files, progress
 from ci_prof.checkouts import git
-from ci_prof.compare import ranges
+from ci_prof.compare import ranges, reasons
 from ci_prof.errors import DeviceError, InputError, RunnerError
 from ci_prof.pipeline import building, check, exporting, planning, projects
 from ci_prof.pipeline.options import Options
 from ci_prof.pipeline.projects import Project
 from ci_prof.records.bisection import Bisection, Symptom, Trial
-from ci_prof.records.cases import METRICS
+from ci_prof.records.cases import METRICS, MetricName
 from ci_prof.records.comparison import CaseComparison
 from ci_prof.records.run_folder import RunFolder
 from ci_prof.units import plural
@@ -28,7 +29,7 @@ def bisect(head: Project, good_ref: str, bad_ref: str, options: Options, *, rest
     if not head.checkout.in_git:
         raise InputError(f"Bisecting needs git and a repository, and {root} is in none.")
     good, bad = git.resolve(root, good_ref), git.resolve(root, bad_ref)
-    if good == bad or not git.attempt(root, "merge-base", "--is-ancestor", good, bad).ok:
+    if good == bad or not git.is_ancestor(root, good, bad):
         remedy = "Run `git fetch --unshallow`." if git.is_shallow(root) else "Name the older commit first."
         raise InputError(f"{good_ref} is not an ancestor of {bad_ref}. {remedy}")
     commits = git.lineage(root, f"{good}..{bad}")[::-1]
@@ -83,14 +84,22 @@ def _compare(
             exporting.export(plan, side, base, options, folder)
         building.build(folder)
         cases = check.measure_and_report(folder).cases
-    if lost := next((case for case in cases if case.failure and case.failure.blames_device), None):
+    if lost := next(
+        (case for case in cases if case.state == "optional" or (case.failure and case.failure.blames_device)), None
+    ):
         raise DeviceError(f"{lost.reason} The same command goes on from here.")
     return cases
 
 
 def _worst(cases: Sequence[CaseComparison], good: str, bad: str) -> CaseComparison:
     """An instruction count if one has risen, since it needs one inference and has no noise."""
-    regressed = [case for case in cases if case.verdict == "regressed"]
+
+    def has_risen(case: CaseComparison) -> bool:
+        """Not so a case that is over a limit at both ends."""
+        metric = ranges.leading(case)
+        return case.state != "identical" and (metric is None or metric.head > (metric.base or 0))
+
+    regressed = [case for case in cases if case.verdict == "regressed" and has_risen(case)]
     if regressed:
         return next((case for case in regressed if case.measure == "instructions"), regressed[0])
     first = cases[0]
@@ -105,38 +114,38 @@ def _worst(cases: Sequence[CaseComparison], good: str, bad: str) -> CaseComparis
 
 
 def _try(head: Project, base: Project, commit: str, symptom: Symptom, options: Options) -> Trial:
-    if symptom.metric in ("latency", "instructions") and symptom.change_pct and options.threshold_pct is None:
-        # Halfway between the two ends is where the fewest launches tell them apart.
-        options = dataclasses.replace(options, threshold_pct=_halfway_pct(symptom.change_pct))
+    # Halfway between the two ends is where the fewest launches tell them apart.
+    halfway_pct = 100 * (math.sqrt(1 + (symptom.change_pct or 0) / 100) - 1)
+    is_main = symptom.metric in ("latency", "instructions")
+    cut_pct = options.threshold_pct if is_main and options.threshold_pct is not None else halfway_pct
+    options = dataclasses.replace(options, threshold_pct=cut_pct) if is_main else options
     for _ in range(MOST_TRIES):
         try:
             (case,) = _compare(head, base, commit, [symptom.case], options)
         except InputError as error:
             return Trial(outcome="skipped", detail=error.message)
-        if trial := judge(case, symptom):
+        if trial := judge(case, symptom.metric, cut_pct):
             return trial
     return Trial(outcome="skipped", detail=f"{case.reason}; raise --budget")
 
 
-def judge(case: CaseComparison, symptom: Symptom) -> Trial | None:
-    """None if it is unclear. Only the symptom counts, so that an unrelated regression cannot mislead the search."""
+def judge(case: CaseComparison, name: MetricName | None, cut_pct: float) -> Trial | None:
+    """None if it is unclear. Only the symptom counts, so that no other gate or limit can mislead the search."""
     if case.verdict in ("failed", "incomparable", "no-baseline", "skipped"):
         return Trial(outcome="skipped", detail=case.reason)
     if case.state == "identical":
         return Trial(outcome="good", detail=case.reason)
-    if symptom.metric is None:
+    if (metric := case.metric(name) if name else None) is None:
         broken = any(c.outcome == "wrong" for c in case.outputs) or any(
             c.outcome == "failed" for c in case.kernel_checks
         )
         return Trial(outcome="bad" if broken else "good", detail=case.reason)
-    metric = case.metric(symptom.metric)
-    if metric and metric.verdict == "regressed":
-        return Trial(outcome="bad", detail=case.reason)
-    surely_less = metric and metric.interval_pct and metric.interval_pct[1] < (metric.threshold_pct or 0)
-    if METRICS[symptom.metric].exact or surely_less or (metric and metric.verdict != "inconclusive"):
-        return Trial(outcome="good", detail=case.reason)
-    return None
-
-
-def _halfway_pct(change_pct: float) -> float:
-    return float(100 * ((1 + max(0, change_pct) / 100) ** 0.5 - 1))
+    if METRICS[metric.name].exact:
+        is_bad = metric.head > (metric.base or 0) * (1 + cut_pct / 100)
+    elif metric.interval_pct and metric.interval_pct[0] > 0 and (metric.change_pct or 0) >= cut_pct:
+        is_bad = True
+    elif metric.interval_pct and metric.interval_pct[1] < 2 * cut_pct and (metric.change_pct or 0) < cut_pct:
+        is_bad = False
+    else:
+        return None
+    return Trial(outcome="bad" if is_bad else "good", detail=reasons.changed(metric.replace(limit=None)))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ci_prof import progress
-from ci_prof.config.schema import Config, ExecutorchSection
+from ci_prof.config.schema import Config
 from ci_prof.errors import CiProfError
 from ci_prof.models import environment
 from ci_prof.models.export import Exporter
@@ -68,9 +68,6 @@ def _export_side(
         try:
             prepared = environment.prepare(project.checkout, python, config.setup, config.export_timeout, Path(scratch))
             sources = Sources.named_by(config.executorch, project.checkout)
-            from_sources = [planned for planned, _ in cases if sources or planned.target.platform == variants.ANDROID]
-            if options.android_sources and not sources:
-                sources = Sources.named_by(ExecutorchSection(checkout=str(options.android_sources)), project.checkout)
         except CiProfError as error:
             return {planned.case.id: Outcome(SideFiles(failure=Failure.of(error))) for planned, _ in cases}
         version = config.executorch.release or sdk.version_for(prepared.installation.versions.get("executorch"))
@@ -81,20 +78,27 @@ def _export_side(
         exporter.export_bundled(list(distinct.values()))
         exported = {key: _export_case(exporter, distinct[key], version) for key in reversed(distinct)}
         outcomes = {planned.case.id: exported[case.export_key] for planned, case in cases}
-        if sources:
-            _add_runners(outcomes, from_sources, sources, str(prepared.python), folder)
+        # Android has no wheel.
+        from_sources = [planned for planned, _ in cases if sources or planned.target.platform == variants.ANDROID]
+        _add_runners(outcomes, from_sources, sources or version, str(prepared.python), folder)
     return outcomes
 
 
 def _add_runners(
-    outcomes: dict[str, Outcome], cases: Sequence[PlannedCase], sources: Sources, python: str, folder: RunFolder
+    outcomes: dict[str, Outcome], cases: Sequence[PlannedCase], sources: Sources | str, python: str, folder: RunFolder
 ) -> None:
-    """Runners from sources are built in this stage, since the base's checkout ends with it."""
+    """Runners from sources are built in this stage, since the base's checkout ends with it.
+
+    In place of sources there may be a release, which is then checked out.
+    """
 
     @functools.cache
     def runner(variant: variants.Variant) -> dict[str, object]:
         try:
-            return {"runner": building.add_bundle(source_build.build(sources, variant, python), folder).name}
+            # First, since a checkout takes minutes and is of no use without the toolchain.
+            variants.toolchain(variant.platform)
+            own = Sources.of_release(sources) if isinstance(sources, str) else sources
+            return {"runner": building.add_bundle(source_build.build(own, variant, python), folder).name}
         except CiProfError as error:
             return {"failure": Failure.of(error)}
 

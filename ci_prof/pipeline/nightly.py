@@ -31,7 +31,14 @@ def places(head: Project) -> dict[str, int]:
 def references(head: Project, cases: Sequence[Case]) -> dict[str, str]:
     """A reference starts at the case's first stored run. A confirmed improvement or an acceptance moves it."""
     order, series = places(head), history.series(head)
-    pinned = {case.id: _pinned(series.get(case.id, ()), order) or str(head.revision.commit) for case in cases}
+    known = {case.id: commit for case in cases if (commit := _pinned(series.get(case.id, ()), order))}
+    # A case with no history, such as one at a new thread count, borrows from one that shares its export.
+    kin = {
+        case.export_key: _pinned(series[case.id], order)
+        for case in config_cases.expand(head.config)
+        if case.id in series
+    }
+    pinned = {case.id: known.get(case.id) or kin.get(case.export_key) or str(head.revision.commit) for case in cases}
     root, path = head.checkout.root, os.path.relpath(head.config_file, head.checkout.root)
 
     @functools.cache
@@ -53,7 +60,7 @@ def references(head: Project, cases: Sequence[Case]) -> dict[str, str]:
 
 def _pinned(samples: Sequence[Sample], order: Mapping[str, int]) -> str | None:
     for sample in reversed(samples):
-        if drift := sample.point.drift:
+        if (drift := sample.point.drift) and drift.verdict != "no-baseline":
             commit = sample.commit if drift.verdict == "improved" else drift.reference
             if commit in order:
                 return commit

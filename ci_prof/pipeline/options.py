@@ -33,8 +33,6 @@ class Options:
     python: str | None = None
     use_cache: bool = True
     timed: bool = True
-    # ExecuTorch's sources for the Android runners alone, where the others come from a wheel.
-    android_sources: Path | None = None
 
     def gates(self, gates: Gates, *, emulated: bool = False) -> Gates:
         if self.threshold_pct is None:

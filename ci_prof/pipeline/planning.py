@@ -38,6 +38,9 @@ def make_plan(head: Project, base: Project | None, options: Options, review: Rev
         known = targets.BUILT_IN | head.config.targets
         raise InputError(f"No case runs on --target {options.target}. {suggest(options.target or '', known)}")
     base_cases = _cases(base.config, options) if base else {}
+    # An exclusion loosens the check, so like a gate it applies from the next change on.
+    excluded = (case for case in config_cases.combinations(head_config) if case.id in base_cases and not review)
+    head_cases = {case.id: case for case in excluded} | head_cases
     # The base's export can run at a thread count or on a target that only head lists.
     in_base = {case.export_key: case for case in config_cases.expand(base.config)} if base else {}
     former = _former_precisions(in_base, {case.export_key: case for case in config_cases.expand(head.config)})
@@ -97,6 +100,9 @@ def make_plan(head: Project, base: Project | None, options: Options, review: Rev
         notes.append(
             "This change edits the gates, the budget or the policy. The base's rules apply until it is merged."
         )
+    for name in sorted(head.config.targets.keys() & rules.targets.keys() if not review else ()):
+        if (was := rules.targets[name].kind) != (new := head.config.targets[name].kind):
+            notes.append(f"This change turns the target {name} from {was} into {new}, and is checked on the new kind.")
     if any(each.added for each in planned) and any("head" not in each.sides for each in planned):
         notes.append(
             "If a model or a target was renamed, give it `formerly: OLD_NAME` to compare it and keep its history."
@@ -113,7 +119,7 @@ def make_plan(head: Project, base: Project | None, options: Options, review: Rev
         notes=tuple(notes),
     )
     uses_stored = options.timed and not review and (base is None or options.stored)
-    return stored.with_baselines(plan, base or head, head.config) if uses_stored else plan
+    return stored.with_baselines(plan, base or head) if uses_stored else plan
 
 
 def cases_of(config: Config, options: Options) -> list[Case]:

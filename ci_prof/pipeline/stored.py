@@ -6,7 +6,6 @@ from datetime import datetime
 
 from ci_prof.baselines import lookup
 from ci_prof.config import cases as config_cases
-from ci_prof.config.schema import Config
 from ci_prof.pipeline.projects import Project
 from ci_prof.records.plan import Plan
 from ci_prof.units import format_age, plural
@@ -14,10 +13,10 @@ from ci_prof.units import format_age, plural
 _MOST_NOTES = 5
 
 
-def with_baselines(plan: Plan, owner: Project, names: Config) -> Plan:
+def with_baselines(plan: Plan, owner: Project) -> Plan:
     """`owner` is the base where there is one, so that a change cannot bring the baselines that judge it."""
     ids = {
-        each.case.id: [alias.id for alias in config_cases.aliases(each.base_case or each.case, names)]
+        each.case.id: [alias.id for alias in config_cases.aliases(each.base_case or each.case, owner.config)]
         for each in plan.cases
         if "head" in each.sides and not each.added
     }

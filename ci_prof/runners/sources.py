@@ -1,4 +1,4 @@
-"""A checkout of ExecuTorch that the user has named, with what they add to its build."""
+"""A checkout of ExecuTorch with what the user adds to its build."""
 
 import os
 import re
@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ci_prof import files
+from ci_prof import cache, files, progress
+from ci_prof.checkouts import git
 from ci_prof.checkouts.checkout import Checkout
 from ci_prof.config.schema import ExecutorchSection
-from ci_prof.errors import InputError
+from ci_prof.errors import BuildError, InputError
 from ci_prof.records.cases import Revision
 
 OUTPUT_FOLDER = "cmake-out"
+UPSTREAM = "https://github.com/pytorch/executorch.git"
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,21 @@ class Sources:
         folder = _cmake_folder(_own(side, written), f"The ExecuTorch checkout in {origin}")
         temporary = side.head is not None and any(path.is_relative_to(side.root) for path in (folder, *delegates))
         return cls(folder, definitions, tuple(delegates), temporary)
+
+    @classmethod
+    def of_release(cls, version: str) -> "Sources":
+        """A checkout of the release's tag, in the cache. ExecuTorch's build needs the folder to have its name."""
+        url = os.environ.get("CI_PROF_EXECUTORCH_URL") or UPSTREAM
+        entry = cache.entry("checkouts", files.digest_value([url, version]))
+        with cache.locked(entry):
+            if not entry.exists():
+                progress.step(f"Checking out ExecuTorch {version}")
+                clone = ("clone", "--depth=1", "--recurse-submodules", "--shallow-submodules", f"--branch=v{version}")
+                with files.building(entry) as partial:
+                    if not (cloned := git.attempt(partial, *clone, "--", url, "executorch")).ok:
+                        message = f"Could not check out v{version} of {url}. Name a checkout in EXECUTORCH_DIR."
+                        raise BuildError(message, cloned.evidence)
+        return cls(entry / "executorch", {}, (), temporary=False)
 
     @cached_property
     def revision(self) -> Revision:

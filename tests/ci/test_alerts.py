@@ -1,10 +1,12 @@
 import pytest
 
 from ci_prof.ci import alerts
-from ci_prof.compare import run
+from ci_prof.compare import run, stored
+from ci_prof.compare.trends import Sample
 from ci_prof.github import api, issues
 from ci_prof.pipeline import projects
 from ci_prof.records.cases import Revision
+from ci_prof.records.history import Drift
 from tests.rig.fake_github import Issue
 from tests.rig.github_server import REPOSITORY, Reply
 from tests.support import records
@@ -50,6 +52,21 @@ def test_an_issue_that_a_person_closed_stays_closed_and_is_not_filed_again(sweep
     sweep(m=1.2)
     github.issues[0].state = "closed"
     assert sweep(m=1.2) == ["closed"]
+
+
+def test_an_old_sweep_that_is_run_again_closes_nothing(sweep, repository, github):
+    sweep(m=1)
+    sweep(m=1.2)
+    point = stored.point_of(
+        records.baseline(records.side("a")), Drift(reference="r", verdict="regressed", changes_pct={})
+    )
+    series = {"m": [Sample(repository.git("rev-parse", "HEAD"), records.START, point)]}
+    repository.git("switch", "--detach", "HEAD~")
+    comparison = run.judge(plan := records.plan(records.planned()), {"m": records.result(*map(records.side, "ab"))})
+    with api.connect() as client:
+        head = projects.open_head(repository.path / "ci_prof.yaml")
+        alerts.settle(issues.Tracker(client, REPOSITORY, "nightly"), head, plan, comparison, series)
+    assert github.issues[0].state == "open"
 
 
 def test_a_strangers_copy_of_an_issue_is_left_alone(sweep, github):

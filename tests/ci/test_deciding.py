@@ -36,6 +36,14 @@ def test_the_bases_path_filters_come_before_the_export(repository, decide, event
     assert bool(decide("pull-request")) == checked
 
 
+def test_a_submodules_new_commit_passes_no_path_filter(repository, decide, event):
+    base = repository.commit({"ci_prof.yaml": json.dumps(MODELS | {"suites": {"pull-request": {"paths": "lib/**"}}})})
+    repository.git("update-index", "--add", "--cacheinfo", f"160000,{base},lib")
+    repository.git("commit", "--message", "Add a submodule")
+    event("merge_group", merge_group={"base_sha": base})
+    assert decide("pull-request")
+
+
 def test_devices_can_be_kept_for_dispatch_and_torch_is_asked_for_only_to_export(repository, decide, event, tmp_path):
     config = {"models": {"m": "zoo:linear"}, "suites": {"pull-request": {"devices": "dispatch"}}}
     repository.change({"ci_prof.yaml": json.dumps(config)}, {"ci_prof.yaml": json.dumps(MODELS)})

@@ -7,7 +7,7 @@ from ci_prof.ci.workspace import Request, Workspace
 from ci_prof.records.plan import TargetSpec
 from ci_prof.records.run_folder import RESULT_FILE
 from tests.rig.fake_github import PULL_REQUEST
-from tests.rig.github_server import REPOSITORY
+from tests.rig.github_server import REPOSITORY, Reply
 from tests.rig.step_files import read_outputs
 from tests.support import records
 
@@ -52,7 +52,8 @@ def conclude(github, event, clock, tmp_path):
     return run
 
 
-def test_a_late_result_is_taken_when_it_comes(conclude, clock, upload, github):
+def test_a_late_result_is_taken_when_it_comes_even_after_an_outage(conclude, clock, upload, github):
+    github.fail("actions/list-jobs-for-workflow-run", Reply(502, "Bad Gateway"), times=10)
     clock.at[600] = lambda: upload(f"{ARTIFACT}1", {MEMBER: SLOWER})
     assert conclude() == (1, "false")
     assert clock.now < 700
@@ -72,7 +73,7 @@ def test_a_missing_shard_fails_by_the_deadline_and_says_why(conclude, clock, git
     github.jobs = jobs
     assert (conclude(), clock.now) == (outcome, waited_s)
     assert said in github.comments[0].body
-    assert len(github.calls) < 150
+    assert len(github.calls) < 80
 
 
 @pytest.mark.parametrize(("head_size", "code"), [(10**6, 0), (2 * 10**6, 1)])
@@ -88,7 +89,7 @@ def test_an_earlier_attempts_result_stands_unless_its_job_runs_again(
     monkeypatch.setenv("GITHUB_RUN_ATTEMPT", "2")
     github.jobs = {JOB: status}
     upload(f"{ARTIFACT}1", {MEMBER: SLOWER})
-    clock.at[60] = lambda: upload(f"{ARTIFACT}2", {MEMBER: SAME})
+    clock.at[60] = lambda: (upload(f"{ARTIFACT}2", {MEMBER: SAME}), github.jobs.update({JOB: "completed"}))
     assert conclude()[0] == code
 
 

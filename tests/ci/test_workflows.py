@@ -12,6 +12,7 @@ from tests.rig import tools
 from tests.rig.act import ONLINE
 from tests.rig.fake_github import PULL_REQUEST
 from tests.support.cli import FIXTURES
+from tests.support.repository import Repository
 
 ELSEWHERE = ("--action", f"someone/ci_prof/action@{'a' * 40}")
 EMULATED = {"kind": "qemu"}
@@ -211,15 +212,18 @@ def test_android_is_built_from_a_checkout_of_executorch_with_the_runners_ndk(
     actions, repository, project, flows, models, ndk, shared_folder, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("PATH", f"{tools.program('ninja').parent}{os.pathsep}{os.environ['PATH']}")
-    sources = shutil.copytree(FIXTURES / "executorch", tmp_path / "executorch") / "CMakeLists.txt"
-    sources.write_text(f'set(SDK "{sdk.obtain(sdk.DEFAULT_VERSION, "linux-aarch64")}")\n{sources.read_text()}')
-    actions.variables = {"RIG_OTHER": sources.parent, "ANDROID_NDK_HOME": ndk, "CCACHE_DIR": shared_folder / "ccache"}
+    upstream = Repository.create(tmp_path / "upstream")
+    cmake = shutil.copytree(FIXTURES / "executorch", upstream.path, dirs_exist_ok=True) / "CMakeLists.txt"
+    upstream.commit({cmake: f'set(SDK "{sdk.obtain(sdk.DEFAULT_VERSION, "linux-aarch64")}")\n{cmake.read_text()}'})
+    upstream.git("tag", f"v{sdk.DEFAULT_VERSION}")
+    actions.variables = {"ANDROID_NDK_HOME": ndk, "CCACHE_DIR": shared_folder / "ccache"}
+    actions.variables["CI_PROF_EXECUTORCH_URL"] = upstream.path.as_uri()
     project({"emulated": EMULATED, "phone": {"kind": "adb", "runs-on": "self-hosted"}})
     repository.change({}, {"m.pte": models / "wider.pte"})
 
     run = actions.pull_request(flows["pull-request"], job="prepare")
     check(run, prepare="success")
-    assert f"Checking out pytorch/executorch@v{sdk.DEFAULT_VERSION}" in run.log
+    assert f"Checking out ExecuTorch {sdk.DEFAULT_VERSION}" in run.log
     inputs = zipfile.ZipFile(actions.github.artifacts / f"{run.id}/ci_prof-inputs.zip")
     bundles = [json.loads(inputs.read(name))["facts"] for name in inputs.namelist() if name.endswith("bundle.json")]
     compilers = {facts["platform"]: facts["compiler"] for facts in bundles}

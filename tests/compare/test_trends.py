@@ -72,13 +72,14 @@ def located(samples, rise, reference="0"):
 def test_steps_that_explain_a_sweeps_regression_give_its_ranges():
     assert located(series([1] * 8 + [1.2] * 8 + [1.44] * 8), 1.44) == [("7", "8"), ("15", "16")]
     assert located(series([1] * 8 + [1.2] * 8 + [1] * 8 + [1.2] * 8), 1.2) == [("23", "24")]
+    assert located(series([1] * 8 + [1.2] * 8 + [1.44] * 8 + [1.2] * 8), 1.2) == [("7", "8")]
     assert located(series([1] * 8 + [1.2] * 8 + [1.44] * 8), 1.2, reference="10") == [("15", "16")]
 
 
 def test_creep_is_blamed_on_the_whole_range_and_a_jump_on_the_last_day():
     samples = series([1] * 30, noise=0.05)
     assert located(samples, 1.03) == [("0", "29")]
-    for then_pct, good in ((0.1, "27"), (1.9, "0")):
-        drift = Drift(reference="0", verdict="unchanged", changes_pct={"latency": then_pct})
+    for verdict, then_pct, good in (("unchanged", 0.1, "27"), ("unchanged", 1.9, "0"), ("incomparable", 0, "0")):
+        drift = Drift(reference="0", verdict=verdict, changes_pct={"latency": then_pct})
         samples[27] = trends.Sample("27", records.START, samples[27].point.replace(drift=drift))
         assert located(samples, 1.03) == [(good, "29")]

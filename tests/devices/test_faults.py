@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import time
 
 import pytest
 
@@ -122,8 +123,13 @@ def test_a_full_disk_is_not_retried_and_a_phone_that_keeps_failing_is_set_aside_
 def test_a_disk_that_fills_during_a_run_is_not_blamed_on_the_model(job, lab, at):
     phone = lab.phone(data="60m")
     running = at("run", phone)
-    with contextlib.suppress(OSError):
-        (phone.data / "photos").write_bytes(bytes(60 << 20))
+    # Until the end, since the job frees a little whenever it collects a file.
+    with (phone.data / "photos").open("ab", buffering=0) as photos:
+        while running.poll() is None:
+            try:
+                photos.write(bytes(1 << 20))
+            except OSError:
+                time.sleep(0.005)
     assert_no_number(job.finish(running, 3).case, "device-full")
 
 

@@ -4,7 +4,6 @@ import subprocess
 import pytest
 
 from ci_prof.pipeline import bisecting
-from ci_prof.records.bisection import Symptom
 from tests.support import records
 from tests.support.cli import COMMAND, WIDE
 
@@ -63,5 +62,5 @@ def test_another_regression_or_noise_does_not_count_as_the_symptom(head, outcome
         records.planned(),
         records.result(records.side("a"), records.side("b", **{"measured": records.launches(1e6, phase=3)} | head)),
     )
-    trial = bisecting.judge(case, Symptom(case="m", metric="latency", change_pct=10))
+    trial = bisecting.judge(case, "latency", 1)
     assert (trial and trial.outcome) == outcome

@@ -23,6 +23,10 @@ def test_a_suite_holds_what_either_side_lists_and_no_excluded_case(repository, s
     assert list(planned(repository, suites % "a", suites % "b", suite=suite)) == ids
 
 
+def test_a_change_is_still_checked_by_the_case_that_it_excludes(repository):
+    assert planned(repository, MODELS, MODELS.replace("*.t4", "b*"))["b"].sides == ("base", "head")
+
+
 def test_a_change_cannot_make_its_target_optional(repository):
     cases = planned(repository, MODELS + "targets: {local: {}}", MODELS + "targets: {local: {required: false}}")
     assert cases["a"].target.required

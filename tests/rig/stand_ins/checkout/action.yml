@@ -1,13 +1,11 @@
 name: checkout
-description: Stands in for actions/checkout, with a real fetch. Another repository is a copy of the folder RIG_OTHER.
+description: Stands in for actions/checkout, with a real fetch.
 inputs:
   fetch-depth: {description: How many commits to fetch., default: "1"}
   persist-credentials: {description: "If false, later fetches need a token.", default: "true"}
   sparse-checkout: {description: The one folder to check out.}
   submodules: {description: Ignored.}
-  repository: {description: Another repository.}
-  ref: {description: Its tag.}
-  path: {description: Where to put it.}
+  lfs: {description: Ignored.}
 runs:
   using: composite
   steps:
@@ -16,13 +14,7 @@ runs:
         DEPTH: ${{ inputs.fetch-depth }}
         PERSIST: ${{ inputs.persist-credentials }}
         SPARSE: ${{ inputs.sparse-checkout }}
-        OTHER: ${{ inputs.repository }}@${{ inputs.ref }}
-        FOLDER: ${{ inputs.path }}
       run: |
-        if [[ $FOLDER ]]; then
-          echo "Checking out $OTHER"
-          exec cp -R "$RIG_OTHER" "$FOLDER"
-        fi
         git init --quiet .
         git remote add origin "$RIG_ORIGIN"
         if [[ $SPARSE ]]; then git sparse-checkout set --no-cone "/$SPARSE"; fi
