@@ -23,12 +23,13 @@ setup: .venv/.ready
 	$(BIN)/python -m tests.rig.install
 
 # The files that tests hold equal to what the code produces.
-generated: .venv/.ready
+generated: setup
 	$(BIN)/ci_prof init --force --action ./action --config configs/kleidiai.yaml --default-branch main > /dev/null
 	$(BIN)/ci_prof schema > configs/ci_prof.schema.json
 	$(BIN)/ci_prof kernels --config configs/kleidiai.yaml --markdown > reports/kleidiai.md
-	copy=$$(mktemp -d) && cp -R tests/fixtures/format-1/run "$$copy" && \
-	  { $(BIN)/ci_prof report "$$copy/run" --markdown > reports/regression.md; test $$? = 1; } && rm -r "$$copy"
+	for stored in reports/*.json; do views=$$(mktemp -d); $(BIN)/ci_prof report $$stored --output $$views > /dev/null; \
+	  cp $$views/report.md $${stored%json}md && cp $$views/report.html $${stored%json}html && rm -r $$views || exit; done
+	$(BIN)/python -m examples.picture
 
 .venv/.ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ci_prof needs Python 3.11 or newer. Name one with PYTHON=.")'

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ci_prof import files
 from ci_prof.records.plan import Plan
-from ci_prof.records.results import Baseline, CaseResult
+from ci_prof.records.results import Baseline, CaseResult, OperatorTime
 
 # Enough jobs to know their spread, and few enough to follow a machine that ages.
 WINDOW = 50
@@ -19,12 +19,20 @@ def from_result(plan: Plan, result: CaseResult | None) -> Baseline | None:
     if not (result.head.launches or result.head.instructions):
         return None
     launches = tuple(launch.replace(turns_ns=()) for launch in result.head.launches)
+    # Stored operators name no cause, so each kind's total is enough, and a deep model's baseline stays small.
+    kinds: dict[str, OperatorTime] = {}
+    for each in result.head.operators:
+        so_far = kinds.get(each.name) or each.replace(calls=0, launches_ns=(0,) * len(each.launches_ns))
+        times = tuple(map(sum, zip(so_far.launches_ns, each.launches_ns, strict=True)))
+        kinds[each.name] = so_far.replace(
+            calls=so_far.calls + each.calls, launches_ns=times, instruction=None, source=None
+        )
     return Baseline(
         case=result.case,
         revision=plan.head,
         measured_at=plan.created_at,
         environment=result.environment,
-        result=result.head.replace(launches=launches),
+        result=result.head.replace(launches=launches, operators=tuple(kinds.values())),
     )
 
 

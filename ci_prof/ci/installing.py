@@ -89,7 +89,13 @@ def workflows(action: str, default_branch: str, config: str) -> dict[str, str]:
         keep_trailing_newline=True,
     )
     environment.filters["quoted"] = lambda text: json.dumps(text, ensure_ascii=False)
-    environment.globals |= {"action": action, "actions": ACTIONS, "names": workspace, "config": config}
+    environment.globals |= {
+        "action": action,
+        "actions": ACTIONS,
+        "names": workspace,
+        "config": config,
+        "vendored": VENDORED,
+    }
     environment.globals["default_branch"] = re.sub(r"[*?+!\[\]]", r"\\\g<0>", default_branch)
     return {f"ci_prof-{name}.yml": environment.get_template(f"{name}.yml.j2").render() for name in WORKFLOWS}
 

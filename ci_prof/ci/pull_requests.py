@@ -11,7 +11,7 @@ from ci_prof.errors import InputError, PublishError
 from ci_prof.github import api, comment, event, publishing, runs
 from ci_prof.records.comparison import Comparison
 
-MAX_FORK_REPORT_BYTES = 32 << 20
+MAX_FORK_REPORT_BYTES = 128 << 20
 _FROM_A_FORK = "Measured by the fork's own copy of the workflow, which its author can edit"
 
 

@@ -14,21 +14,41 @@ from ci_prof.errors import InputError
 @flags.only_option
 @click.option("--side", type=click.Choice(["head", "base"]), default="head", help="In a run folder.  [default: head]")
 @click.option("--nodes", is_flag=True, help="A row for each place where an operator is called.")
+@click.option("--etrecord", type=flags.PATH, metavar="FILE", help="Names each place's source. Implies --nodes.")
+@click.option(
+    "--model", type=flags.PATH, metavar="FILE", help="The ETRecord's .pte, to look inside XNNPACK partitions."
+)
+@flags.method_option
 @click.option("--top", type=click.IntRange(min=1), default=20, show_default=True, help="The operators to list.")
 @flags.json_option
-def analyze(path: Path, only: tuple[str, ...], side: str, nodes: bool, top: int, as_json: bool) -> None:
+def analyze(
+    path: Path,
+    only: tuple[str, ...],
+    side: str,
+    nodes: bool,
+    etrecord: Path | None,
+    model: Path | None,
+    method: str,
+    top: int,
+    as_json: bool,
+) -> None:
     """Show where the time goes, in an ETDump or a run folder."""
     from ci_prof.report import analysis, terminal
     from ci_prof.traces import profile
 
-    if not path.is_dir():
-        traces = {path.name: path}
+    if model and not etrecord:
+        raise InputError("--model goes with --etrecord, which holds the sources. Name that too.")
+    if not (path.is_dir() or etrecord):
+        profiles = {path.name: profile.read(path, by_node=nodes)}
     else:
         from ci_prof.pipeline import inspecting
         from ci_prof.records.run_folder import RunFolder
 
-        traces = inspecting.traces(RunFolder(path), "base" if side == "base" else "head", only)
-    profiles = {title: profile.read(trace, by_node=nodes) for title, trace in traces.items()}
+        given = inspecting.sources_in(etrecord, model, method) if etrecord else None
+        if path.is_dir():
+            profiles = inspecting.profiles(RunFolder(path), "base" if side == "base" else "head", only, nodes, given)
+        else:
+            profiles = {path.name: inspecting.with_sources(path, given)}
     if as_json:
         documents = [{"id": title, **analysis.as_json(each)} for title, each in profiles.items()]
         # A single trace's keys stand at the top too, so that a file and a folder of one case read alike.

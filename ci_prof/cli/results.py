@@ -17,5 +17,6 @@ def conclude(comparison: Comparison, folder: RunFolder, as_json: bool) -> NoRetu
         console.end_progress()
         out = terminal.console()
         terminal.show(out, comparison)
-        terminal.say(out, f"Run folder: {folder.path}", "dim")
+        page = f" (open {folder.page_file.name} for the charts)" if folder.page_file.exists() else ""
+        terminal.say(out, f"Run folder: {folder.path}{page}", "dim")
     sys.exit(comparison.exit_code)

@@ -174,17 +174,29 @@ def run(run_folder: Path | None, resume: bool, output: Path | None, as_json: boo
 
 
 @click.command()
-@click.argument("run_folder", type=flags.PATH)
+@click.argument("runs", metavar="RUN...", type=flags.PATH, nargs=-1, required=True)
 @click.option("--markdown", is_flag=True, help="Print the Markdown report.")
+@click.option("--template", type=flags.PATH, metavar="FILE", help="A Jinja template for the Markdown report.")
+@click.option("--output", type=flags.PATH, metavar="DIR", help="Where to write.  [default: the one run folder]")
 @flags.json_option
-def report(run_folder: Path, markdown: bool, as_json: bool) -> None:
-    """Judge a run folder's results, and write its report."""
+def report(runs: tuple[Path, ...], markdown: bool, template: Path | None, output: Path | None, as_json: bool) -> None:
+    """Judge a run, and write it as Markdown, HTML, CSV and a Perfetto trace.
+
+    A RUN is a run folder or a comparison.json. Several, such as one from each platform, make one report.
+    """
     from ci_prof.cli.results import conclude
-    from ci_prof.pipeline import reporting
+    from ci_prof.pipeline import check, reporting
     from ci_prof.records.run_folder import RunFolder
 
-    folder = RunFolder(run_folder)
-    comparison = reporting.report(folder)
+    comparison = reporting.read_together(runs)
+    if len(runs) == 1 and runs[0].is_dir() and (output or runs[0]).resolve() == runs[0].resolve():
+        reporting.save(comparison, folder := RunFolder(runs[0]), template)
+    else:
+        if output and RunFolder(output).plan_file.exists():
+            raise InputError(f"--output {output} holds a run, which would be overwritten. Name another folder.")
+        with check.new_run_folder(output) as folder:
+            folder.start()
+            reporting.save(comparison, folder, template)
     if markdown and not as_json:
         click.echo(folder.report_file.read_bytes(), nl=False)
         sys.exit(comparison.exit_code)

@@ -1,15 +1,17 @@
 """Which operator of one side became which of the other, when their names, types and number may all differ."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from ci_prof.records.results import Node
+from ci_prof.records.results import Node, Site
+from ci_prof.records.sources import Source
+from ci_prof.traces.categories import role
 
 Pair = tuple[int | None, int | None]
 
-_MATRIX = ("Convolution", "GEMM")
+_UNKNOWN = Source()
 _PAIRED, _BASE_ONLY, _HEAD_ONLY = range(3)
 
 
@@ -18,7 +20,7 @@ def family(name: str) -> str:
     return name.partition(" (")[0]
 
 
-def labels(nodes: Sequence[Node]) -> list[str]:
+def labels(nodes: Sequence[Site]) -> list[str]:
     """Each node's name. Where a family has several, it says which of them in the order of execution: `#2`."""
     totals, seen = Counter(family(node.name) for node in nodes), Counter[str]()
     named = []
@@ -29,32 +31,51 @@ def labels(nodes: Sequence[Node]) -> list[str]:
     return named
 
 
-def _role(node: Node) -> str:
-    """Only nodes of one role can be paired. A linear layer may become a convolution, or a portable addmm."""
-    return "matrix" if node.category in _MATRIX else family(node.name)
+def _likenesses(site: Site) -> tuple[Hashable, ...]:
+    """Only sites that share the first can be paired. The others pick out one layer among many."""
+    source = site.source or _UNKNOWN
+    kernels = tuple(site.kernels.items()) if isinstance(site, Node) else ()
+    size = site.instructions if isinstance(site, Node) else 0
+    return (
+        role(site.name), family(site.name), site.name, tuple(name for name, _ in kernels), kernels, (site.name, size),
+        source.module, source.inputs,
+    )  # fmt: skip
 
 
-# What a pair scores for each thing that its nodes share. The same kernels and size pick out one layer among many.
-_LIKENESSES: tuple[tuple[Callable[[Node], Hashable], int], ...] = (
-    (_role, 8),
-    (lambda node: family(node.name), 2),
-    (lambda node: node.name, 2),
-    (lambda node: tuple(node.kernels), 2),
-    (lambda node: tuple(node.kernels.items()), 1),
-    (lambda node: (node.name, node.instructions), 2),
-)
+# What a pair scores for each. A module counts less than its shapes: a layer put into an nn.Sequential renames the rest.
+_WEIGHTS = (8, 2, 2, 2, 1, 2, 2, 3)
 
 
-def align(base: Sequence[Node], head: Sequence[Node]) -> list[Pair]:
+def align(base: Sequence[Site], head: Sequence[Site]) -> list[Pair]:
     """Every index of both sides once, in order, paired for the highest total score (Needleman and Wunsch).
 
     Matching the longest equal runs first, as a text diff does, would slide a stack of equal layers past the one that
-    changed.
+    changed. Only the ends that are alike in every way need no search.
     """
-    codes = np.array([_codes([*base, *head], likeness) for likeness, _ in _LIKENESSES])
+    old, new = list(map(_likenesses, base)), list(map(_likenesses, head))
+    start = _common(old, new)
+    end = _common(old[start:][::-1], new[start:][::-1])
+    middle = _search(old[start : len(old) - end], new[start : len(new) - end])
+    return [
+        *((index, index) for index in range(start)),
+        *((None if a is None else start + a, None if b is None else start + b) for a, b in middle),
+        *((len(old) - back, len(new) - back) for back in range(end, 0, -1)),
+    ]
+
+
+def _common(first: Sequence[object], second: Sequence[object]) -> int:
+    return next(
+        (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), min(len(first), len(second))
+    )
+
+
+def _search(base: Sequence[tuple[Hashable, ...]], head: Sequence[tuple[Hashable, ...]]) -> list[Pair]:
+    known: dict[Hashable, int] = {}
+    rows = [[known.setdefault(value, len(known)) for value in each] for each in (*base, *head)]
+    codes = np.array(rows, np.int32).reshape(-1, len(_WEIGHTS)).T.copy()
     old, new = codes[:, : len(base)], codes[:, len(base) :]
-    weights = np.array([weight for _, weight in _LIKENESSES])
-    best = np.zeros(len(head) + 1, np.int64)
+    weights = np.array(_WEIGHTS, np.float32)
+    best = np.zeros(len(head) + 1, np.float32)
     steps = np.empty((len(base), len(head)), np.int8)
     for row in range(len(base)):
         alike = new == old[:, row, None]
@@ -70,8 +91,3 @@ def align(base: Sequence[Node], head: Sequence[Node]) -> list[Pair]:
         row, column = row - int(step != _HEAD_ONLY), column - int(step != _BASE_ONLY)
         pairs.append((None if step == _HEAD_ONLY else row, None if step == _BASE_ONLY else column))
     return pairs[::-1]
-
-
-def _codes(nodes: Sequence[Node], likeness: Callable[[Node], Hashable]) -> list[int]:
-    known: dict[Hashable, int] = {}
-    return [known.setdefault(likeness(node), len(known)) for node in nodes]

@@ -2,7 +2,18 @@
 
 from dataclasses import dataclass
 
-from ci_prof.compare import acceptance, causes, kernels, metrics, outputs, paired, reasons, statistics, stored
+from ci_prof.compare import (
+    acceptance,
+    explaining,
+    findings,
+    kernels,
+    metrics,
+    outputs,
+    paired,
+    reasons,
+    statistics,
+    stored,
+)
 from ci_prof.errors import ExitCode
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Gate, Gates, State, Verdict
@@ -67,7 +78,8 @@ def judge(planned: PlannedCase, result: CaseResult | None, decided_by: str | Non
     history = stored.comparable(planned, head, result.environment) if base and not result.base else None
     sides = _Sides(planned, result, base, head, history)
     exact = _with_exact(known, sides)
-    return _conclude(*(_with_times(exact, sides) if head.launches else _with_count(exact, sides, decided_by)), sides)
+    measured, decision = _with_times(exact, sides) if head.launches else _with_count(exact, sides, decided_by)
+    return _conclude(explaining.explained(measured, result, base, head), decision, sides)
 
 
 def _judge_unmeasured(blank: CaseComparison, planned: PlannedCase, result: CaseResult) -> CaseComparison:
@@ -84,6 +96,7 @@ def _judge_unmeasured(blank: CaseComparison, planned: PlannedCase, result: CaseR
         return known
     base = result.base or (planned.history[-1].result if planned.history else None)
     exact = _with_exact(known, _Sides(planned, result, base, result.head, None)).replace(outputs=(), kernel_checks=())
+    exact = exact.replace(findings=findings.of_case(exact, base, result.head))
     if broken := _regression(exact):
         notes = (*exact.notes, f"It was not measured: {known.reason.rstrip('.')}.")
         failing = exact.replace(verdict="regressed", state=None, reason=broken[2], notes=notes)
@@ -133,7 +146,7 @@ def _with_exact(known: CaseComparison, sides: _Sides) -> CaseComparison:
         metrics=tuple(_exact(base, head, gates)),
         outputs=tuple(outputs.judge(base, head, result.base_agreement, gates, paired=result.base is not None)),
         kernel_checks=tuple(checks),
-        new_portable_operators=causes.new_portable_operators(delegated.model, head.model) if delegated else {},
+        new_portable_operators=metrics.new_portable_operators(delegated.model, head.model) if delegated else {},
     )
 
 
@@ -156,13 +169,8 @@ def _with_count(exact: CaseComparison, sides: _Sides, decided_by: str | None) ->
     if head.instructions is None:
         return exact, _no_base(sides) or ("unchanged", None, "the gates on exact evidence passed")
     count = metrics.judge_exact("instructions", base.instructions if base else None, head.instructions, gate)
-    if base and base.observation and head.observation and count.verdict in ("regressed", "improved"):
-        more = (count.change_pct or 0) > 0
-        exact = exact.replace(
-            causes=causes.attribute_instructions(base.observation.nodes, head.observation.nodes, more=more)
-        )
-        if decided_by and not count.over_limit:
-            count = count.replace(verdict=None, advisory_for=decided_by)
+    if decided_by and count.verdict in ("regressed", "improved") and not count.over_limit:
+        count = count.replace(verdict=None, advisory_for=decided_by)
     decision: Decision = "improved" if count.verdict == "improved" else "unchanged", None, reasons.by_count(count)
     return exact.replace(metrics=(count, *exact.metrics), change_pct=count.change_pct), _no_base(sides) or decision
 
@@ -183,10 +191,6 @@ def _with_times(exact: CaseComparison, sides: _Sides) -> tuple[CaseComparison, D
         detectable_pct=metrics.detectable_pct(latency),
         confidence_pct=100 * (1 - alpha) if latency.interval_pct else None,
     )
-    # Traces from different jobs differ by more than most operators take, so only paired ones name a cause.
-    if base and metrics.has_moved(latency):
-        slower = (latency.change_pct or 0) > 0
-        comparison = comparison.replace(causes=causes.attribute(base.operators, head.operators, slower=slower))
     return comparison, _no_base(sides) or _too_little_data(sides, latency) or _by_latency(comparison, latency)
 
 

@@ -1,95 +1,104 @@
 """Which operators account for a change in latency, or in instructions."""
 
-import statistics
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from ci_prof.compare import alignment
-from ci_prof.records.artifacts import ModelFacts
-from ci_prof.records.comparison import Cause
-from ci_prof.records.results import Node, OperatorTime
+import numpy as np
+
+from ci_prof.compare.operators import Diff, Figures, calls
+from ci_prof.records.comparison import Cause, MetricChange
+from ci_prof.records.sources import Source
 
 MOST_CAUSES = 5
+MOST_SOURCES = 3
 # An operator with a smaller part of the change is within what traces differ by anyway.
 LEAST_SHARE = 0.1
-# The part of the traced launches in which an operator must have moved the way latency did.
+# The part of the traced launches that must show at least half of an operator's change.
 CONSISTENT = 0.8
+# An operator that is the same in both graphs must move by this part of itself, or else alike in every launch.
+CLEAR_RISE = 0.1
 
 
-def attribute(base: Sequence[OperatorTime], head: Sequence[OperatorTime], *, slower: bool) -> tuple[Cause, ...]:
-    """Operators that moved the way latency did, largest first.
+def attribute(diff: Diff, change: MetricChange) -> tuple[tuple[Cause, ...], float]:
+    """The causes, largest first, and the part of the end-to-end change that they leave."""
+    whole = change.head - (change.base or 0)
+    base, head, work = diff.base, diff.head, diff.work
+    shares = (head - base) / whole
+    own = shares if diff.counted else (head - base * np.where(diff.reshaped[:, None], 1, _drift(diff))) / whole
+    # The runtime's own rows also hold the tracer's cost, so they get only what the operators leave.
+    room = max(0, 1 - float(np.median(shares[work].sum(axis=0))))
 
-    Operators are matched by name. `share` is the part of all movement in that direction, so shares stay within 1 even
-    when one operator takes over from another.
-    """
-    if not base or not head:
-        return ()
-    old, new = ({operator.name: operator for operator in side} for side in (base, head))
-    sign = 1 if slower else -1
-    moved = {name: _changes_ns(old.get(name), new.get(name)) for name in old | new}
-    total_ns = sum(max(0, sign * statistics.median(changes)) for changes in moved.values())
     causes = []
-    for name, changes in moved.items():
-        change_ns = statistics.median(changes)
-        consistent = sum(sign * change > 0 for change in changes) >= CONSISTENT * len(changes)
-        if consistent and sign * change_ns >= LEAST_SHARE * total_ns:
-            base_ns = statistics.median(old[name].launches_ns) if name in old else 0
-            causes.append(
-                Cause(
-                    operator=name,
-                    kind=(old | new)[name].kind,
-                    category=(old | new)[name].category,
-                    base_ns=base_ns,
-                    head_ns=max(0, base_ns + change_ns),
-                    change_ns=change_ns,
-                    share=sign * change_ns / total_ns,
-                    base_calls=old[name].calls if name in old else 0,
-                    head_calls=new[name].calls if name in new else 0,
-                )
-            )
-    return tuple(sorted(causes, key=lambda cause: -cause.share)[:MOST_CAUSES])
+    for rows in _groups(diff, np.median(own, axis=1)):
+        share, evidence = float(np.median(shares[rows].sum(axis=0))), own[rows].sum(axis=0)
+        before = float(np.median(base[rows].sum(axis=0)))
+        if not work[rows[0]]:
+            share = min(share, room)
+        is_sure = diff.counted or _is_sure(evidence, bool(diff.reshaped[rows].any()), before / abs(whole))
+        if is_sure and min(share, float(np.median(evidence))) >= LEAST_SHARE:
+            parts = np.median(shares[rows], axis=1)
+            leading = [row for row, part in zip(rows, parts, strict=True) if part >= parts.mean() / 2]
+            causes.append(_cause(diff, rows, before, share * whole, share).replace(sources=_sources(diff, leading)))
+    ranked = tuple(sorted(causes, key=lambda cause: -cause.share)[:MOST_CAUSES])
+    return ranked, 1 - sum(cause.share for cause in ranked)
 
 
-def attribute_instructions(base: Sequence[Node], head: Sequence[Node], *, more: bool) -> tuple[Cause, ...]:
-    """Nodes that moved the way the total did. Those of one name are one cause, and one alone has its own number."""
-    sign = 1 if more else -1
-    old_labels, new_labels = alignment.labels(base), alignment.labels(head)
-    groups: dict[str, list[Cause]] = defaultdict(list)
-    for old, new in alignment.align(base, head):
-        before, after = 0 if old is None else base[old].instructions, 0 if new is None else head[new].instructions
-        node, label = (head[new], new_labels[new]) if new is not None else (base[old or 0], old_labels[old or 0])
-        if sign * (after - before) > 0:
-            cause = Cause(
-                operator=label,
-                kind=node.kind,
-                category=node.category,
-                base_instructions=before,
-                head_instructions=after,
-                share=sign * (after - before),
-                base_calls=old is not None,
-                head_calls=new is not None,
-            )
-            groups[node.name].append(cause)
-    total = sum(cause.share for group in groups.values() for cause in group)
-    merged = (_merged(name, group) for name, group in groups.items())
-    causes = [cause.replace(share=cause.share / total) for cause in merged if cause.share >= LEAST_SHARE * total]
-    return tuple(sorted(causes, key=lambda cause: -cause.share)[:MOST_CAUSES])
+def _drift(diff: Diff) -> Figures:
+    """For each launch, how much slower head was in the typical kind of operator that did not change.
+
+    What every kind shares is no one operator's doing.
+    """
+    kinds: dict[str, list[int]] = defaultdict(list)
+    for row in np.flatnonzero(~diff.reshaped).tolist():
+        kinds[diff.sites[row].name].append(row)
+    sums = [(diff.base[rows].sum(axis=0), diff.head[rows].sum(axis=0)) for rows in kinds.values()]
+    ratios = [new / old for old, new in sums if (old > 0.01 * diff.base.sum(axis=0)).all()]
+    return np.median(ratios, axis=0) if len(ratios) >= 3 else np.ones(diff.base.shape[1])
 
 
-def _merged(name: str, group: Sequence[Cause]) -> Cause:
-    largest = max(group, key=lambda cause: cause.share)
-    if largest.share >= (1 - LEAST_SHARE) * sum(cause.share for cause in group):
-        return largest
-    figures = ("base_instructions", "head_instructions", "share", "base_calls", "head_calls")
-    return largest.replace(operator=name, **{key: sum(getattr(cause, key) for cause in group) for key in figures})
+def _groups(diff: Diff, shares: Figures) -> Iterator[list[int]]:
+    """For each name, the sites that stand out, and apart from them the rest. The largest comes first in each."""
+    groups: dict[tuple[str, bool], list[int]] = defaultdict(list)
+    stands_out = (diff.reshaped | (shares >= LEAST_SHARE)).tolist()
+    for row in np.argsort(-shares, kind="stable").tolist():
+        groups[diff.sites[row].name, stands_out[row]].append(row)
+    for (name, out), rows in groups.items():
+        rest = groups.get((name, False), []) if out else []
+        if not out and (name, True) in groups and not diff.reshaped[groups[name, True]].any():
+            continue
+        # A few large sites among many that all moved are just the largest of one cause.
+        if rest and not diff.reshaped[rows].any() and shares[rest].sum() >= shares[rows].sum() / 2:
+            rows = [*rows, *rest]
+        yield rows[:1] if shares[rows[0]] >= (1 - LEAST_SHARE) * shares[rows].sum() > 0 else rows
 
 
-def new_portable_operators(base: ModelFacts, head: ModelFacts) -> dict[str, int]:
-    added = {name: calls - base.portable_operators.get(name, 0) for name, calls in head.portable_operators.items()}
-    return {name: calls for name, calls in added.items() if calls > 0}
+def _is_sure(shares: Figures, reshaped: bool, size: float) -> bool:
+    """`size` is the operator's own time in the base, as a part of the change."""
+    typical = float(np.median(shares))
+    consistent = (shares >= typical / 2).sum() >= math.ceil(CONSISTENT * len(shares))
+    alike = len(shares) > 2 and bool((np.abs(shares - typical) <= typical / 2).all())
+    return bool(consistent) and (reshaped or typical >= CLEAR_RISE * size or alike)
 
 
-def _changes_ns(base: OperatorTime | None, head: OperatorTime | None) -> list[float]:
-    if base and head:
-        return [new - old for old, new in zip(base.launches_ns, head.launches_ns, strict=False)]
-    return list(head.launches_ns) if head else [-time for time in base.launches_ns] if base else []
+def _sources(diff: Diff, rows: Sequence[int]) -> tuple[Source, ...]:
+    return tuple(dict.fromkeys(filter(None, (diff.sites[row].source for row in rows))))[:MOST_SOURCES]
+
+
+def _cause(diff: Diff, rows: Sequence[int], before: float, change: float, share: float) -> Cause:
+    (old, _), site = diff.pairs[rows[0]], diff.sites[rows[0]]
+    was, now = (each.source.inputs if each and each.source else None for each in (old, site))
+    cause = Cause(
+        operator=diff.labels[rows[0]] if len(rows) == 1 else site.name,
+        kind=site.kind,
+        category=site.category,
+        share=share,
+        base_calls=sum(calls(diff.pairs[row][0]) for row in rows),
+        head_calls=sum(calls(diff.pairs[row][1]) for row in rows),
+        sites=len(rows),
+        base_operator=old.name if old and old.name != site.name else None,
+        base_inputs=was if now and was != now else None,
+    )
+    if diff.counted:
+        return cause.replace(base_instructions=round(before), head_instructions=round(before + change))
+    return cause.replace(base_ns=before, head_ns=max(0, before + change), change_ns=change)

@@ -10,6 +10,7 @@ from ci_prof.records.cases import Expectation, Gates, Isa, rank
 from ci_prof.records.comparison import KernelCheck, KernelUse
 from ci_prof.records.results import Node, Observation
 from ci_prof.traces import kleidiai
+from ci_prof.traces.categories import MATRIX
 from ci_prof.traces.kleidiai import Kernel
 from ci_prof.units import plural
 
@@ -94,7 +95,7 @@ def _expected(head: Observation, rule: Expectation) -> KernelCheck:
     if rule.operator:
         chosen = [label for label, node in named.items() if _is_named(rule.operator, label, node)]
     else:
-        chosen = [label for label, node in named.items() if node.kernels or node.category in ("Convolution", "GEMM")]
+        chosen = [label for label, node in named.items() if node.kernels or node.category in MATRIX]
     lacking = [label for label in chosen if not any(_satisfies(kernel, rule) for kernel in computing(named[label]))]
     if chosen and (not lacking if rule.operator else len(lacking) < len(chosen)):
         return KernelCheck(rule="expect", outcome="met", detail=f"{wanted(rule)} executed, as expected")

@@ -36,6 +36,11 @@ def exact_values(model: ModelFacts) -> dict[MetricName, float]:
     }
 
 
+def new_portable_operators(base: ModelFacts, head: ModelFacts) -> dict[str, int]:
+    added = {name: calls - base.portable_operators.get(name, 0) for name, calls in head.portable_operators.items()}
+    return {name: calls for name, calls in added.items() if calls > 0}
+
+
 def judge_exact(name: MetricName, base: float | None, head: float, gate: Gate) -> MetricChange:
     change = MetricChange(name=name, evidence="exact", base=base, head=head, threshold_pct=gate.change_pct)
     if base is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ci_prof.compare import case, levels
+from ci_prof.compare import case, findings, levels
 from ci_prof.errors import ExitCode
 from ci_prof.records.cases import Verdict
 from ci_prof.records.comparison import CaseComparison, Comparison
@@ -24,22 +24,28 @@ def judge(plan: Plan, results: Mapping[str, CaseResult | None]) -> Comparison:
         judged[planned.case.id] = case.judge(planned, results.get(planned.case.id), _decider(planned, judged))
     # A target may lack some levels. A run that could measure nothing at all has not passed.
     nothing_ran = all(each.verdict == "skipped" and not each.metrics for each in judged.values())
-    cases = sorted(
-        (each.replace(exit_code=_exit_code(each, plan.policy, nothing_ran)) for each in judged.values()), key=_gravity
-    )
-    codes = {each.exit_code for each in cases}
-    exit_code = next((code for code in _CODES_IN_ORDER if code in codes), ExitCode.PASSED)
+    coded = [each.replace(exit_code=_exit_code(each, plan.policy, nothing_ran)) for each in judged.values()]
+    cases = gravest_first(findings.with_scaling(coded))
+    exit_code = first_code({each.exit_code for each in cases})
     return Comparison(
         verdict=cases[0].verdict,
         exit_code=ExitCode.PASSED if plan.policy.report_only else exit_code,
         report_only=plan.policy.report_only,
         base=plan.base,
         head=plan.head,
-        cases=tuple(cases),
+        cases=cases,
         levels=levels.tables(plan.cases, results),
         reproduce=_reproduce(plan, cases),
         notes=plan.notes,
     )
+
+
+def gravest_first(cases: Sequence[CaseComparison]) -> tuple[CaseComparison, ...]:
+    return tuple(sorted(cases, key=_gravity))
+
+
+def first_code(codes: set[int]) -> int:
+    return next((code for code in _CODES_IN_ORDER if code in codes), ExitCode.PASSED)
 
 
 def _decider(planned: PlannedCase, judged: Mapping[str, CaseComparison]) -> str | None:

@@ -52,18 +52,20 @@ class ExpectSection(Section):
 
 
 class ModelSection(Section):
-    """One model. It comes from `source`, `zoo`, `pte` or `command`; text alone is taken as `source`."""
+    """One model, from `source`, `zoo`, `huggingface`, `pte` or `command`. Text alone is a `source`."""
 
     source: Text | None = None
-    """`module:function`, which returns `(module, example_inputs)`. Also `zoo:NAME` and `pte:FILE`."""
+    """`module:function`, which returns `(module, example_inputs)`. Also `zoo:`, `huggingface:` and `pte:`."""
     zoo: Annotated[ZooName, one_of(ZooName)] | None = None
     """A bundled model."""
+    huggingface: Text | None = None
+    """A model of Hugging Face's hub, such as `microsoft/resnet-50`, or a folder that holds one."""
     pte: Text | None = None
     """A ready .pte, or with `command`, the one that it writes."""
     command: Text | None = None
     """A shell command that writes the .pte, into `$CI_PROF_OUTPUT` unless `pte` says where."""
     args: dict[str, JsonValue] = Field(default_factory=dict)
-    """Keyword arguments for the `source` function or the bundled model."""
+    """Keyword arguments for the `source` function, the bundled model or the hub's."""
     shapes: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w{0,30}$")], Sizes] = Field(default_factory=dict)
     """Arguments that take several sizes, such as `rows: [1, 64]`. Each combination is a case."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
@@ -104,7 +106,7 @@ class ModelSection(Section):
         data = {"source": data} if isinstance(data, str) else data
         if isinstance(data, dict) and isinstance(data.get("source"), str):
             kind, _, rest = data["source"].partition(":")
-            if kind in ("zoo", "pte") and kind not in data:
+            if kind in ("zoo", "huggingface", "pte") and kind not in data:
                 return {**data, "source": None, kind: rest.strip()}
         return data
 
@@ -114,7 +116,7 @@ class ModelSection(Section):
 
     @property
     def exported_by_us(self) -> bool:
-        return bool(self.source or self.zoo)
+        return bool(self.source or self.zoo or self.huggingface)
 
     @field_validator("source")
     @classmethod
@@ -126,10 +128,10 @@ class ModelSection(Section):
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
-        origins = [key for key in ("source", "zoo", "command") if getattr(self, key)]
+        origins = [key for key in ("source", "zoo", "huggingface", "command") if getattr(self, key)]
         origins += ["pte"] if self.pte and not self.command else []
         if not origins:
-            raise ValueError("say where the model comes from, with source, zoo, pte or command.")
+            raise ValueError("say where the model comes from, with source, zoo, huggingface, pte or command.")
         if len(origins) > 1:
             raise key_error(origins[1], f"the model already comes from `{origins[0]}`. Keep one of the two.")
         for key in ("data", "inputs", "outputs", "etrecord"):
@@ -137,7 +139,7 @@ class ModelSection(Section):
                 raise key_error(key, "this key goes with `pte`. Add that, or remove this.")
         for key in ("args", "shapes"):
             if getattr(self, key) and not self.exported_by_us:
-                raise key_error(key, "this key goes with `source` or `zoo`. Remove it.")
+                raise key_error(key, "this key goes with `source`, `zoo` or `huggingface`. Remove it.")
         if len(self.shapes) > MOST_SHAPES:
             raise key_error("shapes", f"at most {MOST_SHAPES} arguments can vary. Move the others to `args`.")
         for key in ("precision", "backend"):
@@ -147,7 +149,7 @@ class ModelSection(Section):
 
 
 class MatrixSection(Section):
-    """Every model runs in every combination. `precision` and `backend` apply to `source` and `zoo` models."""
+    """Every model runs in every combination. `precision` and `backend` apply to those that ci_prof exports."""
 
     precision: Precisions = ("fp32",)
     """`int8` is static, and `int4` is in groups of 32."""

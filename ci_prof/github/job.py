@@ -48,14 +48,20 @@ def set_outputs(outputs: Mapping[str, str], most_chars: int | None = MAX_OUTPUT_
     _append(Path(name), text, "GITHUB_OUTPUT")
 
 
-def annotate(level: Literal["warning", "error"], message: str) -> None:
-    """Show a message on the run's page. The runner reads both streams, and standard output may hold JSON."""
+def annotate(
+    level: Literal["warning", "error"], message: str, file: str | None = None, line: int | None = None
+) -> None:
+    """Show a message on the run's page, and at a line of the diff. Not on standard output, which may hold JSON."""
     if _in_workflow():
-        escaped = message[:MAX_OUTPUT_CHARS].replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+        place = f",file={_escaped(file).replace(':', '%3A').replace(',', '%2C')},line={line or 1}" if file else ""
         was_muted = _unmute()
-        print(f"::{level} title=ci_prof::{escaped}", file=sys.stderr, flush=True)
+        print(f"::{level} title=ci_prof{place}::{_escaped(message)}", file=sys.stderr, flush=True)
         if was_muted:
             mute()
+
+
+def _escaped(text: str) -> str:
+    return text[:MAX_OUTPUT_CHARS].replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
 
 
 def mute() -> None:

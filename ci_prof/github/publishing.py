@@ -6,7 +6,7 @@ from typing import Literal
 from ci_prof import files
 from ci_prof.config.suites import PULL_REQUEST
 from ci_prof.errors import CiProfError, ExitCode, InputError
-from ci_prof.github import api, comment, event, job
+from ci_prof.github import annotations, api, comment, event, job
 from ci_prof.records.base import Record
 from ci_prof.records.cases import Verdict
 from ci_prof.records.comparison import Comparison
@@ -102,8 +102,8 @@ def post(
     credits = [f"Suite `{suite}`"] if suite not in (DEFAULT_SUITE, PULL_REQUEST) else []
     credits += filter(None, (url and f"[Workflow run]({url})", credit))
     footer = f"\n\n<sub>{' · '.join(credits)}</sub>" if credits else ""
-    text = markdown.render(comparison, max_chars=comment.MAX_TEXT_CHARS - len(footer), rest_url=url).rstrip() + footer
-    return thread.post(text, run, create=bool(comparison.cases or comparison.error))
+    text = markdown.render(comparison, comment.MAX_TEXT_CHARS - len(footer), url, repository_url=event.repository_url())
+    return thread.post(text.rstrip() + footer, run, create=bool(comparison.cases or comparison.error))
 
 
 def report_to_job(folder: RunFolder, comparison: Comparison) -> Published:
@@ -120,7 +120,10 @@ def report_to_job(folder: RunFolder, comparison: Comparison) -> Published:
     )
     if comparison.exit_code != ExitCode.PASSED:
         job.annotate("error", headline)
-    has_summary = job.write_summary(lambda max_chars: markdown.render(comparison, max_chars=max_chars))
+    annotations.mark(comparison)
+    has_summary = job.write_summary(
+        lambda room: markdown.render(comparison, room, repository_url=event.repository_url())
+    )
     return Published(verdict=comparison.verdict, summary=has_summary, comment="skipped")
 
 

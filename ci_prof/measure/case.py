@@ -20,6 +20,7 @@ from ci_prof.measure.probe import base_agreement, probe
 from ci_prof.measure.side import Side, SideFolders
 from ci_prof.measure.timing import Launcher, Referee, summaries, time_sides
 from ci_prof.measure.watch import Watch
+from ci_prof.models import artifact
 from ci_prof.models.tensors import Array
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import SideName
@@ -27,6 +28,7 @@ from ci_prof.records.plan import PairingChoice, PlannedCase
 from ci_prof.records.results import CaseResult, OperatorTime, Pairing, SideResult
 from ci_prof.records.run_folder import SYSTEM_LOG_FILE
 from ci_prof.targets import Session
+from ci_prof.traces import locating
 from ci_prof.units import format_quantity
 
 # Two copies may take this much of the free memory, which leaves room for the page cache that feeds them.
@@ -56,7 +58,8 @@ class Job:
 
 def measure(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
     try:
-        return _time(job, folders) if job.planned.measuring.timed else _only_observe(job, folders)
+        result = _time(job, folders) if job.planned.measuring.timed else _only_observe(job, folders)
+        return result.replace(**{name: _located(getattr(result, name), own) for name, own in folders.items()})
     except SideError as failure:
         for trace in job.folder.glob("*.etdump"):
             trace.unlink()
@@ -69,6 +72,14 @@ def measure(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
             return CaseResult(case=job.planned.case, head_failure=failed)
         # Head's own figures and outputs are still worth having, and its limits still apply.
         return measure(job, {"head": folders["head"]}).replace(base_failure=failed)
+
+
+def _located(side: SideResult, folders: SideFolders) -> SideResult:
+    source_map, seen = artifact.sources_of(folders.model_folder), side.observation
+    return side.replace(
+        operators=locating.located(side.operators, source_map),
+        observation=seen and seen.replace(nodes=locating.located(seen.nodes, source_map)),
+    )
 
 
 def _only_observe(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:

@@ -40,15 +40,15 @@ class Launcher:
         """It stands still while the device cools, so that waiting costs a case none of its budget."""
         return time.monotonic() - self.watch.lost_s
 
-    def start_orders(self, most: int, deadline: float) -> Iterator[list[Side]]:
-        """One for each launch: at least one, and then for as long as another should end before the deadline."""
+    def start_orders(self, most: int, deadline: float, least: int = 1) -> Iterator[list[Side]]:
+        """One for each launch: `least` of them, and then for as long as another should end before the deadline."""
         started = self.clock()
         pair: list[list[Side]] = []
         for count in range(1, most + 1):
             pair = pair or self.rng.sample([list(self.sides), list(reversed(self.sides))], 2)
             yield pair.pop()
             now = self.clock()
-            if now + (now - started) / count > deadline:
+            if count >= least and now + (now - started) / count > deadline:
                 return
 
     def launch(self, sides: Sequence[Side], pace: Pacing, save: str | None = None) -> dict[SideName, Timings]:

@@ -14,6 +14,8 @@ from ci_prof.traces import profile
 from ci_prof.traces.profile import Profile
 
 MOST_LAUNCHES = 5
+# Even past the budget, since fewer cannot tell an operator that changed from one that was disturbed.
+LEAST_LAUNCHES = 3
 MOST_ROUNDS = 10
 
 
@@ -25,24 +27,27 @@ def trace_sides(
     short = dataclasses.replace(pace, turn=turn, rounds=min(pace.rounds, MOST_ROUNDS))
     profiles: dict[SideName, list[Profile]] = {side.name: [] for side in launcher.sides}
     with tempfile.TemporaryDirectory() as scratch:
-        for index, sides in enumerate(launcher.start_orders(launches, deadline)):
+        for index, sides in enumerate(launcher.start_orders(launches, deadline, min(launches, LEAST_LAUNCHES))):
             launcher.launch(sides, short, save="etdump")
             for name, own in profiles.items():
                 path = (Path(scratch) if index else folder) / trace_file(name)
                 launcher.conductor.session.take(f"{name}.etdump", path)
-                own.append(profile.read(path))
+                own.append(profile.read(path, by_node=True))
     return {name: _operator_times(own) for name, own in profiles.items()}
 
 
 def _operator_times(profiles: list[Profile]) -> tuple[OperatorTime, ...]:
-    medians = [{operator.name: operator.median_ns for operator in each.operators} for each in profiles]
+    medians = [
+        {(operator.name, operator.instruction): operator.median_ns for operator in each.operators} for each in profiles
+    ]
     return tuple(
         OperatorTime(
-            name=operator.name,
+            name=profile.without_number(operator.name),
+            instruction=operator.instruction,
             kind=operator.kind,
             category=operator.category,
             calls=operator.calls,
-            launches_ns=tuple(launch.get(operator.name, 0) for launch in medians),
+            launches_ns=tuple(launch.get((operator.name, operator.instruction), 0) for launch in medians),
         )
-        for operator in profiles[0].operators
+        for operator in profiles[0].in_order
     )

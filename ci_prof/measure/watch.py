@@ -24,6 +24,7 @@ class Watch:
     device: str = ""
     launches: list[LaunchConditions] = field(default_factory=list)
     lost_s: float = 0
+    opened_at: float = field(default_factory=time.monotonic)
     latest: Conditions = field(default_factory=Conditions)
 
     def wait_until_ready(self) -> None:
@@ -45,7 +46,10 @@ class Watch:
             result = launch()
             self.latest = self.read()
             throttled = self._why_throttled()
-            self.launches.append(LaunchConditions(before=before, after=self.latest, discarded=bool(throttled)))
+            at_s = round(time.monotonic() - self.opened_at, 3)
+            self.launches.append(
+                LaunchConditions(before=before, after=self.latest, discarded=bool(throttled), at_s=at_s)
+            )
             if not throttled:
                 return result
             self.lost_s += time.monotonic() - started

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ci_prof import files
 from ci_prof.errors import InputError
-from ci_prof.models import pte, tensors
+from ci_prof.models import origins, pte, source_map, tensors
 from ci_prof.models.tensors import Array, TensorSpec
 from ci_prof.records.artifacts import (
     ARTIFACT_FILE,
@@ -18,6 +18,7 @@ from ci_prof.records.artifacts import (
     Scalar,
     TensorFile,
 )
+from ci_prof.records.sources import SOURCES_FILE, SourceMap
 from ci_prof.units import plural
 
 
@@ -32,9 +33,12 @@ class ModelFiles:
     outputs: Sequence[Path] = ()
     etrecord: Path | None = None
     notes: Sequence[str] = ()
+    # What our own export says of its graph, which takes the ETRecord's place.
+    origins: Path | None = None
 
 
-def pack(model: ModelFiles, method_name: str, seed: int, folder: Path) -> ModelArtifact:
+def pack(model: ModelFiles, method_name: str, seed: int, folder: Path, root: Path | None = None) -> ModelArtifact:
+    """`root` is the checkout that the model's source files are named from."""
     method = pte.read_method(model.pte, method_name, model.shown_as)
     shutil.copyfile(model.pte, folder / MODEL_FILE)
     data_files = tuple(f"data{index}.ptd" for index in range(len(model.data)))
@@ -44,6 +48,18 @@ def pack(model: ModelFiles, method_name: str, seed: int, folder: Path) -> ModelA
     if model.etrecord:
         files.checked_size(model.etrecord, "ETRecord")
         shutil.copyfile(model.etrecord, folder / ETRECORD_FILE)
+
+    notes = list(model.notes)
+    if model.origins or model.etrecord:
+        try:
+            graph = (
+                origins.from_worker(model.origins)
+                if model.origins
+                else origins.from_etrecord(folder / ETRECORD_FILE, method_name)
+            )
+            source_map.build(graph, pte.read_partitions(model.pte, method_name), root).save(folder / SOURCES_FILE)
+        except InputError as error:
+            notes.append(f"Operators cannot be traced to their source. {error.message}")
 
     inputs, spare_inputs = _pack_inputs(model, method, seed, folder)
     reference = _pack_reference(model, method, folder) if model.outputs else None
@@ -70,7 +86,7 @@ def pack(model: ModelFiles, method_name: str, seed: int, folder: Path) -> ModelA
         inputs=inputs,
         spare_inputs=spare_inputs,
         reference_outputs=reference,
-        notes=tuple(model.notes),
+        notes=tuple(notes),
         digests=digests,
     )
     artifact.save(folder / ARTIFACT_FILE)
@@ -81,6 +97,10 @@ def open_artifact(folder: Path) -> ModelArtifact:
     artifact = ModelArtifact.load(folder / ARTIFACT_FILE)
     files.verify_folder(folder, artifact.digests, "Run `ci_prof export` again.")
     return artifact
+
+
+def sources_of(folder: Path) -> SourceMap:
+    return SourceMap.load(folder / SOURCES_FILE) if (folder / SOURCES_FILE).exists() else SourceMap()
 
 
 Inputs = tuple[TensorFile | Scalar, ...]

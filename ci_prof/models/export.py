@@ -68,9 +68,10 @@ class Exporter:
             used = (found.pte, *found.data, *found.inputs, *found.outputs)
             if not found.pte.is_relative_to(self.checkout.root):
                 shared += (found.shown_as,)
-            name = place(found, model.method, model.seed, self.models_folder)
+            name = place(found, model.method, model.seed, self.models_folder, self.checkout.root)
             return Exported(name, self._names(model, used), shared)
-        tree = [] if model.zoo else self._tree(model)
+        from_hub = model.huggingface and not self.checkout.own_path(model.huggingface).exists()
+        tree = [] if model.zoo or from_hub else self._tree(model)
         entry = cache.entry("exports", self._key(model, case, tree))
         with cache.locked(entry):
             if (reads := self._cached_reads(entry) if self.use_cache and tree is not None else None) is None:
@@ -171,7 +172,7 @@ class Exporter:
         """Fills the cache entry, and returns the digests of the files that the export read."""
         model, root = job.model, self.checkout.root
         (entry / "artifact").mkdir()
-        artifact.pack(produced, model.method, model.seed, entry / "artifact")
+        artifact.pack(produced, model.method, model.seed, entry / "artifact", root)
         scripts = filter(Path.is_file, isolation.paths_in_command(self.checkout, model))
         reads = {name: files.digest_file(root / name) for name in self._names(model, (*job.watch.reads(), *scripts))}
         (entry / "reads.json").write_text(json.dumps(reads))
@@ -182,11 +183,11 @@ class Exporter:
         return tuple(str(p).removeprefix(f"{self.checkout.root}/") for p in paths if p.resolve() not in declared)
 
 
-def place(model: ModelFiles, method: str, seed: int, models_folder: Path) -> str:
+def place(model: ModelFiles, method: str, seed: int, models_folder: Path, root: Path | None = None) -> str:
     """Pack ready files into a run's models, and return the artifact's name."""
     models_folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=files.PARTIAL, dir=models_folder) as scratch:
-        artifact.pack(model, method, seed, Path(scratch))
+        artifact.pack(model, method, seed, Path(scratch), root)
         return _link(Path(scratch), models_folder)
 
 

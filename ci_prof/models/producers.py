@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ci_prof import process
@@ -31,7 +31,8 @@ class Job:
 
     @property
     def name(self) -> str:
-        return self.model.source or f"zoo:{self.model.zoo}"
+        model = self.model
+        return model.source or (f"zoo:{model.zoo}" if model.zoo else f"huggingface:{model.huggingface}")
 
     def run(self, argv: list[str], subject: str) -> process.Finished:
         variables = self.watch.variables(self.import_folders) | {
@@ -66,8 +67,8 @@ def run_worker(jobs: Sequence[Job]) -> process.Finished:
             "ci_prof's `export` extra, or name another interpreter with --python."
         )
     for job in jobs:
-        request = {key: getattr(job.model, key) for key in ("source", "zoo", "args", "seed", "method")}
-        request |= {"precision": job.case.precision, "backend": job.case.backend}
+        request = {key: getattr(job.model, key) for key in ("source", "zoo", "huggingface", "args", "seed", "method")}
+        request |= {"name": job.name, "precision": job.case.precision, "backend": job.case.backend}
         (job.output / "request.json").write_text(json.dumps(request))
     argv = [str(environment.python), str(WORKER / "launch.py"), *(str(job.output) for job in jobs)]
     return first.run(argv, f"The export of {first.name}")
@@ -77,7 +78,7 @@ def from_reply(job: Job) -> ModelFiles:
     reply = json.loads((job.output / "reply.json").read_text())
     if error := reply.get("error"):
         raise _ERROR_OF_KIND[error["kind"]](error["message"], error["evidence"])
-    return _collected(job.output, job.name, reply["notes"])
+    return replace(_collected(job.output, job.name, reply["notes"]), origins=job.output / "origins.json")
 
 
 def by_command(job: Job) -> ModelFiles:

@@ -1,16 +1,18 @@
 """What a .pte says about itself: its inputs, outputs, operators and memory plan. Needs no torch."""
 
+import contextlib
 import mmap
 import struct
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from flatbuffers import number_types, table
+from flatbuffers import number_types
 
 from ci_prof import files
 from ci_prof.errors import InputError, suggest
+from ci_prof.models.flatbuffer import Table
 from ci_prof.models.tensors import DTYPE_OF_SCALAR_TYPE, TensorSpec
 from ci_prof.records.artifacts import Scalar
 
@@ -19,6 +21,18 @@ _LFS_POINTER = b"version https://git-lfs"
 # Members of the schema's unions.
 _NULL, _INT, _BOOL, _DOUBLE, _TENSOR, _STRING = 1, 2, 3, 4, 5, 6
 _KERNEL_CALL, _DELEGATE_CALL = 1, 2
+_IN_A_SEGMENT, _SEGMENTS_AT = 1, 24
+_XNNPACK = "XnnpackBackend"
+# The members of XNNPACK's XNodeUnion that run as one operator, by the name that it has in a trace.
+_XNNPACK_KINDS = {
+    1: "Add", 2: "Fully Connected", 3: "Softmax", 4: "Sigmoid", 5: "Transpose", 7: "Convolution", 8: "Divide",
+    9: "Resize Bilinear", 10: "Constant Pad", 11: "Average Pooling", 12: "Minimum", 13: "Convolution",
+    14: "Max Pooling", 15: "Multiply", 16: "Subtract", 24: "HardSwish", 25: "LeakyReLU", 26: "Maximum", 31: "PReLU",
+    35: "Slice", 37: "Batch Matrix Multiply", 39: "Deconvolution", 42: "GELU", 43: "TanH",
+}  # fmt: skip
+
+# Each node's kind and debug handle, in the order of the graph.
+Partition = tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True)
@@ -33,16 +47,50 @@ class Method:
 
 
 def read_method(path: Path, name: str, shown_as: str) -> Method:
+    with _opened(path, name, shown_as) as (_, plan):
+        return _method(plan, shown_as)
+
+
+def read_partitions(path: Path, name: str) -> dict[int, Partition]:
+    """By the instruction that calls each. Another backend's has no nodes that can be read."""
+    with _opened(path, name, path.name) as (program, plan):
+        calls = (instruction.union() for chain in plan.tables(5)[:1] for instruction in chain.tables(2))
+        delegates = plan.tables(7)
+        called = {
+            index: delegates[call.number(0)] for index, (kind, call) in enumerate(calls) if kind == _DELEGATE_CALL
+        }
+        return {
+            index: _xnnpack_nodes(program, each) if each.text(0) == _XNNPACK else () for index, each in called.items()
+        }
+
+
+@contextlib.contextmanager
+def _opened(path: Path, name: str, shown_as: str) -> Iterator[tuple[Table, Table]]:
+    """The program, and its method of that name."""
     size = files.checked_size(path, "model")
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
         _check_header(data[:64], size, shown_as)
         try:
-            plans = {plan.text(0): plan for plan in _Table(data, struct.unpack_from("<I", data)[0]).tables(1)}
+            program = Table.root(data, 0)
+            plans = {plan.text(0): plan for plan in program.tables(1)}
             if name not in plans:
                 raise InputError(f"The model {shown_as} has no method '{name}'. {suggest(name, plans)}")
-            return _method(plans[name], shown_as)
+            yield program, plans[name]
         except (struct.error, TypeError, IndexError, ValueError):
             raise InputError(f"The model {shown_as} is cut off or damaged. Export or copy it again.") from None
+
+
+def _xnnpack_nodes(program: Table, delegate: Table) -> Partition:
+    data, stored = program.data, delegate.table(1)
+    if stored.number(0, number_types.Int8Flags) == _IN_A_SEGMENT:
+        segment = program.tables(4)[stored.number(1)]
+        start = struct.unpack_from("<Q", data, _SEGMENTS_AT)[0] + segment.number(0, number_types.Uint64Flags)
+    else:
+        start = program.tables(3)[stored.number(1)].start_of(0)
+    if data[start + 4 : start + 8] == b"XH00":
+        start += struct.unpack_from("<I", data, start + 10)[0]
+    nodes = Table.root(data, start).tables(1)
+    return tuple((_XNNPACK_KINDS.get(node.number(0, number_types.Uint8Flags), ""), node.number(2)) for node in nodes)
 
 
 def check_data_file(path: Path) -> None:
@@ -78,39 +126,7 @@ def _what_instead(header: bytes, wanted: str) -> str:
     return f"Name a {wanted} file that ExecuTorch wrote."
 
 
-class _Table:
-    """A FlatBuffer table whose fields are read by slot number."""
-
-    def __init__(self, data: mmap.mmap, position: int) -> None:
-        self._data = data
-        self._table = table.Table(data, position)
-
-    def _offset(self, slot: int) -> int:
-        return int(self._table.Offset(4 + 2 * slot))
-
-    def number(self, slot: int, flags: Any = number_types.Int32Flags) -> Any:
-        return self._table.GetSlot(4 + 2 * slot, flags.py_type(0), flags)
-
-    def text(self, slot: int) -> str:
-        offset = self._offset(slot)
-        return str(self._table.String(self._table.Pos + offset).decode()) if offset else ""
-
-    def numbers(self, slot: int, code: str) -> tuple[int, ...]:
-        if not (offset := self._offset(slot)):
-            return ()
-        return struct.unpack_from(f"<{self._table.VectorLen(offset)}{code}", self._data, self._table.Vector(offset))
-
-    def tables(self, slot: int) -> list["_Table"]:
-        distances = self.numbers(slot, "I")
-        start = self._table.Vector(self._offset(slot)) if distances else 0
-        return [_Table(self._data, start + 4 * index + distance) for index, distance in enumerate(distances)]
-
-    def union(self) -> tuple[int, "_Table"]:
-        member = _Table(self._data, self._table.Indirect(self._table.Pos + self._offset(1)))
-        return self.number(0, number_types.Uint8Flags), member
-
-
-def _method(plan: _Table, shown_as: str) -> Method:
+def _method(plan: Table, shown_as: str) -> Method:
     values, operators = plan.tables(2), plan.tables(6)
     calls = [instruction.union() for chain in plan.tables(5) for instruction in chain.tables(2)]
     kernels = (operators[call.number(0)] for kind, call in calls if kind == _KERNEL_CALL)
@@ -130,7 +146,7 @@ def _is_primitive(name: str) -> bool:
     return name.startswith(("executorch_prim::", "aten::sym_", "aten::_local_scalar_dense"))
 
 
-def _value(value: _Table, shown_as: str) -> TensorSpec | Scalar:
+def _value(value: Table, shown_as: str) -> TensorSpec | Scalar:
     kind, member = value.union()
     if kind == _TENSOR and (dtype := DTYPE_OF_SCALAR_TYPE.get(member.number(0, number_types.Int8Flags))):
         shape, dim_order = member.numbers(2, "i"), member.numbers(3, "B")

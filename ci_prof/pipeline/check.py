@@ -35,13 +35,12 @@ def new_run_folder(output: Path | None) -> Iterator[RunFolder]:
     except BaseException:
         if not existed and not any(folder.cases.glob("*/*")):
             shutil.rmtree(output, ignore_errors=True)
-        elif not folder.plan_file.exists():
+        elif not (folder.plan_file.exists() or folder.comparison_file.exists()):
             folder.clear()
         raise
     # Afterwards, since an old run may have been this one's input.
-    for old in sorted(runs.glob("*/plan.json"))[:-KEPT_RUNS]:
-        if old.with_name(folder.comparison_file.name).exists():
-            shutil.rmtree(old.parent, ignore_errors=True)
+    for old in sorted(runs.glob(f"*/{folder.comparison_file.name}"))[:-KEPT_RUNS]:
+        shutil.rmtree(old.parent, ignore_errors=True)
 
 
 def export(options: Options, folder: RunFolder, *, needs_compiler: bool = False) -> None:

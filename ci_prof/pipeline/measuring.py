@@ -31,8 +31,8 @@ def measure(plan: Plan, cases: Sequence[PlannedCase], folder: RunFolder, *, resu
     to_measure = [each for each in cases if "head" in each.sides and not (resume and _is_finished(each, folder))]
     run = _Run(plan, folder, folder.sides().cases, functools.cache(targets.connect))
     # They describe results that are about to be replaced.
-    folder.comparison_file.unlink(missing_ok=True)
-    folder.report_file.unlink(missing_ok=True)
+    for path in (folder.comparison_file, *folder.views):
+        path.unlink(missing_ok=True)
     for planned in to_measure:
         folder.discard_result(planned.case.id)
     tasks: dict[TargetSpec | None, list[parallel.Task]] = defaultdict(list)

@@ -1,13 +1,14 @@
 """The report stage: judges a run folder's results against its plan."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from ci_prof import files
-from ci_prof.compare import run
+from ci_prof.compare import merging, run
 from ci_prof.records.comparison import Comparison
 from ci_prof.records.plan import Plan, PlannedCase
-from ci_prof.records.run_folder import RunFolder
-from ci_prof.report import markdown
+from ci_prof.records.run_folder import METRICS_CSV, OPERATORS_CSV, TRACE_JSON, RunFolder
+from ci_prof.report import html, markdown, perfetto, tables
 
 
 def judge(plan: Plan, cases: Sequence[PlannedCase], folder: RunFolder) -> Comparison:
@@ -20,7 +21,26 @@ def report(folder: RunFolder) -> Comparison:
     return save(judge(plan, plan.cases, folder), folder)
 
 
-def save(comparison: Comparison, folder: RunFolder) -> Comparison:
-    files.write_text(folder.report_file, markdown.render(comparison))
+def read(path: Path) -> Comparison:
+    """From a comparison.json, or judged from a run folder's results. It writes nothing."""
+    folder = RunFolder(path)
+    if path.is_file() or (folder.comparison_file.exists() and not folder.plan_file.exists()):
+        return Comparison.load(path if path.is_file() else folder.comparison_file)
+    plan = folder.plan()
+    return judge(plan, plan.cases, folder)
+
+
+def read_together(paths: Sequence[Path]) -> Comparison:
+    names = [(path.parent if path.name == "comparison.json" else path).resolve().name for path in paths]
+    return merging.together(list(zip(names, map(read, paths), strict=True)))
+
+
+def save(comparison: Comparison, folder: RunFolder, template: Path | None = None) -> Comparison:
+    files.write_text(folder.report_file, markdown.render(comparison, own=template))
+    files.write_text(folder.page_file, html.render(comparison))
+    if comparison.cases:
+        files.write_text(folder.path / METRICS_CSV, tables.as_csv(tables.metrics(comparison)))
+        files.write_text(folder.path / OPERATORS_CSV, tables.as_csv(tables.sites(comparison)))
+        files.write_text(folder.path / TRACE_JSON, perfetto.render(comparison))
     comparison.save(folder.comparison_file)
     return comparison

@@ -1,5 +1,6 @@
 """What every record and every JSON file has in common."""
 
+import contextlib
 import json
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
@@ -39,6 +40,11 @@ class Document(Record):
     @classmethod
     def parse(cls, text: str, path: Path | str) -> Self:
         """`path` says in errors where the text is from."""
+        # Several times quicker on a large file. Whatever is wrong is then found, and explained, the slow way.
+        with contextlib.suppress(ValidationError):
+            document = cls.model_validate_json(text)
+            if "format_version" in document.model_fields_set and document.format_version <= FORMAT_VERSION:
+                return document
         remedy = "Restore the file, or make it again with ci_prof."
         try:
             data = json.loads(text)

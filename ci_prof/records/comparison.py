@@ -7,9 +7,10 @@ from pydantic import Field
 from ci_prof.errors import CiProfError
 from ci_prof.records.artifacts import RunnerFacts
 from ci_prof.records.base import Document, Failure, Record
-from ci_prof.records.cases import Case, Evidence, Isa, MetricName, Revision, State, Variant, Verdict
+from ci_prof.records.cases import Case, Evidence, Isa, MetricName, Revision, SideName, State, Variant, Verdict
 from ci_prof.records.devices import ConditionsSummary
 from ci_prof.records.results import Category, Environment, OperatorKind, Pairing
+from ci_prof.records.sources import Source
 
 
 class MetricChange(Record):
@@ -42,7 +43,10 @@ class OutputCheck(Record):
 
 
 class Cause(Record):
-    """An operator's part of a change: in time, from traced inferences, or under emulation in instructions."""
+    """An operator's part of a change: in time, from traced inferences, or under emulation in instructions.
+
+    `share` is of the end-to-end change. One cause may stand for several `sites` of a kind; `sources` has the largest.
+    """
 
     operator: str
     kind: OperatorKind
@@ -55,6 +59,44 @@ class Cause(Record):
     share: float
     base_calls: float
     head_calls: float
+    sites: int = 1
+    sources: tuple[Source, ...] = ()
+    # What the largest site was in the base, where that differs.
+    base_operator: str | None = None
+    base_inputs: str | None = None
+
+
+class OperatorChange(Record):
+    """One site of both sides, in the unit of its case's `measure`. None is a side that lacks it."""
+
+    name: str
+    base_name: str | None = None
+    kind: OperatorKind
+    category: Category
+    base: float | None = None
+    head: float | None = None
+    # The delegate call that it is in, on each side.
+    base_partition: int | None = None
+    head_partition: int | None = None
+    source: Source | None = None
+
+
+class Finding(Record):
+    """One that is not `new` holds for the base too, or there is no base: it is advice, and no fault of the change."""
+
+    kind: Literal["left-delegate", "split", "lost-sme2", "data-movement", "sme2-headroom", "threads"]
+    new: bool
+    detail: str
+    remedy: str
+    source: Source | None = None
+
+
+class Reading(Record):
+    """The device after one launch."""
+
+    at_s: float
+    hottest_c: float
+    discarded: bool = False
 
 
 class KernelUse(Record):
@@ -110,6 +152,13 @@ class CaseComparison(Record):
     interval_pct: tuple[float, float] | None = None
     detectable_pct: float | None = None
     causes: tuple[Cause, ...] = ()
+    # The part of the change that the causes leave, so that all add up to 1. None if no cause was looked for.
+    remainder: float | None = None
+    findings: tuple[Finding, ...] = ()
+    operators: tuple[OperatorChange, ...] = ()
+    # The median of each launch.
+    launches_ns: dict[SideName, tuple[float, ...]] = Field(default_factory=dict)
+    temperatures: tuple[Reading, ...] = ()
     exit_code: int = 0
     case: Case
     metrics: tuple[MetricChange, ...] = ()

@@ -25,11 +25,12 @@ class Conditions(Record):
 
 
 class LaunchConditions(Record):
-    """A launch is `discarded`, and repeated, if the device was throttled after it."""
+    """A launch is `discarded`, and repeated, if the device was throttled after it. `at_s` is when it ended."""
 
     before: Conditions
     after: Conditions
     discarded: bool = False
+    at_s: float | None = None
 
 
 class ConditionsSummary(Record):

@@ -10,6 +10,7 @@ from ci_prof.records.artifacts import ModelFacts, RunnerFacts
 from ci_prof.records.base import Document, Failure, Record
 from ci_prof.records.cases import Case, Isa, Revision
 from ci_prof.records.devices import Cluster, LaunchConditions
+from ci_prof.records.sources import Source
 
 # TIME-COMMIT-HASH.json, as the store names a baseline.
 BASELINE_NAME = re.compile(r"\d{8}T\d{12}Z-\w+-[0-9a-f]{8}\.json")
@@ -57,22 +58,26 @@ class Launch(Record):
     turns_ns: tuple[PositiveFloat, ...] = ()
 
 
-class OperatorTime(Record):
-    """Self time within one inference, with one figure for each traced launch."""
+class Site(Record):
+    """One place in the graph where an operator ran. Those of one delegate call share their `instruction`."""
 
     name: str
     kind: OperatorKind
     category: Category
+    instruction: int | None = None
+    source: Source | None = None
+
+
+class OperatorTime(Site):
+    """Self time within one inference, with one figure for each traced launch."""
+
     calls: NonNegativeFloat
     launches_ns: tuple[NonNegativeFloat, ...]
 
 
-class Node(Record):
-    """One place in the graph where an operator ran, with the calls that it made to each KleidiAI kernel."""
+class Node(Site):
+    """What a site executed in one observed inference, with its calls to each KleidiAI kernel."""
 
-    name: str
-    kind: OperatorKind
-    category: Category
     instructions: NonNegativeInt = 0
     kernels: dict[str, NonNegativeInt] = Field(default_factory=dict)
 

@@ -13,6 +13,7 @@ from ci_prof.records.plan import Plan
 from ci_prof.records.results import CaseResult
 
 RESULT_FILE = "result.json"
+METRICS_CSV, OPERATORS_CSV, TRACE_JSON = "metrics.csv", "operators.csv", "perfetto.json"
 SYSTEM_LOG_FILE = "logcat.txt"
 _GITIGNORE = "# A ci_prof run folder.\n*\n"
 _START = '{\n "format_version"'
@@ -41,6 +42,19 @@ class RunFolder:
     @property
     def report_file(self) -> Path:
         return self.path / "report.md"
+
+    @property
+    def page_file(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def views(self) -> tuple[Path, ...]:
+        """All that is made from the comparison."""
+        return (
+            self.report_file,
+            self.page_file,
+            *(self.path / name for name in (METRICS_CSV, OPERATORS_CSV, TRACE_JSON)),
+        )
 
     @property
     def models(self) -> Path:
@@ -108,7 +122,7 @@ class RunFolder:
             path.unlink(missing_ok=True)
 
     def _files(self) -> tuple[Path, ...]:
-        return self.report_file, self.sides_file, self.comparison_file, self.plan_file
+        return *self.views, self.sides_file, self.comparison_file, self.plan_file
 
     def _folders(self) -> list[Path]:
         manifests = {self.cases: RESULT_FILE, self.models: ARTIFACT_FILE, self.runners: BUNDLE_FILE}

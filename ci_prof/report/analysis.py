@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
-from ci_prof.report import terminal
+from ci_prof.report import operators, terminal
 from ci_prof.traces.categories import CATEGORIES
 from ci_prof.traces.profile import Profile
 from ci_prof.units import format_quantity, plural
@@ -29,13 +29,14 @@ def as_json(profile: Profile) -> dict[str, Any]:
         "categories": [{"name": name, "share": share} for name, share in _category_shares(profile).items()],
         "operators": [
             {
-                "name": operator.name,
+                "name": operator.label,
                 "category": operator.category,
                 "share": operator.share,
                 "kind": operator.kind,
                 "calls": operator.calls,
                 "mean_ms": operator.mean_ns / 1e6,
                 "median_ms": operator.median_ns / 1e6,
+                "source": operator.source and operator.source.model_dump(),
             }
             for operator in profile.operators
         ],
@@ -57,10 +58,14 @@ def show(out: Console, title: str, profile: Profile, top: int) -> None:
 
     shares = _category_shares(profile)
     terminal.table(out, ("Category", ">Mean", ">Share", ""), ((name, *figures(shares[name])) for name in shares))
-    rows = [(o.name, o.kind, o.category, f"{o.calls:g}", *figures(o.share)[:2]) for o in profile.operators[:top]]
+    rows = [
+        (o.label, o.kind, o.category, f"{o.calls:g}", *figures(o.share)[:2], operators.place(o.source))
+        for o in profile.operators[:top]
+    ]
     if rest := profile.operators[top:]:
-        rows.append((f"{len(rest)} more (see --top)", "", "", "", *figures(sum(o.share for o in rest))[:2]))
-    terminal.table(out, ("Operator", "Kind", "Category", ">Calls", ">Mean", ">Share"), rows)
+        rows.append((f"{len(rest)} more (see --top)", "", "", "", *figures(sum(o.share for o in rest))[:2], ""))
+    headings = ("Operator", "Kind", "Category", ">Calls", ">Mean", ">Share", *["Source"] * any(row[-1] for row in rows))
+    terminal.table(out, headings, (row[: len(headings)] for row in rows))
     for note in profile.notes:
         terminal.say(out, f"Note: {note}")
 

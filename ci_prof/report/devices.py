@@ -1,5 +1,7 @@
 """The sentences about a device and its conditions."""
 
+from collections.abc import Sequence
+
 from ci_prof.records.comparison import CaseComparison
 from ci_prof.records.devices import Conditions
 from ci_prof.records.results import Environment
@@ -41,6 +43,16 @@ def conditions(case: CaseComparison) -> list[str]:
     state = f"On {', '.join(place)}. At worst: {_state(worst.thermal_status, worst.hottest_c, worst.battery_pct)}."
     tuning = ", ".join(f"{name} {value}" for name, value in where.tuning.items())
     return [state, *([f"Tuned: {tuning}."] if tuning else [])]
+
+
+def worst(cases: Sequence[CaseComparison]) -> str:
+    """Of a whole run. Nothing if no device showed any."""
+    known = [case.conditions for case in cases if case.conditions and conditions(case)]
+    statuses = [each.thermal_status for each in known]
+    hottest_c = max((each.hottest_c for each in known if each.hottest_c is not None), default=None)
+    battery_pct = min((each.battery_pct for each in known if each.battery_pct is not None), default=None)
+    status = None if None in statuses else max(filter(None, statuses), default=0)
+    return f"At worst: {_state(status, hottest_c, battery_pct)}." if known else ""
 
 
 def _state(status: int | None, hottest_c: float | None, battery_pct: float | None) -> str:

@@ -10,7 +10,7 @@ from rich.text import Text
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Verdict
 from ci_prof.records.comparison import CaseComparison, Comparison, LevelTable
-from ci_prof.report import devices, levels, wording
+from ci_prof.report import devices, levels, operators, platforms, wording
 
 # Where there is no terminal to fit, no figure or name should be wrapped.
 LOG_WIDTH = 200
@@ -46,15 +46,20 @@ def show(out: Console, comparison: Comparison) -> None:
         _show_overview(out, comparison.cases)
     else:
         say(out)
-    for case in comparison.cases:
-        if not (several and wording.is_quiet(case)):
-            show_case(out, case, f"{case.id}: " if several else "")
+    notable = [case for case in comparison.cases if not (several and wording.is_quiet(case))]
+    for case in notable[: wording.MOST_IN_DETAIL]:
+        show_case(out, case, f"{case.id}: " if several else "")
+    for case in notable[wording.MOST_IN_DETAIL :]:
+        say(out, f"{case.id}: {wording.sentence(case.reason)}")
+    if grid := platforms.grid(comparison):
+        table(out, ("Latency of", *(f">{name}" for name in grid.targets)), grid.rows)
     for each in comparison.levels[: levels.MOST_TABLES]:
         show_levels(out, each)
     for note in comparison.notes:
         say(out, f"Note: {note}")
     say(out, wording.provenance(comparison), "dim")
-    say(out, f"To reproduce: {wording.reproduce_command(comparison)}", "dim")
+    if comparison.reproduce:
+        say(out, f"To reproduce: {wording.reproduce_command(comparison)}", "dim")
 
 
 def show_levels(out: Console, each: LevelTable) -> None:
@@ -79,15 +84,29 @@ def show_evidence(out: Console, failure: Failure | None) -> None:
         say(out, f"  | {line}", "dim")
 
 
+def _named(row: operators.Row) -> tuple[str, str]:
+    return ", ".join(filter(None, (row.operator, row.remark))), operators.place(next(iter(row.sources), None))
+
+
 def show_case(out: Console, case: CaseComparison, title: str) -> None:
     say(out, title + wording.sentence(case.reason), _STYLES.get(case.verdict, "yellow"))
     show_evidence(out, case.failure)
     for remark in wording.remarks(case):
         say(out, f"  - {remark}")
-    if causes := wording.causes(case):
-        sides = (f">{heading}" for heading in wording.cause_headings(case))
-        headings: Sequence[str] = ("Operator", "Runs in", *sides, ">Change", ">Part")
-        table(out, headings, map(wording.cause_row, causes))
+    for finding in case.findings:
+        where = f" ({operators.place(finding.source)})" if finding.source else ""
+        say(out, f"  - {finding.detail}{where}")
+        say(out, f"    {finding.remedy}", "dim")
+    amount = ">Traced" if case.measure == "latency" else ">Instructions"
+    if causes := operators.cause_rows(case):
+        rows = (
+            (*_named(r), r.operator and f"{r.base} → {r.head}", r.change, r.part, operators.bar(r.share))
+            for r in causes
+        )
+        table(out, ("Operator", "Source", amount, ">Change", ">Part", ""), rows)
+    if costliest := operators.costliest(case):
+        cells = ((*_named(row), row.head, row.part, operators.bar(row.share)) for row in costliest)
+        table(out, ("Operator", "Source", amount, ">Part", ""), cells)
     if case.metrics:
         headings = ("Metric", ">Base", ">Head", ">Change", ">Interval", ">Gate", "Evidence")
         table(out, headings, map(wording.metric_row, case.metrics))

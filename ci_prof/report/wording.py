@@ -12,6 +12,8 @@ from ci_prof.report import devices
 from ci_prof.units import Unit, format_change, format_quantity, plural
 
 NOTHING = "-"
+# Further cases that need attention get a row and a line, which keeps a large report readable.
+MOST_IN_DETAIL = 10
 MOST_KERNEL_REMARKS = 10
 TITLES: dict[Verdict, str] = {
     "regressed": "Regressed",
@@ -36,15 +38,6 @@ class MetricRow(NamedTuple):
     interval: str
     gate: str
     evidence: str
-
-
-class CauseRow(NamedTuple):
-    operator: str
-    where: str
-    base: str
-    head: str
-    change: str
-    share: str
 
 
 def one_line(text: str) -> str:
@@ -87,7 +80,10 @@ def gist(case: CaseComparison) -> str:
         return _kind(case.failure)
     first = re.split(r"; |\. |, so | \(tolerance|, and now |, which ", case.reason)[0].replace("`", "")
     if first.startswith(case.measure) and (found := causes(case)):
-        return f"{first}, {'mostly' if found[0].share > 0.5 else 'most of all'} in {found[0].operator}"
+        module = found[0].sources[0].module if found[0].sites == 1 and found[0].sources else None
+        # A layer of an nn.Sequential has only a number, which says nothing in a headline.
+        where = f" of {module}" if module and not module.replace(".", "").isdecimal() else ""
+        return f"{first}, {'mostly' if found[0].share > 0.5 else 'most of all'} in {found[0].operator}{where}"
     return first
 
 
@@ -138,7 +134,7 @@ def metric_row(change: MetricChange) -> MetricRow:
     else:
         moved = NOTHING if change.change_pct is None else format_change(change.change_pct)
     if change.floor and change.base is not None:
-        moved += f" ({_signed(change.head - change.base, metric.unit)})"
+        moved += f" ({signed(change.head - change.base, metric.unit)})"
     gates = [] if change.threshold_pct is None or change.verdict is None else [_threshold(change)]
     gates += ["advisory"] if change.advisory_for else []
     gates += [] if change.limit is None else [f"limit {format_quantity(change.limit, metric.unit)}"]
@@ -155,31 +151,12 @@ def metric_row(change: MetricChange) -> MetricRow:
 
 def _threshold(change: MetricChange) -> str:
     if change.floor:
-        return _signed(change.floor, METRICS[change.name].unit)
+        return signed(change.floor, METRICS[change.name].unit)
     return f"+{change.threshold_pct:g}%" if change.threshold_pct else "any rise"
 
 
-def _signed(value: float, unit: Unit) -> str:
+def signed(value: float, unit: Unit) -> str:
     return f"{'+' if value > 0 else ''}{format_quantity(value, unit)}"
-
-
-def cause_headings(case: CaseComparison) -> tuple[str, str]:
-    unit = "traced" if case.measure == "latency" else "instructions"
-    return f"Base, {unit}", f"Head, {unit}"
-
-
-def cause_row(cause: Cause) -> CauseRow:
-    unit: Unit = "count" if cause.change_ns is None else "ns"
-    before, after = cause.base_ns or cause.base_instructions or 0, cause.head_ns or cause.head_instructions or 0
-
-    def amount(value: float, calls: float) -> str:
-        count = f" in {calls:g} calls" if cause.base_calls != cause.head_calls and calls != 1 else ""
-        return f"{format_quantity(value, unit)}{count}" if calls else "absent"
-
-    where = {"portable": "outside the delegate", "delegated": "delegate", "overhead": "runtime"}[cause.kind]
-    base, head = amount(before, cause.base_calls), amount(after, cause.head_calls)
-    change = _signed(cause.change_ns or after - before, unit)
-    return CauseRow(cause.operator, where, base, head, change, f"{cause.share:.0%}")
 
 
 def remarks(case: CaseComparison) -> list[str]:
@@ -188,16 +165,11 @@ def remarks(case: CaseComparison) -> list[str]:
     found = [sentence(detail) for detail in failed[1 : 1 + MOST_KERNEL_REMARKS]]
     if rest := failed[1 + MOST_KERNEL_REMARKS :]:
         found.append(f"{len(rest)} more are under `kernel_checks` in comparison.json.")
-    if case.new_portable_operators:
-        counted = (f"`{name}`" + (f" ({n} calls)" if n > 1 else "") for name, n in case.new_portable_operators.items())
-        found.append(f"New outside the delegate: {', '.join(counted)}.")
     for check in case.outputs:
         found += [sentence(check.detail)] if check.outcome != "agrees" and check.detail not in case.reason else []
         found += [check.remedy] if check.remedy else []
-    latency = case.metric("latency")
-    slower = latency and latency.evidence == "paired" and latency.verdict == "regressed" and not latency.over_limit
-    if slower and not case.causes:
-        found.append("No single operator stands out in the traces.")
+    if case.remainder is not None and not case.causes and (case.change_pct or 0) > 0:
+        found.append(f"The change is spread thinly over {plural(len(case.operators), 'operator')}: none stands out.")
     if case.state == "base-failed" and case.exit_code and not case.notes:
         found.append("If this change is what mends the base, merge it over this check.")
     if case.base_runner and case.head_runner and case.base_runner.runtime_version != case.head_runner.runtime_version:
@@ -216,7 +188,9 @@ def passed_checks(case: CaseComparison) -> list[str]:
 
 def is_quiet(case: CaseComparison) -> bool:
     """Nothing about the case needs a reader's attention."""
-    return case.verdict == "unchanged" and not (case.exit_code or case.causes or remarks(case))
+    return case.verdict == "unchanged" and not (
+        case.exit_code or case.causes or remarks(case) or any(f.new for f in case.findings)
+    )
 
 
 def method(case: CaseComparison) -> str:
@@ -237,7 +211,8 @@ def provenance(comparison: Comparison) -> str:
     base = f"; each case is against its reference ({', '.join(pinned)})" if pinned else base
     machines = {machine(case) for case in comparison.cases if case.launches or case.isa}
     measured = f" Measured on {'; '.join(sorted(machines))}." if machines else ""
-    return f"Head is {_revision(comparison.head)}{base}.{measured}"
+    worst = devices.worst(comparison.cases)
+    return f"Head is {_revision(comparison.head)}{base}.{measured}{worst and ' '}{worst}"
 
 
 def machine(case: CaseComparison) -> str:

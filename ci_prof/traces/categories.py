@@ -1,10 +1,12 @@
 """The one categoriser of operators. It matches whole words, so that Convert is no convolution and addmm no addition."""
 
+import functools
 import re
 
 from ci_prof.records.results import Category
 
 CATEGORIES: tuple[Category, ...] = ("Convolution", "GEMM", "Data Movement", "Elementwise", "Other")
+MATRIX: tuple[Category, ...] = ("Convolution", "GEMM")
 
 # Tried in order on the operator's name in snake case, without its overload, layout and types.
 _RULES: tuple[tuple[Category, str], ...] = (
@@ -26,9 +28,28 @@ _RULES: tuple[tuple[Category, str], ...] = (
         r"|a?(sin|cos|tan)h?|sine|cosine|atan2|where|masked_fill|eq|ne|[gl][te]|logical|bitwise|isnan|isinf",
     ),
 )
+# ExecuTorch's names, and XNNPACK's for the same.
+_SYNONYMS = {
+    "mul": "multiply", "sub": "subtract", "div": "divide", "permute": "transpose", "approxgelu": "gelu",
+    "relu": "clamp", "hardtanh": "clamp", "constant_pad_nd": "constant_pad", "avg_pool2d": "average_pooling",
+    "max_pool2d_with_indices": "max_pooling", "upsample_bilinear2d": "resize_bilinear", "leaky_relu": "leakyrelu",
+}  # fmt: skip
 _PATTERNS = tuple((category, re.compile(rf"(?:^|_)(?:{words})(?:_|$)")) for category, words in _RULES)
 
 
+@functools.lru_cache(maxsize=4096)
 def categorise(operator: str) -> Category:
-    stem = re.split(r"[.(]", operator, maxsplit=1)[0].strip().lower().replace(" ", "_")
-    return next((category for category, pattern in _PATTERNS if pattern.search(stem)), "Other")
+    return next((category for category, pattern in _PATTERNS if pattern.search(_stem(operator))), "Other")
+
+
+@functools.lru_cache(maxsize=4096)
+def role(operator: str) -> str:
+    """What an operator does, whichever backend runs it. A linear layer may run as a convolution, or as addmm."""
+    if categorise(operator) in MATRIX:
+        return "matrix"
+    stem = _stem(operator).strip("_").removesuffix("_copy")
+    return _SYNONYMS.get(stem, stem)
+
+
+def _stem(operator: str) -> str:
+    return re.split(r"[.(]", operator, maxsplit=1)[0].strip().lower().replace(" ", "_")

@@ -43,7 +43,7 @@ class _Reader:
         self.open: list[_Event] = []
         self.pending = _Work()
         # By place as well as name, so that a loop's passes add up and two layers stay apart.
-        self.nodes: dict[tuple[str, OperatorKind, object], _Work] = {}
+        self.nodes: dict[tuple[str, OperatorKind, int | None, int], _Work] = {}
 
     def read(self, line: str) -> None:
         word, number, name = (*line.split(" ", 2), "", "")[:3]
@@ -61,7 +61,7 @@ class _Reader:
     def _continue(self, event: _Event, work: _Work, word: str, number: str, name: str) -> None:
         if word == "operator" and event.parts is not None:
             # `work` is XNNPACK's profiler writing out names, which is no part of an inference.
-            node = self._node(profile.without_number(name), "delegated", (event.instruction, event.operators))
+            node = self._node(profile.without_number(name), "delegated", int(event.instruction), event.operators)
             for part in event.parts[: int(number)]:
                 node.take(part)
             del event.parts[: int(number)]
@@ -80,12 +80,12 @@ class _Reader:
     def _close(self, event: _Event) -> None:
         name, kind = profile.label(event.name, from_delegate=False, leaf=event.leaf)
         name = UNATTRIBUTED if name == profile.UNATTRIBUTED else name
-        node = self._node(name, kind, None if kind == "overhead" else event.instruction)
+        node = self._node(name, kind, None if kind == "overhead" else int(event.instruction))
         for work in (event.own, *(event.parts or ())):
             node.take(work)
 
-    def _node(self, name: str, kind: OperatorKind, place: object) -> _Work:
-        return self.nodes.setdefault((name, kind, place), _Work())
+    def _node(self, name: str, kind: OperatorKind, instruction: int | None, number: int = 0) -> _Work:
+        return self.nodes.setdefault((name, kind, instruction, number), _Work())
 
 
 def read(log: str) -> tuple[Node, ...]:
@@ -102,9 +102,10 @@ def read(log: str) -> tuple[Node, ...]:
             name=name,
             kind=kind,
             category="Other" if kind == "overhead" else categorise(name),
+            instruction=instruction,
             instructions=work.instructions,
             kernels=dict(sorted(work.kernels.items())),
         )
-        for (name, kind, _), work in reader.nodes.items()
+        for (name, kind, instruction, _), work in reader.nodes.items()
     )
     return tuple(sorted(nodes, key=lambda node: node.kind == "overhead"))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ci_prof.errors import InputError
 from ci_prof.records.results import Category, OperatorKind
+from ci_prof.records.sources import Source
 from ci_prof.traces import etdump, nesting
 from ci_prof.traces.categories import categorise
 from ci_prof.traces.etdump import Events, Ints
@@ -25,7 +26,10 @@ _NODE_NUMBER = re.compile(r" #\d+$")
 
 @dataclass(frozen=True)
 class Operator:
-    """Self time and calls within one inference. `share` is of the mean inference."""
+    """Self time and calls within one inference. `share` is of the mean inference.
+
+    A row for one place in the graph has its `instruction`, and its `order` among the events.
+    """
 
     name: str
     kind: OperatorKind
@@ -34,6 +38,13 @@ class Operator:
     mean_ns: float
     median_ns: float
     share: float
+    instruction: int | None = None
+    order: int = 0
+    source: Source | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name if self.instruction is None else f"{self.name} (instruction {self.instruction})"
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,15 @@ class Profile:
     operators: tuple[Operator, ...]
     events: int
     notes: tuple[str, ...]
+
+    @property
+    def in_order(self) -> list[Operator]:
+        """As they first ran, with the runtime's own work last."""
+        return sorted(self.operators, key=lambda operator: (operator.kind == "overhead", operator.order))
+
+
+# A row's name, its kind, and the instruction of one that stands for one place.
+_Label = tuple[str, OperatorKind, int | None]
 
 
 def read(path: Path, *, by_node: bool = False) -> Profile:
@@ -89,9 +109,7 @@ def _inference_of(parent: Ints, inferences: Ints) -> Ints:
     return number[root]
 
 
-def _rows(
-    events: Events, tree: nesting.Tree, inside: Ints, by_node: bool
-) -> tuple[list[tuple[str, OperatorKind]], Ints]:
+def _rows(events: Events, tree: nesting.Tree, inside: Ints, by_node: bool) -> tuple[list[_Label], Ints]:
     """The rows of the table, and the row of each event in `inside`."""
     leaf = np.ones(len(tree.parent), bool)
     leaf[tree.parent[tree.parent >= 0]] = False
@@ -100,16 +118,13 @@ def _rows(
     instruction = np.where(caller >= 0, events.instruction[caller], events.instruction)[inside] if by_node else 0
     keys = ((instruction + 1) * len(events.names) + events.name[inside]) * 4
     distinct, row_of_key = np.unique(keys + 2 * events.from_delegate[inside] + leaf[inside], return_inverse=True)
-    labels: dict[tuple[str, OperatorKind], int] = {}
+    labels: dict[_Label, int] = {}
     rows = []
     for key in distinct.tolist():
         place, code = divmod(key // 4, len(events.names))
         name, kind = label(events.names[code], from_delegate=bool(key & 2), leaf=bool(key & 1))
-        if not by_node:
-            name = without_number(name)
-        elif name != FRAMEWORK:
-            name = f"{name} (instruction {place - 1})"
-        rows.append(labels.setdefault((name, kind), len(labels)))
+        own = (name, kind, place - 1) if by_node and kind != "overhead" else (without_number(name), kind, None)
+        rows.append(labels.setdefault(own, len(labels)))
     return list(labels), np.array(rows)[row_of_key]
 
 
@@ -132,12 +147,12 @@ def label(name: str, *, from_delegate: bool, leaf: bool) -> tuple[str, OperatorK
 
 
 def _aggregate(
-    labels: list[tuple[str, OperatorKind]], row: Ints, inference: Ints, self_ns: Ints, inferences: int
+    labels: list[_Label], row: Ints, inference: Ints, self_ns: Ints, inferences: int
 ) -> tuple[Operator, ...]:
     cells, cell_of_event = np.unique(row * inferences + inference, return_inverse=True)
     cell_ns = np.bincount(cell_of_event, weights=self_ns)
     by_row = np.split(cell_ns, np.searchsorted(cells, np.arange(1, len(labels)) * inferences))
-    calls = np.bincount(row)
+    _, firsts, calls = np.unique(row, return_index=True, return_counts=True)
     total_ns = cell_ns.sum()
     operators = [
         Operator(
@@ -151,7 +166,9 @@ def _aggregate(
             if 2 * len(times) >= inferences
             else 0,
             share=float(times.sum() / total_ns),
+            instruction=instruction,
+            order=int(firsts[index]),
         )
-        for index, ((name, kind), times) in enumerate(zip(labels, by_row, strict=True))
+        for index, ((name, kind, instruction), times) in enumerate(zip(labels, by_row, strict=True))
     ]
     return tuple(sorted(operators, key=lambda operator: (-operator.share, operator.name)))

@@ -3,8 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ci_prof.compare import alignment, causes, kernels, run
+from ci_prof.compare.operators import Diff
 from ci_prof.measure import levels
 from ci_prof.records.cases import Expectation
+from ci_prof.records.comparison import MetricChange
 from ci_prof.records.plan import TargetSpec
 from ci_prof.records.results import Node, Observation
 from ci_prof.report import markdown
@@ -105,9 +107,16 @@ def test_an_alignment_holds_each_node_once_and_in_order(base, head):
 
 def test_a_cause_is_one_layer_where_one_changed_and_the_kind_where_all_did():
     larger = node(FAST.name, SME2, instructions=300_000)
-    (one,) = causes.attribute_instructions([FAST] * 3, [FAST, larger, FAST], more=True)
+
+    def attributed(base, head):
+        before, after = (sum(each.instructions for each in side) for side in (base, head))
+        return causes.attribute(
+            Diff.of(base, head), MetricChange(name="instructions", evidence="exact", base=before, head=after)
+        )[0]
+
+    (one,) = attributed([FAST] * 3, [FAST, larger, FAST])
     assert (one.operator, one.head_instructions, one.share) == ("Fully Connected #2 (NC, QC4W) GEMM", 300_000, 1)
-    (every,) = causes.attribute_instructions([FAST] * 30, [larger] * 30, more=True)
+    (every,) = attributed([FAST] * 30, [larger] * 30)
     assert (every.operator, every.base_instructions) == (FAST.name, 3_000_000)
 
 

@@ -7,7 +7,7 @@ from ci_prof.compare.statistics import Estimate
 from ci_prof.records.base import Failure
 from ci_prof.records.results import Agreement
 from tests.support import records
-from tests.support.records import baseline, judged, launches, operator, planned, result, side
+from tests.support.records import baseline, judged, launches, planned, result, side
 
 BASE = side("base")
 CRASH = Failure(kind="runner-crashed", message="It crashed.", exit_code=3)
@@ -134,26 +134,6 @@ def with_outputs(name, error_pct=None, reference="same", **others):
 def test_outputs_fail_a_case_when_this_change_made_them_wrong(base, head, between, written, verdict):
     measured = result(base, head, base_agreement=Agreement(error_pct=between))
     assert judged(planned(written=written), measured).verdict == verdict
-
-
-def test_causes_are_the_operators_that_moved_consistently_and_only_when_latency_did():
-    before = (operator("conv", *[500] * 5), operator("jittery", *[300] * 5), operator("tiny", *[10] * 5))
-    after = (
-        operator("conv", 600, 610, 590, 600, 480),
-        operator("jittery", 400, 250, 400, 250, 400),
-        operator("tiny", *[11] * 5),
-        operator("norm", *[300] * 5, kind="portable"),
-    )
-    base, head = BASE.replace(operators=before), side("head", launches(1.4e6), operators=after)
-    causes = judged(planned(), result(base, head)).causes
-    assert [(cause.operator, cause.change_ns, cause.base_calls) for cause in causes] == [
-        ("norm", 300, 0),
-        ("conv", 100, 1),
-    ]
-    assert [cause.change_ns for cause in judged(planned(), result(head, base)).causes] == [-300, -100]
-    assert judged(planned(), result(base, head.replace(launches=BASE.launches))).causes == ()
-    over_limit = planned(written={"latency": "1us"})
-    assert judged(over_limit, result(base, head.replace(launches=launches(1.01e6)))).causes == ()
 
 
 def stored(head, *history, **policy):

@@ -11,11 +11,12 @@ import torch
 from torch import nn
 
 from ci_prof.config.schema import ZooName
-from ci_prof.models import pte
+from ci_prof.errors import InputError
+from ci_prof.models import artifact, origins, pte, source_map
 from ci_prof.models.worker import main, zoo
 from ci_prof.models.worker.problems import ExportProblem
 from ci_prof.records.cases import Precision
-from tests.support.cli import ci_prof
+from tests.support.cli import PROJECT, ci_prof
 
 
 @pytest.fixture
@@ -23,6 +24,7 @@ def export(tmp_path, monkeypatch):
     def exported(builder=None, precision="fp32", backend="xnnpack", **others):
         monkeypatch.setitem(sys.modules, "users_code", types.SimpleNamespace(build=builder))
         request = {"source": builder and "users_code:build", "zoo": None, "args": {}, "seed": 0, "method": "forward"}
+        request |= {"huggingface": None, "name": "the model"}
         folder = tmp_path / f"{precision}-{backend}"
         folder.mkdir()
         notes = main.export(request | {"precision": precision, "backend": backend} | others, folder)
@@ -103,7 +105,7 @@ def test_a_failed_etrecord_costs_only_the_etrecord(export, monkeypatch):
     monkeypatch.setattr(ETRecord, "save", lambda *_: 1 / 0)
     folder, notes = export(zoo="linear")
     assert "ZeroDivisionError" in notes[0]
-    assert {path.suffix for path in folder.iterdir()} == {".pte", ".npy"}
+    assert {path.suffix for path in folder.iterdir()} == {".pte", ".npy", ".json"}
 
 
 @pytest.mark.parametrize(
@@ -152,3 +154,61 @@ def test_an_export_is_reproducible_follows_its_seed_and_fails_alone(repository):
     assert exported["broken"]["failure"]["evidence"] == (
         'app.py:6: raise ValueError("no checkpoint")\nValueError: no checkpoint'
     )
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(8, 8, 3), nn.ReLU(), nn.Conv2d(8, 8, 1))
+        self.norm, self.last = nn.GroupNorm(2, 8), nn.Linear(14, 14)
+
+    def forward(self, x):
+        x = self.norm(self.stem(x))
+        return self.last(x).softmax(-1)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_operators_get_their_module_and_line_from_the_graph_and_from_an_etrecord_alike(export, precision):
+    folder, _ = export(lambda: (Block(), torch.randn(1, 8, 16, 16)), precision)
+    partitions = pte.read_partitions(folder / "model.pte", "forward")
+    graphs = origins.from_worker(folder / "origins.json"), origins.from_etrecord(folder / "model.etrecord", "forward")
+    assert source_map.build(graphs[0], partitions, PROJECT) == source_map.build(graphs[1], partitions, PROJECT)
+    with pytest.raises(InputError, match="another program"):
+        source_map.build(graphs[1], {7: ()}, PROJECT)
+
+    (folder / "ci_prof.yaml").write_text("models: {m: {pte: model.pte, etrecord: model.etrecord}}")
+    ran = ci_prof("run", "--json", "--budget", "100ms", "--output", "run", cwd=folder, code=0).case["operators"]
+    call = Block.forward.__code__.co_firstlineno + 1
+    sources = [each["source"] for each in ran if each["category"] in ("Convolution", "GEMM")]
+    assert [(each["module"], each["line"] - call) for each in sources] == [("stem.0", 0), ("stem.2", 0), ("last", 1)]
+    assert {each["source"]["file"] for each in ran if each["kind"] == "portable"} == {"models/test_worker.py"}
+
+    def convolution(*more):
+        trace = folder / "run/cases/m/head.etdump"
+        rows = ci_prof(
+            "analyze", trace, "--etrecord", folder / "model.etrecord", "--json", *more, cwd=PROJECT, code=0
+        ).json
+        return next(each["source"] for each in rows["operators"] if each["category"] == "Convolution")
+
+    assert convolution()["partition"][0] == "stem.0"
+    assert convolution("--model", folder / "model.pte")["file"] == "tests/models/test_worker.py"
+
+
+def test_a_file_that_is_no_etrecord_costs_only_the_sources(models, tmp_path):
+    (tmp_path / "packed").mkdir()
+    packed = artifact.pack(
+        artifact.ModelFiles(models / "fast.pte", "m", etrecord=models / "fast.pte"), "forward", 0, tmp_path / "packed"
+    )
+    assert "is not a whole ETRecord" in packed.notes[0]
+
+
+def test_a_hugging_face_model_exports_with_made_up_inputs_and_an_unknown_one_is_named(export, tmp_path):
+    import transformers
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    transformers.BertModel(transformers.BertConfig(vocab_size=50, **sizes)).save_pretrained(tmp_path / "bert")
+    folder, _ = export(precision="int8-dynamic", huggingface=str(tmp_path / "bert"), args={"tokens": 6})
+    assert np.load(folder / "output0.npy").shape == (1, 6, 16)
+    run_against_eager(folder, "int8-dynamic")
+    with pytest.raises(ExportProblem, match="Could not load"):
+        export(huggingface=str(tmp_path), backend="portable")

@@ -20,7 +20,8 @@ GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 def comparison_with(text):
     """Users' text in every place that a report shows it."""
-    slower = side("b", launches(2e6), operators=(operator(text, 500),), model={"portable_operators": {text: 1}})
+    planted = operator(text, 1e6, kind="portable", module=text, file=text, line=1)
+    slower = side("b", launches(2e6), operators=(planted,), model={"portable_operators": {text: 1}})
     environment = records.ENVIRONMENT.replace(device=text)
     failure = Failure(kind="export-failed", message=f"The export of {text} failed.", evidence=text, exit_code=3)
     results = {
@@ -63,10 +64,10 @@ def test_a_terminal_gets_no_escape_or_workflow_command_from_users_text():
 def test_the_verdict_comes_first_then_what_changed_why_and_how_to_reproduce_it():
     report = markdown.render(comparison_with("sin.out"))
     assert report.startswith(
-        "### 🔴 Regressed: 1 of 2 cases, and 1 failed. First is slow (latency +100%, mostly in sin.out)\n"
+        "### 🔴 Regressed: 1 of 2 cases, and 1 failed. First is slow (latency +100%, mostly in sin.out of sin.out)\n"
     )
     places = [
-        report.index(part) for part in ("| 1.00 ms | 2.00 ms | +100% |", "| `sin.out` |", "ci_prof check sin.out")
+        report.index(part) for part in ("| 1.00 ms | 2.00 ms | +100% |", "| `sin.out`<br>", "ci_prof check sin.out")
     ]
     assert places == sorted(places)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ci_prof.runners import sdk
 from ci_prof.tools import compiler, qemu
-from tests.rig.tools import ANDROID, ARM_CACHE, BIN, PROJECT, RIG, WHEELHOUSE
+from tests.rig.tools import ANDROID, ARM_CACHE, BIN, BROWSER, PROJECT, RIG, WHEELHOUSE
 
 PROGRAMS = {"act": ">=0.2.87,<0.3", "actionlint": ">=1.7.12,<2", "cmake": ">=3.24", "ninja": "*", "ccache": "*"}
 CONDA_PREFIX = RIG / "conda"
@@ -50,27 +50,27 @@ def fetch_for_arm(_: list[str]) -> None:
     sdk.obtain(sdk.DEFAULT_VERSION, compiler.CROSS_PLATFORM)
 
 
-def unpack_android(packages: list[str]) -> None:
-    """Unpacked and never installed, since adbd's package would start a root shell that anyone could connect to."""
+def unpack_debs(packages: list[str], folder: Path, suite: str) -> None:
+    """With what this machine lacks of their needs. Installing adbd would start a root shell that anyone could reach."""
     listing = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Release: bookworm"]
     mirror = subprocess.run(listing, capture_output=True, text=True, check=True).stdout.split()[0]
-    shutil.rmtree(ANDROID, ignore_errors=True)
+    shutil.rmtree(folder, ignore_errors=True)
     with tempfile.TemporaryDirectory() as name:
         apt = Path(name)
-        for folder in ("lists", "archives"):
-            (apt / folder / "partial").mkdir(parents=True)
+        for part in ("lists", "archives"):
+            (apt / part / "partial").mkdir(parents=True)
         keys = "[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]"
         (apt / "sources.list").write_text(
-            "".join(f"deb {keys} {mirror} bookworm{suite} main\n" for suite in ("", "-backports"))
+            "".join(f"deb {keys} {mirror} bookworm{ending} main\n" for ending in ("", "-backports"))
         )
         own = {"Etc::SourceList": apt / "sources.list", "Etc::SourceParts": "-", "State::Lists": apt / "lists"}
         own |= {"Cache": apt, "Cache::Archives": apt / "archives"}
         apt_get = ["apt-get", "-qq", "-oDebug::NoLocking=1", *(f"-oDir::{key}={value}" for key, value in own.items())]
-        download = ["install", "--download-only", "--reinstall", "--no-install-recommends", "-t", "bookworm-backports"]
+        download = ["install", "--download-only", "--reinstall", "--no-install-recommends", "-t", suite]
         for arguments in (["update"], [*download, *packages]):
             subprocess.run([*apt_get, *arguments], check=True, timeout=PIP_TIMEOUT_S)
         for package in apt.glob("archives/*.deb"):
-            subprocess.run(["dpkg-deb", "--extract", package, ANDROID], check=True)
+            subprocess.run(["dpkg-deb", "--extract", package, folder], check=True)
 
 
 def ensure(name: str, wanted: list[str], results: list[Path], install: Callable[[list[str]], None]) -> None:
@@ -99,7 +99,18 @@ def main() -> None:
         for_arm = [*qemu.PACKAGES, *compiler.CROSS_PACKAGES, sdk.DEFAULT_VERSION, str(ARM_CACHE)]
         ensure("emulator", for_arm, [ARM_CACHE], fetch_for_arm)
         if platform.machine() == "x86_64" and platform.freedesktop_os_release().get("VERSION_CODENAME") == "bookworm":
-            ensure("phone", ["adb", "adbd", "mksh", "toybox"], [ANDROID], unpack_android)
+            ensure(
+                "phone",
+                ["adb", "adbd", "mksh", "toybox"],
+                [ANDROID],
+                lambda names: unpack_debs(names, ANDROID, "bookworm-backports"),
+            )
+            ensure(
+                "browser",
+                ["chromium", "fonts-dejavu-core"],
+                [BROWSER],
+                lambda names: unpack_debs(names, BROWSER, "bookworm"),
+            )
 
 
 if __name__ == "__main__":

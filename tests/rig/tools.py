@@ -13,6 +13,8 @@ WHEELHOUSE = RIG / "wheelhouse"
 ARM_CACHE = RIG / "arm"
 # Debian's adb, adbd, mksh and toybox, unpacked.
 ANDROID = RIG / "android"
+# Debian's Chromium, unpacked.
+BROWSER = RIG / "browser"
 INSTALL_HINT = "run `python -m tests.rig.install`"
 
 

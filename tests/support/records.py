@@ -10,6 +10,8 @@ from ci_prof.records.artifacts import ModelFacts, RunnerFacts
 from ci_prof.records.cases import Case, Revision
 from ci_prof.records.plan import Measuring, Plan, PlannedCase, Policy, TargetSpec
 from ci_prof.records.results import Baseline, CaseResult, Environment, Launch, OperatorTime, SideResult
+from ci_prof.records.sources import Source
+from ci_prof.traces.categories import categorise
 
 ENVIRONMENT = Environment(device="Test CPU", cores=4, os="Linux 6.1", platform="linux-x86_64")
 RUNNER = RunnerFacts(digest="runner", runtime_version="1.5.1", platform="linux-x86_64", compiler="g++")
@@ -29,8 +31,11 @@ def launches(latency_ns, count=30, spread=0.002, phase=0, **others):
     return tuple(launch(latency_ns * (1 + spread * ((i * 7 + phase) % 11 - 5) / 5), **others) for i in range(count))
 
 
-def operator(name, *launches_ns, kind="delegated", calls=1):
-    return OperatorTime(name=name, kind=kind, category="Other", calls=calls, launches_ns=launches_ns)
+def operator(name, *launches_ns, kind="delegated", instruction=0, **source):
+    """One time stands for five launches."""
+    place = {"instruction": instruction, "source": Source(**source) if source else None}
+    times = launches_ns * 5 if len(launches_ns) == 1 else launches_ns
+    return OperatorTime(name=name, kind=kind, category=categorise(name), calls=1, launches_ns=times, **place)
 
 
 def side(digest, measured=None, *, model=None, **others):

@@ -126,7 +126,7 @@ def test_delegate_events_in_another_unit_are_left_out_with_a_note(tmp_path):
 
 
 def test_nodes_are_told_apart_by_instruction_although_their_numbers_restart(own_trace):
-    names = [operator.name for operator in profile.read(own_trace, by_node=True).operators]
+    names = [operator.label for operator in profile.read(own_trace, by_node=True).operators]
     assert sum(name.startswith("native_group_norm.out (instruction") for name in names) == 4
     assert sum(name.startswith("Transpose (ND, X32) #1 (instruction") for name in names) == 2
 

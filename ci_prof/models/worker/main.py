@@ -29,8 +29,7 @@ def answer(folder: Path) -> None:
     except ExportProblem as problem:
         reply = {"error": problem.reply}
     except (Exception, SystemExit) as error:  # noqa: BLE001 - users' code and torch may raise anything
-        name = request["source"] or f"zoo:{request['zoo']}"
-        message = f"{name} failed to export as {request['precision']} for {request['backend']}. Mend what it reports."
+        message = "{name} failed to export as {precision} for {backend}. Mend what it reports.".format_map(request)
         reply = {"error": ExportProblem("failed", message, explain(error)).reply}
     (folder / "reply.json").write_text(json.dumps(reply))
 
@@ -39,7 +38,7 @@ def export(request: dict[str, Any], folder: Path) -> list[str]:
     import numpy as np
     import torch
 
-    from . import lowering, precision, source
+    from . import lowering, origins, precision, source
 
     # One thread makes sums, and so reference outputs and calibration, the same on every run.
     torch.set_num_threads(1)
@@ -51,9 +50,11 @@ def export(request: dict[str, Any], folder: Path) -> list[str]:
 
     # Before the import, for a module that draws as it loads; and after, so that what it drew does not matter.
     seed()
-    build = source.find_builder(request["source"], request["zoo"])
-    seed()
-    example = source.call_builder(build, request["args"], request["source"] or request["zoo"])
+    with origins.noting_constructors():
+        build = source.find_builder(request)
+        seed()
+        example = source.call_builder(build, request["args"], request["name"])
+    constructors = origins.constructors(example.module)
     reference = example.run_eagerly()
     example = precision.convert(example, request["precision"])
-    return lowering.write_files(example, reference, request["method"], request["backend"], folder)
+    return lowering.write_files(example, reference, request["method"], request["backend"], folder, constructors)

@@ -41,7 +41,7 @@ def _pt2e(example: Example, precision: str) -> Example:
     from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
     config = get_symmetric_quantization_config(**{"is_per_channel": True} | _PT2E_OPTIONS[precision])
-    quantizer = XNNPACKQuantizer()
+    quantizer = _sparing_integers(XNNPACKQuantizer())
     if precision == "int4-channel":
         # XNNPACK has four-bit kernels for linear layers alone.
         quantizer.set_operator_type(torch.ops.aten.linear.default, config)
@@ -53,6 +53,25 @@ def _pt2e(example: Example, precision: str) -> Example:
     if not any("quantized_decomposed" in str(node.target) for node in converted.graph.nodes):
         raise _nothing_to_quantise(precision, "layer that XNNPACK's quantiser takes")
     return Example(converted, example.args, example.kwargs)
+
+
+def _sparing_integers(quantizer: Any) -> Any:
+    """XNNPACK's quantiser turns every sum into one of floats, even those that make a transformer's indices."""
+    transform = quantizer.transform_for_annotation
+
+    def is_whole(node: torch.fx.Node) -> bool:
+        return isinstance(value := node.meta.get("val"), torch.Tensor) and not value.is_floating_point()
+
+    def transformed(model: torch.fx.GraphModule) -> torch.fx.GraphModule:
+        kept = {node: node.args for node in model.graph.nodes if is_whole(node)}
+        transform(model)
+        for node, args in kept.items():
+            node.args = args
+        model.recompile()
+        return model
+
+    quantizer.transform_for_annotation = transformed
+    return quantizer.set_filter_function(lambda node: not is_whole(node))
 
 
 def _int4_in_groups(example: Example) -> Example:

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from . import zoo
+from . import huggingface, zoo
 from .problems import ExportProblem
 
 
@@ -52,10 +52,12 @@ class Example:
             return torch.export.export(self.module, *self.fresh_inputs())
 
 
-def find_builder(source: str | None, zoo_name: str | None) -> Callable[..., Any]:
-    if source is None:
-        return zoo.MODELS[str(zoo_name)]
-    module_name, _, attribute = source.partition(":")
+def find_builder(request: dict[str, Any]) -> Callable[..., Any]:
+    if request["zoo"]:
+        return zoo.MODELS[request["zoo"]]
+    if request["huggingface"]:
+        return functools.partial(huggingface.build, request["huggingface"])
+    module_name, _, attribute = request["source"].partition(":")
     try:
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
