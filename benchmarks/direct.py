@@ -29,6 +29,6 @@ class Solo:
         return self.conductor.launch([self.side], Turn(round(warm_up_s * 1e9)), turn, [0])["head"].samples_ns
 
     def trace(self, inferences: int, destination: Path) -> Path:
-        self.conductor.launch([self.side], Turn(), Turn(keep_count=inferences), [0], save="etdump")
-        self.conductor.session.take("head.etdump", destination)
+        self.conductor.launch([self.side], Turn(), Turn(keep_count=inferences), [0], save="trace")
+        self.conductor.session.take("head.trace", destination)
         return destination

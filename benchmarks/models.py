@@ -23,7 +23,9 @@ def build():
 """
 
 SOURCES: dict[str, dict[str, Any]] = {
-    **{f"stack{count}": {"zoo": "conv_stack", "args": {"layers": count}} for count in (5, 10, 50, 51, 52, 100, 101)},
+    **{
+        f"stack{count}": {"zoo": "conv_stack", "args": {"layers": count}} for count in (5, 10, 50, 51, 52, 60, 100, 101)
+    },
     # Names alone do not reach the .pte, so the weights differ too.
     "renamed": {"source": "renamed:build", "seed": 1},
     "kernel": {"zoo": "linear", "args": {"rows": 16}},

@@ -100,17 +100,18 @@ def building(folder: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+def link_file(source: Path | str, destination: Path | str) -> None:
+    """Copy a file that nobody edits, sharing its storage where the file system allows."""
+    try:
+        os.link(source, destination)
+    except OSError:
+        Path(destination).unlink(missing_ok=True)
+        shutil.copy2(source, destination)
+
+
 def link_folder(source: Path, destination: Path) -> None:
-    """Copy a folder of files that nobody edits, sharing their storage where the file system allows."""
-
-    def link_or_copy(old: str, new: str) -> None:
-        try:
-            os.link(old, new)
-        except OSError:
-            shutil.copy2(old, new)
-
     with building(destination) as partial:
-        shutil.copytree(source, partial, copy_function=link_or_copy, dirs_exist_ok=True)
+        shutil.copytree(source, partial, copy_function=link_file, dirs_exist_ok=True)
 
 
 def _partial_name(path: Path) -> Path:

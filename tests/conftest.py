@@ -15,6 +15,7 @@ from ci_prof.tools.host import host_platform
 from tests.rig import act, namespace, tools
 from tests.rig import lab as lab_rig
 from tests.rig.fake_github import FakeGitHub
+from tests.support import stock_runner
 from tests.support.cli import FIXTURES
 from tests.support.repository import Repository
 
@@ -29,7 +30,7 @@ def shared_folder(tmp_path_factory):
     folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CI_PROF_CACHE", str(folder / "cache"))
-        for name in ("CI_PROF_DEBUG", "EXECUTORCH_DIR", "ANDROID_NDK", "ANDROID_NDK_HOME"):
+        for name in ("CI_PROF_DEBUG", "EXECUTORCH_DIR", "ONNXRUNTIME_DIR", "ANDROID_NDK", "ANDROID_NDK_HOME"):
             patch.delenv(name, raising=False)
         yield folder
 
@@ -61,8 +62,8 @@ def runner_bundle() -> Path:
 
 
 @pytest.fixture(scope="session")
-def arm_bundle(shared_folder) -> Path:
-    """The cross-built bundle, with the rig's emulator and cross compiler in the cache."""
+def fetched(shared_folder):
+    """Puts the rig's emulator, cross compiler and wheels in the cache."""
     tools.require((tools.RIG / "emulator.stamp").exists(), f"there is no emulator: {tools.INSTALL_HINT}")
     with filelock.FileLock(shared_folder / "arm.lock"):
         for entry in filter(Path.is_dir, tools.ARM_CACHE.glob("*/*")):
@@ -70,7 +71,21 @@ def arm_bundle(shared_folder) -> Path:
             link.parent.mkdir(parents=True, exist_ok=True)
             if not link.exists():
                 link.symlink_to(entry)
+
+
+@pytest.fixture(scope="session")
+def arm_bundle(fetched) -> Path:
     return bundle.build(sdk.DEFAULT_VERSION, "linux-aarch64")
+
+
+@pytest.fixture(scope="session")
+def executor_runner(shared_folder, phone_bundle):
+    folder = shared_folder / "executor_runner"
+    with filelock.FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            with files.building(folder) as partial:
+                stock_runner.build(phone_bundle, partial)
+    return folder
 
 
 @pytest.fixture

@@ -33,7 +33,8 @@ def measure(size: int, recorded: list[Trial], log: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         bench = trials.Bench(
             models.export(
-                [name for name in models.SOURCES if name not in ("encoder", "stack5", "stack10")], Path(scratch)
+                [name for name in models.SOURCES if name not in ("encoder", "stack5", "stack10", "stack60")],
+                Path(scratch),
             ),
             Path(scratch),
         )

@@ -41,7 +41,9 @@ class Installed:
     kept: list[str] = field(default_factory=list)
 
 
-def install(config: Path | None, action: str | None, default_branch: str | None, *, force: bool) -> Installed:
+def install(
+    config: Path | None, action: str | None, default_branch: str | None, kit_config: Path | None = None, *, force: bool
+) -> Installed:
     """Nothing is written if anything would be lost."""
     if action and not _ACTION.fullmatch(action):
         raise InputError(
@@ -62,7 +64,12 @@ def install(config: Path | None, action: str | None, default_branch: str | None,
             "run this again with --force, and bring back your own edits from the diff."
         )
     done = Installed()
-    if config_file.exists():
+    if kit_config:
+        text = loader.kit_as_yaml(kit_config, config_file.parent).encode()
+        if config_file.exists() and not _same(config_file, text):
+            raise InputError(f"{os.path.relpath(config_file)} exists already. Name another file with --config.")
+        wanted = {config_file: text, **wanted}
+    elif config_file.exists():
         done.kept.append(os.path.relpath(config_file))
     else:
         wanted = {config_file: resources.files("ci_prof.config").joinpath("starter.yaml").read_bytes(), **wanted}

@@ -58,13 +58,14 @@ def check(github: bool, output: Path | None, as_json: bool, **chosen: Any) -> No
 @click.option("--base-data", type=flags.PATH, multiple=True, help="BASE's .ptd files.  [default: the one beside it]")
 @click.option("--head-data", type=flags.PATH, multiple=True, help="HEAD's .ptd files.  [default: the one beside it]")
 @click.option("--same-outputs", "tolerance_pct", type=flags.PERCENT, help="Fail if outputs differ by more than this.")
-@flags.executorch_option
+@flags.dim_option
+@flags.runtime_options
 @click.option("--recorded", is_flag=True, help="Compare two run folders' stored figures, and measure nothing.")
 @flags.measuring_options
 @flags.output_option
 @flags.json_option
 def compare(base: Path, head: Path, recorded: bool, output: Path | None, as_json: bool, **chosen: Any) -> None:
-    """Compare two .pte files or two run folders.
+    """Compare two models, each a .pte or an .onnx, or two run folders.
 
     Needs no config. Both sides are measured here, in lockstep; of a run folder, the models of its head.
     """

@@ -32,7 +32,7 @@ def analyze(
     top: int,
     as_json: bool,
 ) -> None:
-    """Show where the time goes, in an ETDump or a run folder."""
+    """Show where the time goes, in an ETDump, a profile of ONNX Runtime, a run folder, or a folder of Arm's kit."""
     from ci_prof.report import analysis, terminal
     from ci_prof.traces import profile
 
@@ -41,14 +41,20 @@ def analyze(
     if not (path.is_dir() or etrecord):
         profiles = {path.name: profile.read(path, by_node=nodes)}
     else:
+        from ci_prof.kit import judging, reading
         from ci_prof.pipeline import inspecting
         from ci_prof.records.run_folder import RunFolder
 
         given = inspecting.sources_in(etrecord, model, method) if etrecord else None
-        if path.is_dir():
+        if reading.is_kit_folder(path):
+            profiles = judging.profiles(path, only, by_node=nodes or bool(given))
+            profiles = {
+                name: inspecting.with_sources(each, given) if given else each for name, each in profiles.items()
+            }
+        elif path.is_dir():
             profiles = inspecting.profiles(RunFolder(path), "base" if side == "base" else "head", only, nodes, given)
         else:
-            profiles = {path.name: inspecting.with_sources(path, given)}
+            profiles = {path.name: inspecting.with_sources(profile.read(path, by_node=True), given)}
     if as_json:
         documents = [{"id": title, **analysis.as_json(each)} for title, each in profiles.items()]
         # A single trace's keys stand at the top too, so that a file and a folder of one case read alike.
@@ -64,19 +70,19 @@ def analyze(
 @click.command()
 @click.argument("run_folder", type=flags.PATH, required=False)
 @click.option("--results", type=flags.PATH, metavar="DIR", help="The same as RUN_FOLDER.")
+@click.option("--require-sme2-kernels", is_flag=True, help="SME2 kernels must appear where it is on, and only there.")
 @flags.json_option
-def validate(run_folder: Path | None, results: Path | None, as_json: bool) -> None:
-    """Check that a run folder is whole.
+def validate(run_folder: Path | None, results: Path | None, require_sme2_kernels: bool, as_json: bool) -> None:
+    """Check that a run folder is whole, ours or one of Arm's kit.
 
     Every planned case must have been measured, and every model, runner and trace must be intact. Exits with 1 if not.
     """
-    from ci_prof.pipeline import inspecting
-    from ci_prof.records.run_folder import RunFolder
+    from ci_prof.pipeline import validating
     from ci_prof.report import terminal
 
     if not (path := run_folder or results):
         raise InputError("Name the run folder to validate.")
-    problems = inspecting.problems(RunFolder(path))
+    problems = validating.problems(path, needs_sme2=require_sme2_kernels)
     if as_json:
         console.print_json({"valid": not problems, "problems": problems})
     else:

@@ -21,7 +21,8 @@ from ci_prof.errors import InputError
 @flags.method_option
 @flags.input_option
 @click.option("--data", type=flags.PATH, multiple=True, help="MODEL's .ptd files.  [default: the one beside it]")
-@flags.executorch_option
+@flags.dim_option
+@flags.runtime_options
 @flags.exporting_options
 @click.option("--top", type=click.IntRange(min=1), default=20, show_default=True, help="The operators to list.")
 @click.option("--markdown", is_flag=True, help="Print a Markdown table with a row for each model.")
@@ -30,7 +31,7 @@ from ci_prof.errors import InputError
 def kernels(model: str | None, top: int, markdown: bool, output: Path | None, as_json: bool, **chosen: Any) -> None:
     """Show the KleidiAI kernels that execute, and count instructions.
 
-    MODEL is a .pte file, a run folder, or a model or case of the config. Without it, every model of the config. They
+    MODEL is a .pte, an .onnx, a run folder, or a model or case of the config. Without it, all of its models. They
     run on this machine if it is Arm Linux, and else under QEMU.
     """
     from ci_prof.pipeline import check, direct
@@ -41,7 +42,8 @@ def kernels(model: str | None, top: int, markdown: bool, output: Path | None, as
     from ci_prof.report import terminal
 
     about = direct.FileOptions(
-        head_data=chosen.pop("data"), **{k: chosen.pop(k) for k in ("method", "inputs", "executorch")}
+        head_data=chosen.pop("data"),
+        **{k: chosen.pop(k) for k in ("method", "inputs", "executorch", "onnxruntime", "dims")},
     )
     options = Options(**chosen)
     if model and (folder := RunFolder(Path(model))).plan_file.exists():

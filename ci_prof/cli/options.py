@@ -1,6 +1,7 @@
 """The flags that several commands share. Their names are the fields of pipeline.options.Options."""
 
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -52,6 +53,13 @@ def _isa_levels(_ctx: click.Context, _param: click.Parameter, values: tuple[str,
     return words
 
 
+def _sizes(_ctx: click.Context, _param: click.Parameter, values: tuple[str, ...]) -> dict[str, int]:
+    pairs = [re.fullmatch(r"(.+)[=:]([1-9]\d{0,8})", value) for value in values]
+    if not all(pairs):
+        raise click.BadParameter("Give a name and a whole number above 0, such as batch=4.")
+    return {pair[1]: int(pair[2]) for pair in filter(None, pairs)}
+
+
 def _parsed(parse: Callable[[str], str]) -> Callable[[click.Context, click.Parameter, str | None], str | None]:
     def callback(_ctx: click.Context, _param: click.Parameter, value: str | None) -> str | None:
         try:
@@ -80,7 +88,7 @@ base_options = together(
     suite_option,
 )
 only_option = click.option(
-    "--only", multiple=True, metavar="PATTERN", help="A case id, model name or glob. Repeatable."
+    "--only", multiple=True, metavar="PATTERN", help="A case id, a model's or runner's name, or a glob. Repeatable."
 )
 target_option = click.option(
     "--target", metavar="NAME", help="Only this target. `local`, `qemu` and `adb` always exist."
@@ -108,7 +116,18 @@ threshold_option = click.option(
 )
 python_option = click.option("--python", metavar="INTERPRETER", help="The Python that exports.  [default: ci_prof's]")
 output_option = click.option("--output", type=PATH, metavar="DIR", help="The run folder.  [default: one in the cache]")
-executorch_option = click.option("--executorch", metavar="VERSION", help="The ExecuTorch release of the runner.")
+runtime_options = together(
+    click.option("--executorch", metavar="VERSION", help="The ExecuTorch release of the runner."),
+    click.option("--onnxruntime", metavar="VERSION", help="The ONNX Runtime release of the runner."),
+)
+dim_option = click.option(
+    "--dim",
+    "dims",
+    multiple=True,
+    callback=_sizes,
+    metavar="NAME=SIZE",
+    help="A free dimension of an .onnx. Repeatable.",
+)
 
 device_options = together(
     target_option,

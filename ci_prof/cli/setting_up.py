@@ -17,14 +17,22 @@ from ci_prof.cli import options as flags
     metavar="OWNER/REPO/action@SHA",
     help="Where the workflows get ci_prof.  [default: a copy in .github/ci_prof]",
 )
+@click.option("--from", "kit_config", type=flags.PATH, metavar="FILE", help="A config of Arm's kit, to write as ours.")
 @click.option("--default-branch", metavar="NAME", help="The branch that has baselines.  [default: origin's]")
 @click.option("--force", is_flag=True, help="Replace workflows that differ, as an upgrade does. Never the config.")
 @flags.json_option
-def init(config: Path | None, action: str | None, default_branch: str | None, force: bool, as_json: bool) -> None:
+def init(
+    config: Path | None,
+    action: str | None,
+    kit_config: Path | None,
+    default_branch: str | None,
+    force: bool,
+    as_json: bool,
+) -> None:
     """Write the GitHub workflows, and a ci_prof.yaml to start from."""
     from ci_prof.ci import installing
 
-    done = installing.install(config, action, default_branch, force=force)
+    done = installing.install(config, action, default_branch, kit_config, force=force)
     if as_json:
         console.print_json({"written": done.written, "kept": done.kept, "settings": installing.SETTINGS})
         return

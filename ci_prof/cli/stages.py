@@ -22,7 +22,7 @@ def plan(as_json: bool, **chosen: Any) -> None:
     from ci_prof.pipeline.options import Options
     from ci_prof.report import terminal
 
-    options = Options(**chosen)
+    options = Options(**chosen, pairs=True)
     head = projects.open_head(options.config)
     with projects.open_base(head, options.base) as base:
         made = planning.make_plan(head, base, options)
@@ -55,13 +55,14 @@ def export(output: Path | None, as_json: bool, **chosen: Any) -> None:
     """Plan a run and export its models into a run folder."""
     from ci_prof.pipeline import check
     from ci_prof.pipeline.options import Options
-    from ci_prof.records.artifacts import MODEL_FILE
+    from ci_prof.records.artifacts import ARTIFACT_FILE, ModelArtifact
     from ci_prof.report import terminal
 
     with check.new_run_folder(output) as folder:
-        check.export(Options(**chosen), folder)
+        check.export(Options(**chosen, pairs=True), folder)
     sides = [(case, name, side) for case, own in folder.sides().cases.items() for name, side in own.items()]
-    paths = [side.model and str(folder.models / side.model / MODEL_FILE) for _, _, side in sides]
+    places = [folder.models / side.model if side.model else None for _, _, side in sides]
+    paths = [place and str(place / ModelArtifact.load(place / ARTIFACT_FILE).facts.file) for place in places]
     if as_json:
         models = [
             {"id": case, "side": name, "path": path, "failure": side.failure and side.failure.model_dump()}
@@ -81,7 +82,7 @@ def export(output: Path | None, as_json: bool, **chosen: Any) -> None:
 @click.command()
 @click.argument("run_folder", type=flags.PATH, required=False)
 @flags.config_option
-@flags.executorch_option
+@flags.runtime_options
 @flags.target_option
 @click.option(
     "--platform",
@@ -96,6 +97,7 @@ def export(output: Path | None, as_json: bool, **chosen: Any) -> None:
 def build(
     run_folder: Path | None,
     executorch: str | None,
+    onnxruntime: str | None,
     platforms: tuple[str, ...],
     timing_only: bool,
     as_json: bool,
@@ -103,20 +105,24 @@ def build(
 ) -> None:
     """Build the runners, into RUN_FOLDER or the cache.
 
-    With ExecuTorch's sources, in EXECUTORCH_DIR or the config, builds each variant into their cmake-out/.
+    With a runtime's sources, in EXECUTORCH_DIR, ONNXRUNTIME_DIR or the config, builds each variant
+    into their cmake-out/.
     """
     from ci_prof.pipeline import building
     from ci_prof.pipeline.options import Options
     from ci_prof.records.artifacts import BUNDLE_FILE, RunnerBundle
+    from ci_prof.records.cases import Runtime
     from ci_prof.records.run_folder import RunFolder
 
     options = Options(**chosen)
-    if run_folder and (options != Options() or executorch or platforms or timing_only):
+    releases: dict[Runtime, str] = {"executorch": executorch} if executorch else {}
+    releases |= {"onnxruntime": onnxruntime} if onnxruntime else {}
+    if run_folder and (options != Options() or releases or platforms or timing_only):
         raise InputError("A run folder says which runners it needs. Leave out the other flags.")
     if run_folder:
         built = building.build(RunFolder(run_folder))
     else:
-        built = building.build_cached(options, executorch, platforms, logging=not timing_only)
+        built = building.build_cached(options, releases, platforms, logging=not timing_only)
     if built.errors:
         raise built.errors[0]
     facts = {path: RunnerBundle.load(path / BUNDLE_FILE).facts for path in built.bundles}
@@ -127,39 +133,63 @@ def build(
         return
     console.end_progress()
     for path, each in facts.items():
-        click.echo(f"ExecuTorch {each.runtime_version} for {each.platform}: {path}")
+        click.echo(f"{each.title} for {each.platform}: {path}")
     for reason in built.skipped.values():
         click.echo(reason)
 
 
 @click.command()
-@click.argument("run_folder", type=flags.PATH, required=False)
+@click.argument("words", metavar="[RUN_FOLDER]", nargs=-1)
 @flags.config_option
 @flags.suite_option
 @flags.measuring_options
 @flags.exporting_options
 @click.option("--resume", is_flag=True, help="Keep the run folder's finished cases, and measure the rest.")
+@click.option("--analysis-only", is_flag=True, help="Measure nothing, and write the run folder's reports again.")
 @flags.output_option
 @flags.json_option
-def run(run_folder: Path | None, resume: bool, output: Path | None, as_json: bool, **chosen: Any) -> None:
-    """Measure, and compare with the stored baselines.
+@click.pass_context
+def run(
+    context: click.Context,
+    /,
+    words: tuple[str, ...],
+    resume: bool,
+    analysis_only: bool,
+    output: Path | None,
+    as_json: bool,
+    **chosen: Any,
+) -> None:
+    """Measure, and compare with the stored baselines or in the config's pairs.
+
+    The config may be a JSON file of Arm's profiling kit.
 
     With RUN_FOLDER, measures what `export` and `build` put there. That needs no config, no torch and no compiler.
     """
     from ci_prof.cli.results import conclude
-    from ci_prof.pipeline import building, check
+    from ci_prof.config import loader
+    from ci_prof.pipeline import building, check, running
     from ci_prof.pipeline.options import Options
     from ci_prof.records.run_folder import RunFolder
 
-    options = Options(**chosen)
+    # The kit takes several names after one --only. A run folder needs no config, so these cannot be one.
+    if chosen["config"] and chosen["only"]:
+        chosen["only"], words = (*chosen["only"], *words), ()
+    if len(words) > 1:
+        raise InputError(f"`run` takes one run folder, and was also given {words[1]}. Repeat --only for each case.")
+    options, run_folder = Options(**chosen), Path(words[0]) if words else None
+    if (resume or analysis_only) and not (run_folder or output):
+        output = running.output_of(options.config) if options.config or loader.find(Path.cwd()) else None
+    if analysis_only:
+        if not (earlier := run_folder or output):
+            raise InputError("--analysis-only needs the run folder. Name it, or set `output` in the config.")
+        context.invoke(report, runs=(earlier,), as_json=as_json)
     if resume and not (run_folder or output):
         raise InputError("--resume needs the run folder to go on with. Name it.")
     if resume and output and not run_folder and RunFolder(output).sides_file.exists():
         check.check_resumable(options, RunFolder(output))
         run_folder, output, options = output, None, options.selection()
     if run_folder is None:
-        with check.new_run_folder(output) as folder:
-            comparison = check.check(options, folder)
+        comparison, folder = running.run(options, output)
     elif output or options != options.selection():
         raise InputError(
             "A run folder has its plan already. Only --only, --target, --serial and --remote-device apply; give the "
@@ -182,18 +212,34 @@ def run(run_folder: Path | None, resume: bool, output: Path | None, as_json: boo
 def report(runs: tuple[Path, ...], markdown: bool, template: Path | None, output: Path | None, as_json: bool) -> None:
     """Judge a run, and write it as Markdown, HTML, CSV and a Perfetto trace.
 
-    A RUN is a run folder or a comparison.json. Several, such as one from each platform, make one report.
+    A RUN is a run folder, a comparison.json, or a folder of Arm's kit.
+    Several, such as one from each platform, make one report.
     """
     from ci_prof.cli.results import conclude
     from ci_prof.pipeline import check, reporting
     from ci_prof.records.run_folder import RunFolder
+    from ci_prof.report import markdown as markdown_view
 
-    comparison = reporting.read_together(runs)
-    if len(runs) == 1 and runs[0].is_dir() and (output or runs[0]).resolve() == runs[0].resolve():
-        reporting.save(comparison, folder := RunFolder(runs[0]), template)
+    folder = RunFolder(runs[0])
+    in_place = len(runs) == 1 and folder.was_ours() and (output or runs[0]).resolve() == runs[0].resolve()
+    if in_place and folder.plan_file.exists():
+        comparison = reporting.report(folder, template)
+    elif in_place:
+        comparison = reporting.save(reporting.read(folder.path), folder, template)
     else:
+        comparison = reporting.read_together(runs)
         if output and RunFolder(output).plan_file.exists():
             raise InputError(f"--output {output} holds a run, which would be overwritten. Name another folder.")
+        if (
+            output
+            and runs[1:]
+            and output.resolve() in ((run.parent if run.is_file() else run).resolve() for run in runs)
+        ):
+            raise InputError(
+                f"--output {output} holds one of the runs, which would be overwritten. Name another folder."
+            )
+        # A fault in the template must show before the folder is cleared.
+        markdown_view.render(comparison, own=template)
         with check.new_run_folder(output) as folder:
             folder.start()
             reporting.save(comparison, folder, template)

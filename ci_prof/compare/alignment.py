@@ -1,6 +1,6 @@
 """Which operator of one side became which of the other, when their names, types and number may all differ."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -61,6 +61,24 @@ def align(base: Sequence[Site], head: Sequence[Site]) -> list[Pair]:
         *((None if a is None else start + a, None if b is None else start + b) for a, b in middle),
         *((len(old) - back, len(new) - back) for back in range(end, 0, -1)),
     ]
+
+
+def rejoined(pairs: Sequence[Pair], base: Sequence[Site], head: Sequence[Site]) -> list[Pair]:
+    """Pairs a removed site with an added one of the same layer: it moved, or another operator took its place."""
+
+    def layer(site: Site) -> Hashable:
+        return (site.source.module, site.source.file, site.source.line) if site.source and site.source.module else None
+
+    gone: dict[Hashable, list[int]] = defaultdict(list)
+    for old in (old for old, new in pairs if new is None and old is not None):
+        gone[layer(base[old])].append(old)
+    partners = {
+        new: gone[own].pop(0)
+        for old, new in pairs
+        if old is None and new is not None and (own := layer(head[new])) and gone[own]
+    }
+    taken = set(partners.values())
+    return [(old, new) if new is None else (partners.get(new, old), new) for old, new in pairs if old not in taken]
 
 
 def _common(first: Sequence[object], second: Sequence[object]) -> int:

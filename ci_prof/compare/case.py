@@ -21,6 +21,8 @@ from ci_prof.records.comparison import CaseComparison, MetricChange
 from ci_prof.records.devices import ConditionsSummary
 from ci_prof.records.plan import PlannedCase
 from ci_prof.records.results import CaseResult, SideResult, same_work
+from ci_prof.traces import xnnpack_log
+from ci_prof.units import plural
 
 Decision = tuple[Verdict, State | None, str]
 
@@ -51,6 +53,7 @@ def judge(planned: PlannedCase, result: CaseResult | None, decided_by: str | Non
     """`decided_by` is the case whose paired latency decides in the place of this one's instruction count."""
     blank = CaseComparison(id=planned.case.id, case=planned.case, verdict="failed", reason="")
     blank = blank.replace(measure="instructions" if planned.target.emulated else "latency", reference=planned.reference)
+    blank = blank.replace(against=planned.case_of("base").id) if planned.pair else blank
     if "head" not in planned.sides:
         return blank.replace(verdict="skipped", state="removed", reason="removed by this change")
     if result is None or result.head is None or not (_was_run(planned, result.head) or _is_identical(result)):
@@ -58,7 +61,9 @@ def judge(planned: PlannedCase, result: CaseResult | None, decided_by: str | Non
 
     head = result.head
     base = result.base or (planned.history[-1].result if planned.history else None)
-    renamed = [f"The base has it as {planned.base_case.precision}."] if planned.base_case else []
+    renamed = [f"The base has it as {planned.base_case.precision}."] if planned.base_case and not planned.pair else []
+    if planned.measuring.logs_kernels and head.registered:
+        return with_log(blank.replace(environment=result.environment, head_runner=head.runner), head.registered)
     known = blank.replace(
         failure=result.base_failure or planned.history_failure,
         pairing=result.pairing,
@@ -117,7 +122,14 @@ def _worst(result: CaseResult) -> ConditionsSummary | None:
 
 
 def _was_run(planned: PlannedCase, head: SideResult) -> bool:
-    return bool(head.launches if planned.measuring.timed else head.observation)
+    return bool(head.launches if planned.measuring.timed else head.observation or head.registered)
+
+
+def with_log(known: CaseComparison, registered: dict[str, int]) -> CaseComparison:
+    """A log has no time, and does not show that a kernel ran, so there is nothing to compare."""
+    sme2, sme = (len(xnnpack_log.at_level(registered, isa)) for isa in ("sme2", "sme"))
+    reason = f"XNNPACK registered {plural(len(registered), 'kernel')}, {sme2} for SME2 and {sme} for SME"
+    return known.replace(verdict="no-baseline", state="registered", reason=reason, registered=registered)
 
 
 def _is_identical(result: CaseResult) -> bool:

@@ -7,41 +7,50 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ci_prof.compare.operators import Diff, Figures, calls
-from ci_prof.records.comparison import Cause, MetricChange
+from ci_prof.records.comparison import Cause, MetricChange, NoCause
 from ci_prof.records.sources import Source
 
 MOST_CAUSES = 5
 MOST_SOURCES = 3
 # An operator with a smaller part of the change is within what traces differ by anyway.
 LEAST_SHARE = 0.1
+# With less of the change than this in the traces, they say nothing of it.
+LEAST_TRACED = 0.25
 # The part of the traced launches that must show at least half of an operator's change.
 CONSISTENT = 0.8
 # An operator that is the same in both graphs must move by this part of itself, or else alike in every launch.
 CLEAR_RISE = 0.1
 
 
-def attribute(diff: Diff, change: MetricChange) -> tuple[tuple[Cause, ...], float]:
-    """The causes, largest first, and the part of the end-to-end change that they leave."""
+def attribute(diff: Diff, change: MetricChange) -> tuple[tuple[Cause, ...], NoCause | None]:
+    """The causes, largest first, or why there are none."""
     whole = change.head - (change.base or 0)
     base, head, work = diff.base, diff.head, diff.work
-    shares = (head - base) / whole
-    own = shares if diff.counted else (head - base * np.where(diff.reshaped[:, None], 1, _drift(diff))) / whole
+    traced = float(np.median((head - base)[work].sum(axis=0))) / whole
+    # The tracer can make a change seem larger than it was timed. The excess would show as a saving elsewhere.
+    scale = whole if diff.counted else whole * max(1, traced)
+    shares = (head - base) / scale
+    own = shares if diff.counted else (head - base * np.where(diff.reshaped[:, None], 1, _drift(diff))) / scale
     # The runtime's own rows also hold the tracer's cost, so they get only what the operators leave.
-    room = max(0, 1 - float(np.median(shares[work].sum(axis=0))))
+    room = max(0, 1 - traced)
 
     causes = []
+    why_none: NoCause = "thin" if traced >= LEAST_TRACED else "unseen"
     for rows in _groups(diff, np.median(own, axis=1)):
         share, evidence = float(np.median(shares[rows].sum(axis=0))), own[rows].sum(axis=0)
         before = float(np.median(base[rows].sum(axis=0)))
         if not work[rows[0]]:
             share = min(share, room)
         is_sure = diff.counted or _is_sure(evidence, bool(diff.reshaped[rows].any()), before / abs(whole))
-        if is_sure and min(share, float(np.median(evidence))) >= LEAST_SHARE:
+        size = min(share, float(np.median(evidence)))
+        if not is_sure and size >= 0.5:
+            why_none = "uneven"
+        if is_sure and size >= LEAST_SHARE:
             parts = np.median(shares[rows], axis=1)
             leading = [row for row, part in zip(rows, parts, strict=True) if part >= parts.mean() / 2]
             causes.append(_cause(diff, rows, before, share * whole, share).replace(sources=_sources(diff, leading)))
     ranked = tuple(sorted(causes, key=lambda cause: -cause.share)[:MOST_CAUSES])
-    return ranked, 1 - sum(cause.share for cause in ranked)
+    return ranked, None if ranked else why_none
 
 
 def _drift(diff: Diff) -> Figures:
@@ -70,7 +79,7 @@ def _groups(diff: Diff, shares: Figures) -> Iterator[list[int]]:
         # A few large sites among many that all moved are just the largest of one cause.
         if rest and not diff.reshaped[rows].any() and shares[rest].sum() >= shares[rows].sum() / 2:
             rows = [*rows, *rest]
-        yield rows[:1] if shares[rows[0]] >= (1 - LEAST_SHARE) * shares[rows].sum() > 0 else rows
+        yield rows[:1] if abs(shares[rows[1:]].sum()) <= LEAST_SHARE * shares[rows].sum() else rows
 
 
 def _is_sure(shares: Figures, reshaped: bool, size: float) -> bool:
@@ -82,7 +91,10 @@ def _is_sure(shares: Figures, reshaped: bool, size: float) -> bool:
 
 
 def _sources(diff: Diff, rows: Sequence[int]) -> tuple[Source, ...]:
-    return tuple(dict.fromkeys(filter(None, (diff.sites[row].source for row in rows))))[:MOST_SOURCES]
+    """The line of a removed operator is the base's, so it must not be marked in head."""
+    found = ((diff.sites[row].source, diff.pairs[row][1]) for row in rows)
+    own = (source if new else source.replace(in_repository=False) for source, new in found if source)
+    return tuple(dict.fromkeys(own))[:MOST_SOURCES]
 
 
 def _cause(diff: Diff, rows: Sequence[int], before: float, change: float, share: float) -> Cause:

@@ -20,8 +20,8 @@ def explained(case: CaseComparison, result: CaseResult, base: SideResult | None,
         case = case.replace(operators=diff.rows())
         has_moved = main and (metrics.has_moved(main) or (diff.counted and _count_moved(case)))
         if old and main and has_moved:
-            found, remainder = causes.attribute(diff, main)
-            case = case.replace(causes=found, remainder=remainder)
+            found, why_none = causes.attribute(diff, main)
+            case = case.replace(causes=found, remainder=1 - sum(each.share for each in found), no_cause=why_none)
     sides: dict[SideName, SideResult | None] = {"base": result.base, "head": head}
     readings = [
         Reading(at_s=each.at_s, hottest_c=max(degrees), discarded=each.discarded)

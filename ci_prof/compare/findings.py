@@ -55,9 +55,11 @@ def _left_delegate(case: CaseComparison) -> Iterator[Finding]:
         own = (
             row
             for row in case.operators
-            if row.kind == "portable" and row.head is not None and role(row.name) == role(name)
+            if row.kind == "portable" and row.head is not None and row.name.partition(".")[0] == name.partition(".")[0]
         )
-        return [row for row in own if row.base is None or row.base_partition is not None]
+        rows = [row for row in own if row.base is None or row.base_partition is not None]
+        # A stored base has no sites, so new calls cannot be told from those that it had too.
+        return rows if len(rows) <= case.new_portable_operators[name] else []
 
     costs = {name: _total(rows_of(name), "head") for name in case.new_portable_operators}
     names = sorted(costs, key=lambda name: -costs[name])
@@ -113,7 +115,9 @@ def _lost_sme2(case: CaseComparison, head: SideResult) -> Iterator[Finding]:
     names = {check.operator for check in case.kernel_checks if check.rule == "lost" and "sme2" in (check.kernel or "")}
     if not (lost := [node for node, label in _without_sme2(head) if label in names] if names else []):
         return
-    if any(node.kind == "portable" for node in lost):
+    if any(node.kind == "builtin" for node in lost):
+        remedy = "Check what changed in its type or shape. `ci_prof kernels` shows which nodes execute SME."
+    elif any(node.kind == "portable" for node in lost):
         remedy = "Bring it back into the delegate, which is the only way to KleidiAI."
     elif any("qb4w" in (kernel.variant or "") for node in lost for kernel in kernels.computing(node)):
         remedy = "Blockwise int4 has no SME2 kernel. Per-channel int4, `int4-channel`, has one."
@@ -152,7 +156,11 @@ def _data_movement(case: CaseComparison) -> Iterator[Finding]:
 
 def _headroom(case: CaseComparison, head: SideResult) -> Iterator[Finding]:
     """Amdahl's bound: even kernels that took no time would leave the rest."""
-    if not (case.isa and (rank(case.isa) == rank("sme2") or (case.case.isa is None and case.measure == "latency"))):
+    if not (
+        case.case.kleidiai
+        and case.isa
+        and (rank(case.isa) == rank("sme2") or (case.case.isa is None and case.measure == "latency"))
+    ):
         return
     nodes = [node for node, _ in _without_sme2(head)]
     amount = _amount(head, nodes)

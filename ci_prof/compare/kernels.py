@@ -41,6 +41,8 @@ def ran_on(node: Node) -> str:
         return " and ".join(f"`{kernel.name}`" for kernel in kernels)
     if node.kernels:
         return f"{' and '.join(f'`{name}`' for name in node.kernels)}, which only packs"
+    if node.kind == "builtin":
+        return "ONNX Runtime's kernel, without SME"
     return "XNNPACK's own kernels" if node.kind == "delegated" else "ExecuTorch's kernel, outside the delegate"
 
 

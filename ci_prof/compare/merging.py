@@ -21,7 +21,11 @@ def together(runs: Sequence[tuple[str, Comparison]]) -> Comparison:
 
     def apart(case: CaseComparison, name: str) -> CaseComparison:
         own = with_id(case.case.replace(target=name if case.case.target == "local" else f"{case.case.target}-{name}"))
-        return case.replace(id=own.id, case=own) if ids[case.id] > 1 else case
+        return (
+            case.replace(id=f"{case.id}.{slug(name)}" if case.against else own.id, case=own)
+            if ids[case.id] > 1
+            else case
+        )
 
     first, cases = runs[0][1], run.gravest_first([apart(case, name) for name, each in runs for case in each.cases])
     notes = [note for _, each in runs for note in each.notes]
@@ -31,6 +35,8 @@ def together(runs: Sequence[tuple[str, Comparison]]) -> Comparison:
     return first.replace(
         verdict=cases[0].verdict,
         exit_code=run.first_code({each.exit_code for _, each in runs}),
+        partial=any(each.partial for _, each in runs),
+        report_only=all(each.report_only for _, each in runs),
         cases=cases,
         levels=tuple(table.replace(id=f"{table.id} ({name})") for name, each in runs for table in each.levels),
         reproduce=(),

@@ -20,6 +20,11 @@ FIELD_OF_NOISY: dict[MetricName, str] = {
 NO_GATE = Gate()
 
 
+def measured(*sides: Sequence[Launch]) -> list[MetricName]:
+    """The noisy metrics that every launch has, latency first."""
+    return [name for name, key in FIELD_OF_NOISY.items() if all(getattr(each, key) for own in sides for each in own)]
+
+
 def per_launch(name: MetricName, launches: Sequence[Launch]) -> list[float]:
     return [getattr(launch, FIELD_OF_NOISY[name]) for launch in launches]
 
@@ -29,6 +34,8 @@ def typical(name: MetricName, launches: Sequence[Launch]) -> float:
 
 
 def exact_values(model: ModelFacts) -> dict[MetricName, float]:
+    if model.runtime == "onnxruntime":
+        return {"size": model.size_bytes}
     return {
         "size": model.size_bytes,
         "planned_memory": model.planned_memory_bytes,

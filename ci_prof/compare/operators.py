@@ -38,7 +38,7 @@ class Diff:
 
     @classmethod
     def of(cls, base: Sites, head: Sites) -> "Diff":
-        places = alignment.align(base, head)
+        places = alignment.rejoined(alignment.align(base, head), base, head)
         names = alignment.labels(base), alignment.labels(head)
         launches = min(
             (len(each[0].launches_ns) for each in (base, head) if each and isinstance(each[0], OperatorTime)), default=1

@@ -17,7 +17,7 @@ LEAST_ROUNDS_FOR_SPREAD = 4
 def judge(base: Sequence[Launch], head: Sequence[Launch], gates: Gates, design: Design) -> list[MetricChange]:
     """Latency comes first."""
     changes = []
-    for name in metrics.FIELD_OF_NOISY:
+    for name in metrics.measured(base, head):
         gate = gates.metrics.get(name, metrics.NO_GATE)
         alpha = design.alpha(name, len(head))
         estimate = _estimate(name, base, head, alpha)
@@ -56,7 +56,8 @@ def _median_deviation(values: Sequence[float]) -> float:
 
 
 def _logs(base: Sequence[float], head: Sequence[float]) -> list[float]:
-    return [math.log(new) - math.log(old) for old, new in zip(base, head, strict=True)]
+    """Two programs of the user's may have been given different numbers of runs."""
+    return [math.log(new) - math.log(old) for old, new in zip(base, head, strict=False)]
 
 
 def _is_settled(change: MetricChange) -> bool:

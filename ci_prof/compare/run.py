@@ -62,14 +62,16 @@ def _decider(planned: PlannedCase, judged: Mapping[str, CaseComparison]) -> str 
 
 
 def _exit_code(comparison: CaseComparison, policy: Policy, nothing_ran: bool) -> int:
-    if comparison.state in ("accepted", "optional", "pending"):
+    if comparison.state in ("accepted", "optional", "pending", "registered"):
         return ExitCode.PASSED
     if nothing_ran and comparison.state != "removed":
         return ExitCode.NOT_MEASURED
     if comparison.verdict == "failed" and comparison.failure:
         return comparison.failure.exit_code
     if comparison.verdict == "regressed":
-        return ExitCode.GATE_FAILED
+        # That one side of a pair is the slower is an answer, and no fault.
+        is_fault = not comparison.against or any(check.outcome == "wrong" for check in comparison.outputs)
+        return ExitCode.GATE_FAILED if is_fault else ExitCode.PASSED
     if comparison.verdict in policy.fail_on or comparison.state in policy.fail_on:
         return comparison.failure.exit_code if comparison.failure else ExitCode.GATE_FAILED
     return ExitCode.PASSED

@@ -29,7 +29,9 @@ class History:
 def point_of(baseline: Baseline, drift: Drift | None = None) -> Point:
     result, where = baseline.result, baseline.environment
     values = metrics.exact_values(result.model) | {"instructions": result.instructions or 0}
-    values |= {name: metrics.typical(name, result.launches) for name in metrics.FIELD_OF_NOISY if result.launches}
+    values |= {
+        name: metrics.typical(name, result.launches) for name in metrics.measured(result.launches) if result.launches
+    }
     return Point(
         id=baseline.case.id,
         model=baseline.case.model,
@@ -63,16 +65,16 @@ def what_differs(baseline: Baseline, head: SideResult, environment: Environment 
         return f"another OS ({there.os})"
     runner = baseline.result.runner
     same_release = runner.runtime_version == head.runner.runtime_version
-    return f"another {'build of the ' if same_release else ''}runner (ExecuTorch {runner.runtime_version})"
+    return f"another {'build of the ' if same_release else ''}runner ({runner.title})"
 
 
 def judge(history: History | None, head: SideResult, gates: Gates, design: Design) -> list[MetricChange]:
     """With no history, head's own figures against its limits."""
     changes = []
-    for name in metrics.FIELD_OF_NOISY:
+    for name in metrics.measured(head.launches):
         gate, value = gates.metrics.get(name, metrics.NO_GATE), metrics.typical(name, head.launches)
         change = MetricChange(name=name, evidence=None, base=None, head=value)
-        if history:
+        if history and all(name in job.values for group in history.groups for job in group):
             groups = [_logs(name, group) for group in history.groups]
             estimate = statistics.against_jobs(math.log(value), _logs(name, history.level), groups, design.alpha(name))
             change = metrics.judge_noisy(name, "stored", value / math.exp(estimate.value), estimate, gate)

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import TypeVar
 
 from ci_prof.config import gates
+from ci_prof.config.runners import RunnerSection
 from ci_prof.config.schema import Config, MatrixSection, ModelSection
 from ci_prof.config.targets import TargetSection
 from ci_prof.errors import InputError, suggest
@@ -28,10 +29,12 @@ def slug(name: str) -> str:
 def with_id(case: Case) -> Case:
     """The id leaves defaults out, so that a new dimension or a longer matrix never renames a case."""
     parts = [slug(case.model)]
-    for field in ("method", "shape", "precision", "backend", "target", "cores", "isa", "threads"):
+    for field in ("method", "shape", "precision", "backend", "runner", "kleidiai", "target", "cores", "isa", "threads"):
         value = getattr(case, field)
         if field == "shape":
             parts += [slug(f"{name}{size}") for name, size in value.items()]
+        elif field == "kleidiai":
+            parts += [] if value else ["no-kleidiai"]
         elif value != Case.model_fields[field].default:
             prefix = "t" if field == "threads" else "cpu" if field == "cores" and value[0].isdigit() else ""
             parts.append(f"{prefix}{slug(str(value))}")
@@ -54,6 +57,7 @@ def combinations(config: Config) -> Iterator[Case]:
         )
         for sizes, precision, backend in exports:
             exported = {"id": "_", "model": name, "method": model.method, "precision": precision, "backend": backend}
+            exported["runtime"] = model.runtime
             exported_case = Case.model_validate({**exported, "shape": dict(zip(shape_names, sizes, strict=True))})
             yield from (with_id(exported_case.replace(**settings)) for settings in _settings(model, config))
 
@@ -62,16 +66,21 @@ def _settings(model: ModelSection, config: Config) -> Iterator[dict[str, object]
     """Where and how one export of the model runs."""
     for name in dict.fromkeys(model.targets or config.targets):
         target = config.targets[name]
-        threads = (1,) if target.kind == "qemu" else model.threads or config.matrix.threads
-        for isa, count in itertools.product(
-            *map(dict.fromkeys, (model.isa or target.isa or config.matrix.isa, threads))
-        ):
-            yield {"target": name, "cores": target.cores, "isa": None if isa == "native" else isa, "threads": count}
+        fitting = [own for own, runner in config.runners.items() if runner.runs_models_of == model.runtime]
+        # Only our own runner can count instructions.
+        chosen = [] if target.kind == "qemu" else fitting if model.runners is None else model.runners
+        for own in dict.fromkeys(chosen or [""]):
+            runner = config.runners.get(own, RunnerSection())
+            threads = (1,) if target.kind == "qemu" else runner.threads or model.threads or config.matrix.threads
+            levels = ("native",) if own else model.isa or target.isa or config.matrix.isa
+            where = {"target": name, "cores": runner.cores or target.cores, "runner": own or None}
+            for kleidiai, isa, count in itertools.product(*map(dict.fromkeys, (model.kleidiai, levels, threads))):
+                yield where | {"kleidiai": kleidiai, "isa": None if isa == "native" else isa, "threads": count}
 
 
 def matches(case: Case, pattern: str) -> bool:
-    """A pattern is a case id, a model name, or a glob of ids."""
-    return pattern == case.model or fnmatchcase(case.id, pattern)
+    """A pattern is a case id, a model's or a runner's name, or a glob of ids."""
+    return pattern in (case.model, case.runner) or fnmatchcase(case.id, pattern)
 
 
 def aliases(case: Case, config: Config) -> list[Case]:

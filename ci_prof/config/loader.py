@@ -3,16 +3,20 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ci_prof import files
-from ci_prof.config import cases, yaml_file
+from ci_prof.config import cases, kit, yaml_file
 from ci_prof.config.schema import Config
+from ci_prof.config.values import Section
 from ci_prof.config.yaml_file import Location, YamlFile
 from ci_prof.errors import ConfigError, suggest
 from ci_prof.records.cases import Case
+
+S = TypeVar("S", bound=Section)
 
 FILE_NAMES = ("ci_prof.yaml", "ci_prof.yml")
 MAX_CASES = 2000
@@ -53,14 +57,31 @@ def load(path: Path, shown_as: str | None = None) -> Config:
 
 def parse(text: str, shown_as: str) -> Config:
     document = yaml_file.parse(text, shown_as)
-    try:
-        config = Config.model_validate(document.data)
-    except ValidationError as error:
-        problems = [document.explain(*_describe(details)) for details in error.errors()]
-        raise ConfigError("\n".join(list(dict.fromkeys(problems))[:_MAX_ERRORS])) from None
+    if kit.is_kit(document.data):
+        document = YamlFile(shown_as, kit.translate(_validated(kit.KitConfig, document), document))
+    config = _validated(Config, document)
     _check_former_names(config, document)
     _check_references(config, document)
     return config
+
+
+def kit_as_yaml(path: Path, folder: Path) -> str:
+    """The config that does what the kit's does, for a file in `folder`."""
+    document = yaml_file.parse(files.read_text(path, "config", yaml_file.MAX_BYTES), str(path))
+    data = kit.translate(_validated(kit.KitConfig, document), document)
+    for section in (data, *data["models"].values(), *data["runners"].values()):
+        for key in section.keys() & {"output", "pte", "etrecord", "path"}:
+            is_inside = Path(section[key]).is_relative_to(folder)
+            section[key] = os.path.relpath(section[key], folder) if is_inside else section[key]
+    return yaml_file.dump({key: value for key, value in data.items() if value})
+
+
+def _validated(section: type[S], document: YamlFile) -> S:
+    try:
+        return section.model_validate(document.data)
+    except ValidationError as error:
+        problems = [document.explain(*_describe(details)) for details in error.errors()]
+        raise ConfigError("\n".join(list(dict.fromkeys(problems))[:_MAX_ERRORS])) from None
 
 
 def _describe(details: ErrorDetails) -> tuple[Location, str]:
@@ -79,6 +100,12 @@ def _check_references(config: Config, document: YamlFile) -> None:
             if target not in config.targets:
                 remedy = suggest(target, config.targets)
                 raise document.error(("models", name, "targets"), f"there is no target '{target}'. {remedy}")
+        for own in model.runners or ():
+            fitting = [each for each, runner in config.runners.items() if runner.runs_models_of == model.runtime]
+            if own not in fitting:
+                raise document.error(
+                    ("models", name, "runners"), f"its runtime has no runner '{own}'. {suggest(own, fitting)}"
+                )
     # Folded, because ids are folder names and some file systems ignore case.
     by_id: dict[str, Case] = {}
     for case in cases.combinations(config):
@@ -88,6 +115,12 @@ def _check_references(config: Config, document: YamlFile) -> None:
         by_id[case.id.casefold()] = case
         if len(by_id) > MAX_CASES:
             raise document.error(("models",), f"there are more than {MAX_CASES:,} cases. Split them among configs.")
+    for index, pair in enumerate(config.pairs):
+        bases, heads = ([case for case in by_id.values() if choice.fits(case)] for choice in (pair.base, pair.head))
+        if not any(pair.joins(base, head) for base in bases for head in heads):
+            raise document.error(
+                ("pairs", index), "no two cases differ in just these settings. `ci_prof plan` lists them."
+            )
     for location, patterns in _patterns(config):
         known = [case for case in by_id.values() if location[0] != "models" or case.model == location[1]]
         for pattern in patterns:

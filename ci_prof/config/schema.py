@@ -7,11 +7,24 @@ from pydantic import Field, GetJsonSchemaHandler, JsonValue, field_validator, mo
 from pydantic_core import CoreSchema
 
 from ci_prof.config.gates import GatesSection
+from ci_prof.config.runners import OnnxruntimeSection, PairSection, RunnerSection
 from ci_prof.config.suites import AcceptedSection, SuiteName, SuiteSection
 from ci_prof.config.targets import TargetSection
-from ci_prof.config.values import Budget, Isas, OneOrMore, Percent, Seconds, Section, Text, key_error, one_of
+from ci_prof.config.values import (
+    Budget,
+    Definitions,
+    Isas,
+    OneOrMore,
+    Percent,
+    Seconds,
+    Section,
+    Text,
+    Threads,
+    key_error,
+    one_of,
+)
 from ci_prof.records.artifacts import RELEASE_PATTERN
-from ci_prof.records.cases import Backend, Isa, Precision, Variant
+from ci_prof.records.cases import Backend, Isa, Precision, Runtime, Variant
 from ci_prof.records.plan import PairingChoice
 
 ZooName = Literal["toy_cnn", "conv_stack", "linear", "conv", "matmul", "mlp", "encoder"]
@@ -26,7 +39,6 @@ _AlwaysFails = Literal["regressed", "failed"]
 
 Precisions = Annotated[OneOrMore[Annotated[Precision, one_of(Precision)]], Field(min_length=1)]
 Backends = Annotated[OneOrMore[Annotated[Backend, one_of(Backend)]], Field(min_length=1)]
-Threads = Annotated[OneOrMore[Annotated[int, Field(ge=1, le=256)]], Field(min_length=1)]
 Sizes = Annotated[OneOrMore[Annotated[int, Field(ge=1, lt=2**31)]], Field(min_length=1)]
 
 
@@ -52,20 +64,22 @@ class ExpectSection(Section):
 
 
 class ModelSection(Section):
-    """One model, from `source`, `zoo`, `huggingface`, `pte` or `command`. Text alone is a `source`."""
+    """One model, from `source`, `zoo`, `huggingface`, `pte`, `onnx` or `command`. Text alone is a `source`."""
 
     source: Text | None = None
-    """`module:function`, which returns `(module, example_inputs)`. Also `zoo:`, `huggingface:` and `pte:`."""
+    """`module:function`, which returns `(module, example_inputs)`. Also `zoo:`, `huggingface:`, `pte:` and `onnx:`."""
     zoo: Annotated[ZooName, one_of(ZooName)] | None = None
     """A bundled model."""
     huggingface: Text | None = None
     """A model of Hugging Face's hub, such as `microsoft/resnet-50`, or a folder that holds one."""
     pte: Text | None = None
     """A ready .pte, or with `command`, the one that it writes."""
+    onnx: Text | None = None
+    """A ready .onnx, or with `command`, the one that it writes. ONNX Runtime runs it."""
     command: Text | None = None
     """A shell command that writes the .pte, into `$CI_PROF_OUTPUT` unless `pte` says where."""
     args: dict[str, JsonValue] = Field(default_factory=dict)
-    """Keyword arguments for the `source` function, the bundled model or the hub's."""
+    """Keyword arguments for the `source` function or a bundled or hub's model; sizes of an `onnx`'s free dimensions."""
     shapes: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w{0,30}$")], Sizes] = Field(default_factory=dict)
     """Arguments that take several sizes, such as `rows: [1, 64]`. Each combination is a case."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
@@ -90,6 +104,14 @@ class ModelSection(Section):
     """Takes the place of the matrix's."""
     isa: Isas | None = None
     """Takes the place of the target's and the matrix's."""
+    kleidiai: Annotated[OneOrMore[bool], Field(min_length=1)] = (True,)
+    """For `onnx`: `[on, off]` runs it with and without KleidiAI."""
+    session: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], Annotated[str, Field(pattern=r"^[^\s|\x00]+$")]] = Field(
+        default_factory=dict
+    )
+    """For `onnx`: entries of the session's configuration."""
+    runners: OneOrMore[Text] | None = None
+    """Which of the config's `runners` run it, if not all of its runtime's. With `[]`, ours does."""
     targets: Annotated[OneOrMore[Text], Field(min_length=1)] | None = None
     """The targets to run on, if not all."""
     exclude: OneOrMore[Text] = ()
@@ -106,7 +128,7 @@ class ModelSection(Section):
         data = {"source": data} if isinstance(data, str) else data
         if isinstance(data, dict) and isinstance(data.get("source"), str):
             kind, _, rest = data["source"].partition(":")
-            if kind in ("zoo", "huggingface", "pte") and kind not in data:
+            if kind in ("zoo", "huggingface", "pte", "onnx") and kind not in data:
                 return {**data, "source": None, kind: rest.strip()}
         return data
 
@@ -117,6 +139,14 @@ class ModelSection(Section):
     @property
     def exported_by_us(self) -> bool:
         return bool(self.source or self.zoo or self.huggingface)
+
+    @property
+    def runtime(self) -> Runtime:
+        return "onnxruntime" if self.onnx else "executorch"
+
+    @property
+    def ready_file(self) -> str | None:
+        return self.pte or self.onnx
 
     @field_validator("source")
     @classmethod
@@ -129,22 +159,28 @@ class ModelSection(Section):
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
         origins = [key for key in ("source", "zoo", "huggingface", "command") if getattr(self, key)]
-        origins += ["pte"] if self.pte and not self.command else []
+        origins += [key for key in ("pte", "onnx") if getattr(self, key)][bool(self.command) :]
         if not origins:
-            raise ValueError("say where the model comes from, with source, zoo, huggingface, pte or command.")
+            raise ValueError("say where the model comes from, with source, zoo, huggingface, pte, onnx or command.")
         if len(origins) > 1:
             raise key_error(origins[1], f"the model already comes from `{origins[0]}`. Keep one of the two.")
         for key in ("data", "inputs", "outputs", "etrecord"):
-            if getattr(self, key) and not self.pte:
+            if getattr(self, key) and not (self.pte or (self.onnx and key in ("inputs", "outputs"))):
                 raise key_error(key, "this key goes with `pte`. Add that, or remove this.")
+        for key in {"kleidiai", "session"} & self.model_fields_set if not self.onnx else ():
+            raise key_error(key, "this key goes with `onnx`. For ExecuTorch, `isa` chooses the kernels.")
+        if "mlas.disable_kleidiai" in self.session:
+            raise key_error(
+                "session", "old releases ignore mlas.disable_kleidiai without a word. Write `kleidiai: off`."
+            )
         for key in ("args", "shapes"):
-            if getattr(self, key) and not self.exported_by_us:
-                raise key_error(key, "this key goes with `source`, `zoo` or `huggingface`. Remove it.")
+            if getattr(self, key) and not (self.exported_by_us or self.onnx):
+                raise key_error(key, "this key goes with `source`, `zoo`, `huggingface` or `onnx`. Remove it.")
         if len(self.shapes) > MOST_SHAPES:
             raise key_error("shapes", f"at most {MOST_SHAPES} arguments can vary. Move the others to `args`.")
         for key in ("precision", "backend"):
-            if origins == ["pte"] and len(getattr(self, key) or ()) > 1:
-                raise key_error(key, f"a ready .pte has one {key}. List each file as a model of its own.")
+            if origins in (["pte"], ["onnx"]) and len(getattr(self, key) or ()) > 1:
+                raise key_error(key, f"a ready file has one {key}. List each file as a model of its own.")
         return self
 
 
@@ -179,9 +215,7 @@ class ExecutorchSection(Section):
     """A release, whose wheel is used. The other keys are for a build from sources."""
     checkout: Text | None = None
     """The folder of the sources. Without it, `EXECUTORCH_DIR`."""
-    cmake: dict[Annotated[str, Field(pattern=r"^[\w.+-]+$")], bool | Annotated[str, Field(pattern=r"^[^\x00]*$")]] = (
-        Field(default_factory=dict)
-    )
+    cmake: Definitions = Field(default_factory=dict)
     """CMake definitions, over ci_prof's own."""
     delegates: OneOrMore[Text] = ()
     """ExecuTorch's backends by name, such as `vulkan`, and folders with a CMakeLists.txt, such as `./my_backend`."""
@@ -260,6 +294,14 @@ class Config(PolicyKeys):
     """The most time for `setup`, and for one export."""
     executorch: ExecutorchSection = Field(default_factory=ExecutorchSection)
     """Without this key, the checkout in `EXECUTORCH_DIR`, or else the release that exports the models."""
+    onnxruntime: OnnxruntimeSection = Field(default_factory=OnnxruntimeSection)
+    """Without this key, the checkout in `ONNXRUNTIME_DIR`, or else the installed release or a recent one."""
+    runners: dict[Text, RunnerSection] = Field(default_factory=dict)
+    """Programs of your own that take the place of our runner, by name."""
+    pairs: tuple[PairSection, ...] = ()
+    """Cases that `ci_prof run` sets against each other."""
+    output: Text | None = None
+    """The run folder of `ci_prof run`, unless --output names one."""
     baselines: Text = "baselines"
     """The folder of the baselines that are committed by hand."""
     data_branch: Annotated[str, Field(pattern=r"^\w+([./-]\w+)*$")] = "ci_prof-data"
@@ -270,6 +312,9 @@ class Config(PolicyKeys):
     """Sets of cases, by name. The workflows run `pull-request` and `nightly`."""
     accepted: tuple[AcceptedSection, ...] = ()
     """Slowdowns that are intended."""
+
+    def logs_kernels(self, runner: str | None) -> bool:
+        return runner in self.runners and self.runners[runner].mode == "xnntrace"
 
     def suite(self, name: str | None) -> SuiteSection:
         return self.suites.get(name or "", SuiteSection())

@@ -110,6 +110,8 @@ _DURATION = "|".join(units.DURATION_NS)
 Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 IsaChoice = Literal[Isa, "native"]
 Isas = Annotated[OneOrMore[Annotated[IsaChoice, one_of(IsaChoice)]], Field(min_length=1)]
+Threads = Annotated[OneOrMore[Annotated[int, Field(ge=1, le=256)]], Field(min_length=1)]
+Definitions = dict[Annotated[str, Field(pattern=r"^[\w.+-]+$")], bool | Annotated[str, Field(pattern=r"^[^\x00]*$")]]
 Bytes = Annotated[float, BeforeValidator(units.parse_size_bytes), _written("([kKMG]i?)?B")]
 Percent = Annotated[float, BeforeValidator(units.parse_percent), _written("%")]
 Seconds = Annotated[float, BeforeValidator(_positive_seconds), _written(_DURATION)]

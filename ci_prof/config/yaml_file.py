@@ -1,5 +1,6 @@
 """Reads YAML into plain data, and remembers the line of every key and item."""
 
+import io
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +15,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 100_000  # After aliases are expanded.
 
 Location = tuple[str | int, ...]
-_TEXT_KEYS = {(("targets",), ("cores",)), (("targets",), ("serial",))}
+_TEXT_KEYS = {(("targets",), ("cores",)), (("targets",), ("serial",)), (("runners",), ("cores",))}
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -52,6 +53,13 @@ def parse(text: str, shown_as: str) -> YamlFile:
     except (YAMLError, ValueError) as error:
         raise ConfigError(f"{shown_as}: this is not valid YAML: {str(error).splitlines()[0]}. Mend it.") from None
     return document
+
+
+def dump(data: object) -> str:
+    yaml, text = YAML(pure=True), io.StringIO()
+    yaml.width = 1 << 16
+    yaml.dump(data, text)
+    return text.getvalue()
 
 
 def _advice(error: MarkedYAMLError, text: str) -> str:

@@ -18,9 +18,10 @@ def mark(comparison: Comparison) -> None:
         said = [
             (
                 source,
-                f"{row.operator}: {row.change} ({row.part} of the change in {what}).",
+                f"{row.operator}{f', in {sites} sites together' * (sites > 1)}: {row.change} "
+                f"({row.part} of the change in {what}).",
             )
-            for row in operators.cause_rows(case)
+            for row, sites in zip(operators.cause_rows(case), (cause.sites for cause in case.causes), strict=False)
             for source in row.sources
         ]
         said += [(each.source, f"{each.detail} {each.remedy}") for each in case.findings if each.new and each.source]

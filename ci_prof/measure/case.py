@@ -1,33 +1,26 @@
 """Measures one case from start to end. A side that fails yields its failure, and no numbers."""
 
-import random
 import re
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-
-import numpy as np
 
 from ci_prof import files, process
 from ci_prof.errors import DeviceUnfitError, InputError, RunnerError
-from ci_prof.measure import outputs, pacing, tracing
+from ci_prof.measure import foreign, outputs, pacing, tracing
 from ci_prof.measure.failures import SideError
+from ci_prof.measure.job import Job, completed
 from ci_prof.measure.launch import Conductor, Timings, Turn
-from ci_prof.measure.observing import Observer
 from ci_prof.measure.pacing import Pacing
 from ci_prof.measure.probe import base_agreement, probe
 from ci_prof.measure.side import Side, SideFolders
-from ci_prof.measure.timing import Launcher, Referee, summaries, time_sides
-from ci_prof.measure.watch import Watch
+from ci_prof.measure.timing import Launcher, summaries, time_sides
 from ci_prof.models import artifact
 from ci_prof.models.tensors import Array
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import SideName
-from ci_prof.records.plan import PairingChoice, PlannedCase
+from ci_prof.records.plan import PairingChoice
 from ci_prof.records.results import CaseResult, OperatorTime, Pairing, SideResult
 from ci_prof.records.run_folder import SYSTEM_LOG_FILE
-from ci_prof.targets import Session
 from ci_prof.traces import locating
 from ci_prof.units import format_quantity
 
@@ -41,27 +34,15 @@ TRACING_PART = 0.06
 _ABOUT_THE_RUNNER = re.compile(r"\b(runner|observer|ld-linux|ExecuTorch|XNNPACK)\b")
 
 
-@dataclass(frozen=True)
-class Job:
-    """`folder` receives the traces."""
-
-    planned: PlannedCase
-    session: Session
-    folder: Path
-    referee: Referee
-    rng: random.Random
-
-    @property
-    def observer(self) -> Observer:
-        return Observer(self.session, self.planned.measuring)
-
-
 def measure(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
     try:
-        result = _time(job, folders) if job.planned.measuring.timed else _only_observe(job, folders)
+        if any(own.procedure for own in folders.values()):
+            result = foreign.measure(job, folders)
+        else:
+            result = _time(job, folders) if job.planned.measuring.timed else _only_observe(job, folders)
         return result.replace(**{name: _located(getattr(result, name), own) for name, own in folders.items()})
     except SideError as failure:
-        for trace in job.folder.glob("*.etdump"):
+        for trace in (*job.folder.glob("*.etdump"), *job.folder.glob("*.profile.json")):
             trace.unlink()
         failed = Failure.of(failure.error)
         if log := job.session.system_log():
@@ -86,7 +67,7 @@ def _only_observe(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResu
     started = time.monotonic()
     probes, results = {}, {}
     for name in sorted(folders, reverse=True):
-        side = folders[name].stage(job.session, name, job.planned.case)
+        side = job.stage(name, folders[name])
         probes[name], observation = probe(side, folders[name], job.observer.observe)
         results[name] = probes[name].result.replace(observation=observation)
     return CaseResult(
@@ -100,16 +81,14 @@ def _only_observe(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResu
 
 def _time(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
     planned, session = job.planned, job.session
-    sides = {name: own.stage(session, name, planned.case) for name, own in folders.items()}
+    sides = {name: job.stage(name, own) for name, own in folders.items()}
     conductor = Conductor(session, sides["head"].command("conductor"), planned.measuring.timeout_s)
 
     def run_alone(side: Side) -> tuple[list[Array], Timings]:
         alone = conductor.launch([side], Turn(), pacing.PROBE, [0], save="outputs")[side.name]
         return outputs.take(session, f"{side.name}.outputs"), alone
 
-    device = session.environment.serial or "This machine"
-    watch = Watch(session.conditions, planned.target.ready, planned.target.waits.ready_s, device)
-    watch.wait_until_ready()
+    watch = job.ready_watch()
     started = time.monotonic() - watch.lost_s
     probed = {name: probe(sides[name], folders[name], run_alone) for name in sorted(sides, reverse=True)}
     probes, first = {name: each for name, (each, _) in probed.items()}, [alone for _, alone in probed.values()]
@@ -128,12 +107,17 @@ def _time(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
     traced = tracing.MOST_LAUNCHES if len(probes) == 2 and job.referee.has_moved(*summaries(timings)) else 1
     operators: dict[SideName, tuple[OperatorTime, ...]] = {}
     try:
-        operators = tracing.trace_sides(launcher, pace, traced, deadline, job.folder)
+        operators = tracing.trace_sides(launcher, session, pace, traced, deadline, job.folder)
     except (SideError, InputError, RunnerError, DeviceUnfitError) as error:
         notes.append(f"The timings stand, but tracing failed, so no operator can be named. {error}")
-    results = {name: _complete(probes[name].result, timings[name], operators.get(name, ())) for name in probes}
+    results = {
+        name: completed(
+            probes[name].result, timings[name], operators.get(name, ()), tracing.cold_inferences(sides[name])
+        )
+        for name in probes
+    }
     measuring_s = launcher.clock() - started
-    for name in (name for name in probes if folders[name].observable):
+    for name in (name for name in probes if folders[name].observable(emulated=False)):
         try:
             results[name] = results[name].replace(observation=job.observer.observe(probes[name].side)[1])
         except (SideError, RunnerError) as error:
@@ -167,12 +151,3 @@ def _choose_pacing(launcher: Launcher, probes: Sequence[Timings]) -> Pacing:
     if launcher.pairing != "lockstep" or pacing.is_slow(probes):
         return pacing.choose(probes)
     return pacing.choose(probes, list(launcher.launch(launcher.sides, pacing.calibration(probes)).values()))
-
-
-def _complete(result: SideResult, timings: Sequence[Timings], operators: tuple[OperatorTime, ...]) -> SideResult:
-    samples = [sample for timing in timings for sample in timing.samples_ns]
-    return result.replace(
-        launches=tuple(timing.summary() for timing in timings),
-        tail_latency_ns=float(np.percentile(samples, 95)),
-        operators=operators,
-    )

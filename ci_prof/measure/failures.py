@@ -66,7 +66,7 @@ def _remedy(side: Side, phase: str, log: str) -> str:
     if known := _known(log):
         return known
     if phase == "load":
-        return "Check that the model is whole, and not from a newer ExecuTorch than the runner."
+        return "Check that the model is whole, and not for a newer runtime than the runner."
     if side.artifact.facts.inputs_origin == "generated":
         return "Its inputs were generated; give it real ones."
     return "Check the model and its inputs."

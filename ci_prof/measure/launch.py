@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from ci_prof.errors import DeviceLostError, RunnerError
 from ci_prof.measure import failures
@@ -31,7 +32,7 @@ class Turn:
 
 @dataclass(frozen=True)
 class Timings:
-    """All that one side reported in one launch."""
+    """All that one side reported in one launch. A user's program may leave a figure at 0, for unknown."""
 
     load_ns: int
     first_inference_ns: int
@@ -45,11 +46,17 @@ class Timings:
     def summary(self) -> Launch:
         return Launch(
             latency_ns=statistics.median(self.samples_ns),
-            load_ns=self.load_ns,
-            first_inference_ns=self.first_inference_ns,
-            peak_memory_bytes=self.peak_memory_bytes,
+            load_ns=self.load_ns or None,
+            first_inference_ns=self.first_inference_ns or None,
+            peak_memory_bytes=self.peak_memory_bytes or None,
             turns_ns=tuple(map(statistics.median, self.turns_ns)),
         )
+
+
+class Launching(Protocol):
+    def launch(
+        self, sides: Sequence[Side], warm_up: Turn, turn: Turn, order: Sequence[int], *, save: str | None = None
+    ) -> dict[SideName, Timings]: ...
 
 
 @dataclass(frozen=True)
@@ -63,7 +70,7 @@ class Conductor:
     ) -> dict[SideName, Timings]:
         """Sides start in the order given, and `order` indexes them.
 
-        `save` is "outputs" or "etdump": what each runner also writes, under its side's name.
+        `save` is "outputs" or "trace": what each runner also writes, under its side's name.
         """
         argv = [*self.command, str(round(self.timeout_s * 1000)), warm_up.command, turn.command]
         argv.append("".join(map(str, order)))

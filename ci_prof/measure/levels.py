@@ -2,11 +2,17 @@
 
 from ci_prof.errors import InputError
 from ci_prof.records.artifacts import RunnerFacts
-from ci_prof.records.cases import Isa, rank
+from ci_prof.records.cases import Case, rank
 from ci_prof.records.results import Environment
 
 
-def check_built_for(isa: Isa | None, runner: RunnerFacts) -> None:
+def check_built_for(case: Case, runner: RunnerFacts) -> None:
+    isa = case.isa
+    if not case.kleidiai and runner.kleidiai == "fixed" and "x86" not in runner.platform:
+        raise InputError(
+            f"{runner.title} cannot switch KleidiAI off: before 1.25 it ignores the session key without a word. Use a "
+            "newer release, or name its sources under `onnxruntime.checkout` for a second build."
+        )
     if rank(isa) > rank(runner.built_for or "sme2"):
         raise InputError(
             f"The case asks for {isa}, and its runner has no kernels above {runner.built_for}. Switch XNNPACK's SME "
@@ -14,8 +20,10 @@ def check_built_for(isa: Isa | None, runner: RunnerFacts) -> None:
         )
 
 
-def why_unavailable(isa: Isa | None, environment: Environment, runner: RunnerFacts) -> str | None:
-    if isa is None:
+def why_unavailable(case: Case, environment: Environment, runner: RunnerFacts) -> str | None:
+    if not case.kleidiai and environment.isa is None:
+        return f"it switches KleidiAI off, and {environment.device} is not an Arm processor; the qemu target is one"
+    if (isa := case.isa) is None:
         return None
     if environment.isa is None or rank(isa) > rank(environment.isa):
         has = f"has only {environment.isa}" if environment.isa else "is not an Arm processor"

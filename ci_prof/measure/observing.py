@@ -18,7 +18,7 @@ from ci_prof.records.plan import Measuring
 from ci_prof.records.results import Environment, Observation
 from ci_prof.runners import counter
 from ci_prof.targets import Session, qemu
-from ci_prof.traces import categories, observer_log, profile
+from ci_prof.traces import categories, observer_log, onnx_profile, profile
 
 # The timeout is meant for hardware, and emulation is some hundred times slower than an inference that is near it.
 EMULATED_TIMEOUTS = 30
@@ -42,9 +42,9 @@ class Observer:
             return self._run(side)
         model = side.artifact
         work = [model.facts.digest, model.facts.inputs_digest, [value.model_dump() for value in model.inputs]]
-        sources = (Path(str(module.__file__)) for module in (qemu, observer_log, profile, categories))
+        sources = (Path(str(module.__file__)) for module in (qemu, observer_log, onnx_profile, profile, categories))
         method = [counter.source_digest(), *map(files.digest_file, sources)]
-        key = [work, side.bundle.facts.digest, side.isa, self.environment.identity, method]
+        key = [work, side.bundle.facts.digest, side.isa, side.session, self.environment.identity, method]
         entry = cache.entry("observations", files.digest_value(key))
         with cache.locked(entry):
             if self.measuring.reuse_counts:
@@ -69,7 +69,12 @@ class Observer:
             raise failures.explain(side, phase, finished.code, finished.stderr, timeout_s)
         with tempfile.TemporaryDirectory() as scratch:
             self.session.take("observer.log", Path(scratch, "log"))
-            nodes = observer_log.read(Path(scratch, "log").read_text(errors="replace"))
+            log = Path(scratch, "log").read_text(errors="replace")
+            if side.bundle.facts.runtime == "onnxruntime":
+                self.session.take("observer.log.json", Path(scratch, "profile.json"))
+                nodes = onnx_profile.observed(Path(scratch, "profile.json"), log)
+            else:
+                nodes = observer_log.read(log)
         return outputs.take(self.session, "observed"), Observation(isa=side.isa, counted=counted, nodes=nodes)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from ci_prof.errors import InputError
 from ci_prof.models import artifact
-from ci_prof.records.artifacts import MODEL_FILE, ModelArtifact, RunnerBundle, Scalar, TensorFile
+from ci_prof.records.artifacts import ANY_PLATFORM, ModelArtifact, Procedure, RunnerBundle, Scalar, TensorFile
 from ci_prof.records.cases import Case, Isa, SideName
 from ci_prof.records.results import Environment, SideResult
 from ci_prof.runners import bundle
@@ -26,12 +26,19 @@ class Side:
     threads: int = 1
     isa: Isa | None = None
     cpus: tuple[int, ...] = ()
+    kleidiai: bool = True
+
+    @property
+    def session(self) -> dict[str, str]:
+        """ONNX Runtime's configuration."""
+        switches = not self.kleidiai and self.bundle.facts.kleidiai == "switchable"
+        return self.artifact.session | ({bundle.DISABLE_KLEIDIAI: "1"} if switches else {})
 
     def command(self, program: str) -> list[str]:
         return bundle.command(self.bundle, self.runner_folder, program)
 
     def argv(self, program: str) -> list[str]:
-        argv = [*self.command(program), "--model", str(self.model_folder / MODEL_FILE)]
+        argv = [*self.command(program), "--model", str(self.model_folder / self.artifact.facts.file)]
         argv += ["--method", self.artifact.method, "--threads", str(self.threads)]
         if self.isa and self.bundle.facts.selects_isa:
             argv += ["--isa", self.isa]
@@ -39,6 +46,8 @@ class Side:
             argv += ["--cpus", ",".join(map(str, self.cpus))]
         for name in self.artifact.data_files:
             argv += ["--data", str(self.model_folder / name)]
+        for key, text in self.session.items():
+            argv += ["--setting", f"{key}={text}"]
         for value in self.artifact.inputs:
             argv += ["--input", self._input(value)]
         return argv
@@ -59,23 +68,32 @@ class SideFolders:
     runner_folder: Path
     artifact: ModelArtifact
     bundle: RunnerBundle
+    procedure: Procedure | None = None
 
     @classmethod
-    def open(cls, model_folder: Path, runner_folder: Path) -> "SideFolders":
-        return cls(model_folder, runner_folder, artifact.open_artifact(model_folder), bundle.open_bundle(runner_folder))
+    def open(cls, model_folder: Path, runner_folder: Path, procedure: Procedure | None = None) -> "SideFolders":
+        opened = artifact.open_artifact(model_folder), bundle.open_bundle(runner_folder)
+        return cls(model_folder, runner_folder, *opened, procedure)
 
     def check_runs_on(self, environment: Environment) -> None:
         """Android has a Linux kernel, so it runs a Linux bundle that brings its own C library."""
         runner, wanted = self.bundle.facts, _LINUX_OF_ANDROID.get(environment.platform, environment.platform)
-        if runner.platform != environment.platform and not (runner.libc and runner.platform == wanted):
+        if runner.platform not in (environment.platform, ANY_PLATFORM) and not (
+            runner.libc and runner.platform == wanted
+        ):
+            if runner.program != "runner":
+                raise InputError(
+                    f"This {runner.program} is for {runner.platform}, and the target is {environment.platform}. "
+                    "Name another, or another --target."
+                )
             raise InputError(
                 f"The runner was built for {runner.platform}, and this target is {environment.platform}. "
                 f"Run `ci_prof build` here, or give the target `platform: {wanted}` and build again."
             )
 
-    @property
-    def observable(self) -> bool:
-        return "observer" in self.bundle.digests
+    def observable(self, *, emulated: bool) -> bool:
+        """Of ONNX Runtime, only an emulator can tell what executed."""
+        return "observer" in self.bundle.digests and (emulated or self.bundle.facts.runtime == "executorch")
 
     def unmeasured(self) -> SideResult:
         return SideResult(model=self.artifact.facts, runner=self.bundle.facts)
@@ -83,7 +101,12 @@ class SideFolders:
     def stage(self, session: Session, name: SideName, case: Case) -> Side:
         cpus, model = cores.choose(case.cores, case.threads, session.environment), self.artifact
         inputs = (value.file for value in (*model.inputs, *(model.spare_inputs or ())) if isinstance(value, TensorFile))
-        needed = {file: model.digests[file] for file in (MODEL_FILE, *model.data_files, *inputs)}
-        runner = {file: digest for file, digest in self.bundle.digests.items() if file != "executor_runner"}
+        program = self.bundle.facts.program
+        given = (
+            [file for file in model.digests if file.endswith(".pb")] if program == "onnxruntime_perf_test" else inputs
+        )
+        needed = {file: model.digests[file] for file in (model.facts.file, *model.data_files, *given)}
+        unused = {"executor_runner", "onnxruntime_perf_test"} - {program}
+        runner = {file: digest for file, digest in self.bundle.digests.items() if file not in unused}
         folders = session.stage(self.model_folder, needed), session.stage(self.runner_folder, runner)
-        return Side(name, model, self.bundle, *folders, case.threads, case.isa, cpus)
+        return Side(name, model, self.bundle, *folders, case.threads, case.isa, cpus, case.kleidiai)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ci_prof import progress
 from ci_prof.measure import pacing
-from ci_prof.measure.launch import Conductor, Timings
+from ci_prof.measure.launch import Launching, Timings
 from ci_prof.measure.pacing import Pacing
 from ci_prof.measure.side import Side
 from ci_prof.measure.watch import Watch
@@ -30,7 +30,7 @@ class Referee:
 class Launcher:
     """Launches the sides of one case, each starting first equally often."""
 
-    conductor: Conductor
+    conductor: Launching
     sides: Sequence[Side]
     pairing: Pairing
     rng: random.Random

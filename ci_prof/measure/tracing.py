@@ -6,10 +6,12 @@ from pathlib import Path
 
 from ci_prof.measure.launch import Turn
 from ci_prof.measure.pacing import Pacing
+from ci_prof.measure.side import Side
 from ci_prof.measure.timing import Launcher
 from ci_prof.records.cases import SideName
 from ci_prof.records.results import OperatorTime
 from ci_prof.records.run_folder import trace_file
+from ci_prof.targets import Session
 from ci_prof.traces import profile
 from ci_prof.traces.profile import Profile
 
@@ -20,23 +22,28 @@ MOST_ROUNDS = 10
 
 
 def trace_sides(
-    launcher: Launcher, pace: Pacing, launches: int, deadline: float, folder: Path
+    launcher: Launcher, session: Session, pace: Pacing, launches: int, deadline: float, folder: Path
 ) -> dict[SideName, tuple[OperatorTime, ...]]:
-    """Keeps each side's first ETDump in `folder`."""
+    """Keeps each side's first trace in `folder`."""
     turn = Turn(pace.turn.settle_ns, keep_count=1)
     short = dataclasses.replace(pace, turn=turn, rounds=min(pace.rounds, MOST_ROUNDS))
     profiles: dict[SideName, list[Profile]] = {side.name: [] for side in launcher.sides}
     with tempfile.TemporaryDirectory() as scratch:
         for index, sides in enumerate(launcher.start_orders(launches, deadline, min(launches, LEAST_LAUNCHES))):
-            launcher.launch(sides, short, save="etdump")
-            for name, own in profiles.items():
-                path = (Path(scratch) if index else folder) / trace_file(name)
-                launcher.conductor.session.take(f"{name}.etdump", path)
-                own.append(profile.read(path, by_node=True))
-    return {name: _operator_times(own) for name, own in profiles.items()}
+            launcher.launch(sides, short, save="trace")
+            for side in sides:
+                path = (Path(scratch) if index else folder) / trace_file(side.name, side.bundle.facts.runtime)
+                session.take(f"{side.name}.trace", path)
+                profiles[side.name].append(profile.read(path, by_node=True, cold=cold_inferences(side)))
+    return {name: operator_times(own) for name, own in profiles.items()}
 
 
-def _operator_times(profiles: list[Profile]) -> tuple[OperatorTime, ...]:
+def cold_inferences(side: Side) -> int:
+    """ONNX Runtime's profiler cannot be paused for the first."""
+    return int(side.bundle.facts.runtime == "onnxruntime")
+
+
+def operator_times(profiles: list[Profile]) -> tuple[OperatorTime, ...]:
     medians = [
         {(operator.name, operator.instruction): operator.median_ns for operator in each.operators} for each in profiles
     ]
@@ -44,6 +51,7 @@ def _operator_times(profiles: list[Profile]) -> tuple[OperatorTime, ...]:
         OperatorTime(
             name=profile.without_number(operator.name),
             instruction=operator.instruction,
+            source=operator.source,
             kind=operator.kind,
             category=operator.category,
             calls=operator.calls,

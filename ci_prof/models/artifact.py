@@ -1,9 +1,10 @@
-"""Packs a .pte and what belongs to it into a model artifact, and opens one."""
+"""Packs a model and what belongs to it into a model artifact, and opens one."""
 
 import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from ci_prof import files
 from ci_prof.errors import InputError
@@ -13,20 +14,24 @@ from ci_prof.records.artifacts import (
     ARTIFACT_FILE,
     ETRECORD_FILE,
     MODEL_FILE,
+    ONNX_FILE,
     ModelArtifact,
     ModelFacts,
     Scalar,
     TensorFile,
 )
+from ci_prof.records.cases import Runtime
 from ci_prof.records.sources import SOURCES_FILE, SourceMap
 from ci_prof.units import plural
+
+Inputs = tuple[TensorFile | Scalar, ...]
 
 
 @dataclass(frozen=True)
 class ModelFiles:
     """A model as an export or a user left it. `inputs` and `outputs` have one file for each tensor."""
 
-    pte: Path
+    path: Path
     shown_as: str
     data: Sequence[Path] = ()
     inputs: Sequence[Path] = ()
@@ -35,12 +40,30 @@ class ModelFiles:
     notes: Sequence[str] = ()
     # What our own export says of its graph, which takes the ETRecord's place.
     origins: Path | None = None
+    # Of an ONNX model: the sizes of its free dimensions, and its session's configuration.
+    sizes: Mapping[str, object] = field(default_factory=dict)
+    session: Mapping[str, str] = field(default_factory=dict)
+
+
+def runtime_of(path: Path) -> Runtime:
+    return "onnxruntime" if path.suffix.lower() == ".onnx" else "executorch"
+
+
+def check_readable(path: Path, method: str) -> None:
+    if runtime_of(path) == "executorch":
+        pte.read_method(path, method, str(path))
+    else:
+        from ci_prof.models import onnx_model
+
+        onnx_model.load(path, str(path))
 
 
 def pack(model: ModelFiles, method_name: str, seed: int, folder: Path, root: Path | None = None) -> ModelArtifact:
     """`root` is the checkout that the model's source files are named from."""
-    method = pte.read_method(model.pte, method_name, model.shown_as)
-    shutil.copyfile(model.pte, folder / MODEL_FILE)
+    if runtime_of(model.path) == "onnxruntime":
+        return _pack_onnx(model, seed, folder)
+    method = pte.read_method(model.path, method_name, model.shown_as)
+    shutil.copyfile(model.path, folder / MODEL_FILE)
     data_files = tuple(f"data{index}.ptd" for index in range(len(model.data)))
     for source, name in zip(model.data, data_files, strict=True):
         pte.check_data_file(source)
@@ -57,35 +80,89 @@ def pack(model: ModelFiles, method_name: str, seed: int, folder: Path, root: Pat
                 if model.origins
                 else origins.from_etrecord(folder / ETRECORD_FILE, method_name)
             )
-            source_map.build(graph, pte.read_partitions(model.pte, method_name), root).save(folder / SOURCES_FILE)
+            source_map.build(graph, pte.read_partitions(model.path, method_name), root).save(folder / SOURCES_FILE)
         except InputError as error:
             notes.append(f"Operators cannot be traced to their source. {error.message}")
 
     inputs, spare_inputs = _pack_inputs(model, method, seed, folder)
     reference = _pack_reference(model, method, folder) if model.outputs else None
+    facts = {key: getattr(method, key) for key in ("planned_memory_bytes", "delegate_calls", "portable_operators")}
+    parts = _Parts(data_files, inputs, spare_inputs, reference, given=bool(model.inputs))
+    return _seal(folder, method_name, "executorch", parts, facts, notes)
+
+
+def _pack_onnx(model: ModelFiles, seed: int, folder: Path) -> ModelArtifact:
+    # Imported here, since it takes a while and most runs have no ONNX model.
+    from ci_prof.models import onnx_model
+
+    graph = onnx_model.load(model.path, model.shown_as)
+    values, notes = onnx_model.fed(graph), list(model.notes)
+    data_files = onnx_model.copy(graph, model.path, folder)
+    unset = onnx_model.free_dimensions(graph, model.sizes)
+    specs = [onnx_model.spec(value, model.sizes) for value in values]
+    # Sizes that the config names win over those of a test data set.
+    given = model.inputs or ([] if model.sizes else onnx_model.test_data(model.path, "input"))
+    expected = model.outputs or (onnx_model.test_data(model.path, "output") if given and not model.inputs else [])
+
+    def written(prefix: str, arrays: Sequence[Array]) -> Inputs:
+        pairs = enumerate(zip(arrays, specs, strict=True))
+        return tuple(
+            tensors.write(folder / f"{prefix}{index}.bin", array, spec.dtype) for index, (array, spec) in pairs
+        )
+
+    def generated(whole_value: int) -> list[Array]:
+        return [tensors.generate(spec, seed, index, whole_value) for index, spec in enumerate(specs)]
+
+    arrays = onnx_model.read_tensors(given, values, "input") if given else generated(1)
+    for index, (array, value) in enumerate(zip(arrays, values, strict=True)):
+        onnx_model.write_for_perf_test(array, value, folder / f"input_{index}.pb")
+    if unset and not given:
+        notes.append(f"The free dimensions {', '.join(unset)} are 1. Give them sizes under `args`, or with --dim.")
+    outputs = onnx_model.read_tensors(expected, graph.graph.output, "output") if expected else []
+    reference = tuple(
+        tensors.write(folder / f"reference{i}.bin", array, array.dtype.name) for i, array in enumerate(outputs)
+    )
+    spare = written("spare", generated(0)) if not given and any("int" in spec.dtype for spec in specs) else None
+    parts = _Parts(tuple(data_files), written("input", arrays), spare, reference or None, bool(given), model.session)
+    facts = {"planned_memory_bytes": 0, "delegate_calls": 0, "portable_operators": {}}
+    return _seal(folder, "forward", "onnxruntime", parts, facts, notes)
+
+
+class _Parts(NamedTuple):
+    data_files: tuple[str, ...]
+    inputs: Inputs
+    spare_inputs: Inputs | None
+    reference: tuple[TensorFile, ...] | None
+    given: bool
+    session: Mapping[str, str] = {}
+
+
+def _seal(
+    folder: Path, method: str, runtime: Runtime, parts: _Parts, figures: Mapping[str, Any], notes: Sequence[str]
+) -> ModelArtifact:
     digests = files.digest_folder(folder, but=ARTIFACT_FILE)
 
     def digest_of(values: Sequence[TensorFile | Scalar]) -> str:
         return files.digest_value([(value.model_dump(), digests.get(getattr(value, "file", ""))) for value in values])
 
-    program_files = (MODEL_FILE, *data_files)
+    program_files = (ONNX_FILE if runtime == "onnxruntime" else MODEL_FILE, *parts.data_files)
     facts = ModelFacts(
-        digest=files.digest_value([method_name, *(digests[name] for name in program_files)]),
-        inputs_digest=digest_of(inputs),
-        reference_digest=digest_of(reference) if reference else None,
-        inputs_origin="given" if model.inputs else "generated",
+        digest=files.digest_value([method, *(digests[name] for name in program_files), *parts.session.items()]),
+        inputs_digest=digest_of(parts.inputs),
+        reference_digest=digest_of(parts.reference) if parts.reference else None,
+        inputs_origin="given" if parts.given else "generated",
         size_bytes=sum((folder / name).stat().st_size for name in program_files),
-        planned_memory_bytes=method.planned_memory_bytes,
-        delegate_calls=method.delegate_calls,
-        portable_operators=method.portable_operators,
+        runtime=runtime,
+        **figures,
     )
     artifact = ModelArtifact(
         facts=facts,
-        method=method_name,
-        data_files=data_files,
-        inputs=inputs,
-        spare_inputs=spare_inputs,
-        reference_outputs=reference,
+        method=method,
+        data_files=parts.data_files,
+        inputs=parts.inputs,
+        spare_inputs=parts.spare_inputs,
+        reference_outputs=parts.reference,
+        session=dict(parts.session),
         notes=tuple(notes),
         digests=digests,
     )
@@ -101,9 +178,6 @@ def open_artifact(folder: Path) -> ModelArtifact:
 
 def sources_of(folder: Path) -> SourceMap:
     return SourceMap.load(folder / SOURCES_FILE) if (folder / SOURCES_FILE).exists() else SourceMap()
-
-
-Inputs = tuple[TensorFile | Scalar, ...]
 
 
 def _pack_inputs(model: ModelFiles, method: pte.Method, seed: int, folder: Path) -> tuple[Inputs, Inputs | None]:

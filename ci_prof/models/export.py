@@ -31,6 +31,8 @@ _NOT_ABOUT_EXPORT = {
     "expect",
     "exclude",
     "formerly",
+    "kleidiai",
+    "runners",
 }
 
 
@@ -65,8 +67,8 @@ class Exporter:
             shared = isolation.share_with_base(self.checkout, list(wanted), but=self._written_by(model))
         if not (model.exported_by_us or model.command):
             found = producers.ready(model, self.checkout)
-            used = (found.pte, *found.data, *found.inputs, *found.outputs)
-            if not found.pte.is_relative_to(self.checkout.root):
+            used = (found.path, *found.data, *found.inputs, *found.outputs)
+            if not found.path.is_relative_to(self.checkout.root):
                 shared += (found.shown_as,)
             name = place(found, model.method, model.seed, self.models_folder, self.checkout.root)
             return Exported(name, self._names(model, used), shared)
@@ -142,7 +144,7 @@ class Exporter:
         return [str(checkout.project.relative_to(checkout.root)), sources]
 
     def _written_by(self, model: ModelSection) -> list[Path]:
-        names = (model.pte, model.etrecord, *model.data) if model.command else ()
+        names = (model.ready_file, model.etrecord, *model.data) if model.command else ()
         return [self.checkout.own_path(name) for name in names if name]
 
     def _cached_reads(self, entry: Path) -> dict[str, str] | None:

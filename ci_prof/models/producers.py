@@ -84,14 +84,16 @@ def from_reply(job: Job) -> ModelFiles:
 def by_command(job: Job) -> ModelFiles:
     model, checkout = job.model, job.watch.checkout
     assert model.command
-    declared = checkout.own_path(model.pte) if model.pte else None
+    declared = checkout.own_path(model.ready_file) if model.ready_file else None
     before = _stamp(declared)
     finished = job.run(shell(model.command, checkout), f"The command `{model.command}`")
     if not finished.ok:
         raise ExportError(f"The command `{model.command}` {finished.ending}. Mend it.", finished.evidence)
     if declared and _stamp(declared) == before:
         left = " The file there is from an earlier run." if before else ""
-        raise ExportError(f"The command `{model.command}` did not write {model.pte}.{left} Make it write that file.")
+        raise ExportError(
+            f"The command `{model.command}` did not write {model.ready_file}.{left} Make it write that file."
+        )
     return ready(model, checkout) if declared else _collected(job.output, f"from `{model.command}`", [])
 
 
@@ -102,14 +104,16 @@ def ready(model: ModelSection, checkout: Checkout) -> ModelFiles:
             raise SourceMissingError(f"The file {written} does not exist. Make it, or mend its path in the config.")
         return path
 
-    assert model.pte
+    assert model.ready_file
     return ModelFiles(
-        pte=existing(model.pte),
-        shown_as=model.pte,
+        path=existing(model.ready_file),
+        shown_as=model.ready_file,
         data=list(map(existing, model.data)),
         inputs=list(map(existing, model.inputs)),
         outputs=list(map(existing, model.outputs)),
         etrecord=existing(model.etrecord) if model.etrecord else None,
+        sizes=model.args if model.onnx else {},
+        session=model.session,
     )
 
 

@@ -17,7 +17,7 @@ from ci_prof.models.tensors import DTYPE_OF_SCALAR_TYPE, TensorSpec
 from ci_prof.records.artifacts import Scalar
 
 IDENTIFIER = b"ET12"
-_LFS_POINTER = b"version https://git-lfs"
+LFS_POINTER = b"version https://git-lfs"
 # Members of the schema's unions.
 _NULL, _INT, _BOOL, _DOUBLE, _TENSOR, _STRING = 1, 2, 3, 4, 5, 6
 _KERNEL_CALL, _DELEGATE_CALL = 1, 2
@@ -117,7 +117,7 @@ def _check_length(size: int, expected: int, subject: str) -> None:
 
 
 def _what_instead(header: bytes, wanted: str) -> str:
-    if header.startswith(_LFS_POINTER):
+    if header.startswith(LFS_POINTER):
         return "It is a Git LFS pointer; fetch the file with `git lfs pull`."
     if header[8:12] == b"ED00":
         return "It is a trace; read it with `ci_prof analyze`."

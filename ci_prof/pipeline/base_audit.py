@@ -74,10 +74,10 @@ class BaseAudit:
 
     def _advice(self, model: ModelSection, lacking: Sequence[str]) -> str:
         checkout = self.base.checkout
-        if model.pte and os.path.relpath(checkout.own_path(model.pte), checkout.root) in lacking:
+        if model.ready_file and os.path.relpath(checkout.own_path(model.ready_file), checkout.root) in lacking:
             return (
-                f"Git does not hold {model.pte}, so the base has none. Commit it, make it with `command`, or compare "
-                "with stored baselines."
+                f"Git does not hold {model.ready_file}, so the base has none. Commit it, make it with `command`, or "
+                "compare with stored baselines."
             )
         return (
             f"Head uses {_some(lacking)}, which git does not hold and the base lacks. If both sides should use that, "

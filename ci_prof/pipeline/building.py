@@ -1,25 +1,31 @@
-"""The build stage: a runner bundle for each ExecuTorch and platform that a run's sides ask for."""
+"""The build stage: a runner bundle for each runtime and platform that a run's sides ask for."""
 
+import dataclasses
 import functools
+import re
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import get_args
 
 from ci_prof import files
 from ci_prof.checkouts.checkout import Checkout
 from ci_prof.config import loader
-from ci_prof.config.schema import ExecutorchSection
+from ci_prof.config.runners import OnnxruntimeSection
+from ci_prof.config.schema import Config, ExecutorchSection
 from ci_prof.errors import CiProfError
 from ci_prof.models import environment
 from ci_prof.pipeline import targets
 from ci_prof.pipeline.options import Options
-from ci_prof.records.artifacts import BUNDLE_FILE, RunnerBundle, SideFiles, Sides
+from ci_prof.records.artifacts import BUNDLE_FILE, RELEASE_PATTERN, RunnerBundle, SideFiles, Sides
 from ci_prof.records.base import Failure
+from ci_prof.records.cases import Case, Runtime, SideName
 from ci_prof.records.plan import PlannedCase, TargetSpec
 from ci_prof.records.run_folder import RunFolder
-from ci_prof.runners import bundle, sdk, source_build, variants
+from ci_prof.runners import bundle, onnxruntime, sdk, source_build, variants
 from ci_prof.runners.sources import Sources
+from ci_prof.tools.compiler import CROSS_PLATFORM
 from ci_prof.tools.host import host_platform
 
 
@@ -37,66 +43,98 @@ def build(folder: RunFolder, only: Collection[str] | None = None) -> Built:
     built = Built()
 
     @functools.cache
-    def runner(version: str, target: TargetSpec) -> Path | CiProfError:
+    def runner(version: str, target: TargetSpec, runtime: Runtime) -> Path | CiProfError:
         try:
-            built.bundles.append(add_bundle(from_wheel(version, target), folder))
+            built.bundles.append(add_bundle(from_wheel(version, target, runtime), folder))
         except CiProfError as error:
             built.errors.append(error)
             return error
         return built.bundles[-1]
 
-    def with_runner(side: SideFiles, planned: PlannedCase) -> SideFiles:
+    def with_runner(side: SideFiles, planned: PlannedCase, name: SideName) -> SideFiles:
         if side.runtime_version is None or not (only is None or planned.case.id in only):
             return side
-        outcome = runner(side.runtime_version, planned.target)
+        outcome = runner(side.runtime_version, planned.target, planned.case_of(name).runtime)
         if isinstance(outcome, CiProfError):
             return side.replace(runner=None, failure=Failure.of(outcome))
         return side.replace(runner=outcome.name, failure=None)
 
     planned = {each.case.id: each for each in folder.plan().cases}
     cases = {
-        case_id: {name: with_runner(side, planned[case_id]) for name, side in sides.items()}
+        case_id: {name: with_runner(side, planned[case_id], name) for name, side in sides.items()}
         for case_id, sides in folder.sides().cases.items()
     }
     Sides(cases=cases).save(folder.sides_file)
     return built
 
 
-def from_wheel(version: str, target: TargetSpec) -> Path:
-    return bundle.build(version, targets.platform_of(target), for_phone=target.kind == "adb")
+def from_wheel(version: str, target: TargetSpec, runtime: Runtime = "executorch") -> Path:
+    platform, for_phone = targets.platform_of(target), target.kind == "adb"
+    if runtime == "executorch":
+        return bundle.build(version, platform, for_phone=for_phone)
+    # Android has no wheel, and runs Linux's.
+    return onnxruntime.from_release(version, platform.replace(variants.ANDROID, CROSS_PLATFORM), for_phone=for_phone)
 
 
-def variant_of(planned: PlannedCase) -> variants.Variant:
-    platform = targets.platform_of(planned.target, from_sources=True)
-    return variants.for_case(platform, planned.case.isa, for_phone=planned.target.kind == "adb")
+def from_sources(sources: Sources, case: Case, target: TargetSpec, python: str) -> Path:
+    variant = variants.for_case(
+        targets.platform_of(target, from_sources=True), case.isa, for_phone=target.kind == "adb"
+    )
+    built = source_build.build(sources, variant, python)
+    if case.kleidiai or RunnerBundle.load(built / BUNDLE_FILE).facts.kleidiai != "fixed":
+        return built
+    return source_build.build(sources, dataclasses.replace(variant, kleidiai=False), python)
 
 
-def without_config(release: str | None, planned: PlannedCase) -> Path:
-    """The bundle of that release, of the checkout in EXECUTORCH_DIR, or of the installed release."""
-    if release is None and (sources := Sources.named_by(ExecutorchSection(), Checkout.containing(Path.cwd()))):
-        return source_build.build(sources, variant_of(planned), sys.executable)
-    return from_wheel(release or sdk.version_for(sdk.installed_version()), planned.target)
+def without_config(named: str | None, case: Case, target: TargetSpec) -> Path:
+    """The bundle of that release or library, of the checkout in the runtime's variable, or of the installed release."""
+    if named and case.runtime == "onnxruntime" and not re.fullmatch(RELEASE_PATTERN, named):
+        return onnxruntime.from_library(Path(named), for_phone=target.kind == "adb")
+    if named is None and (sources := _sources(case.runtime, None, Checkout.containing(Path.cwd()))):
+        return from_sources(sources, case, target, sys.executable)
+    return from_wheel(named or _installed(case.runtime), target, case.runtime)
 
 
-def build_cached(options: Options, release: str | None, platforms: Sequence[str], *, logging: bool) -> Built:
+def _sources(runtime: Runtime, config: Config | None, side: Checkout) -> Sources | None:
+    if runtime == "onnxruntime":
+        return Sources.of_onnxruntime(config.onnxruntime if config else OnnxruntimeSection(), side)
+    return Sources.named_by(config.executorch if config else ExecutorchSection(), side)
+
+
+def _installed(runtime: Runtime) -> str:
+    choose = sdk.version_for if runtime == "executorch" else onnxruntime.version_for
+    return choose(sdk.installed_version(runtime))
+
+
+def build_cached(
+    options: Options, releases: Mapping[Runtime, str], platforms: Sequence[str], *, logging: bool
+) -> Built:
     """For the platforms named, or else for those of the targets. Sources are built in every variant."""
     config_file = loader.locate(options.config) if options.config else loader.find(Path.cwd())
     config = loader.load(config_file) if config_file else None
-    section = config.executorch if config else ExecutorchSection()
     side = Checkout.containing(config_file.parent if config_file else Path.cwd())
     chosen = [targets.spec(options.target, config, options)] if options.target else []
-    if release is None and (sources := Sources.named_by(section, side)):
-        named = [*platforms, *(targets.platform_of(target, from_sources=True) for target in chosen)]
-        return _build_variants(sources, named, options.python or sys.executable, logging=logging)
-    if not (platforms or chosen):
-        chosen = [targets.spec(name, config, options) for name in (config.targets if config else ["local"])]
-    version = release or section.release or sdk.version_for(sdk.installed_version())
-    built = [*(bundle.build(version, name) for name in platforms), *(from_wheel(version, each) for each in chosen)]
-    return Built(list(dict.fromkeys(built)))
+    checkouts = {runtime: _sources(runtime, config, side) for runtime in get_args(Runtime) if not releases}
+    used = [model.runtime for model in config.models.values()] if config else []
+    built = Built()
+    for runtime in dict.fromkeys(releases or used or [name for name in checkouts if checkouts[name]] or ["executorch"]):
+        if sources := checkouts.get(runtime):
+            named = [*platforms, *(targets.platform_of(target, from_sources=True) for target in chosen)]
+            _build_variants(built, sources, named, options.python or sys.executable, logging=logging)
+        elif runtime == "onnxruntime" and not releases and config and config.onnxruntime.library:
+            built.bundles.append(onnxruntime.from_library(side.own_path(config.onnxruntime.library), for_phone=False))
+        else:
+            version = releases.get(runtime) or (config and getattr(config, runtime).release) or _installed(runtime)
+            wanted = [*(TargetSpec.model_validate({"platform": name}) for name in platforms), *chosen]
+            wanted = wanted or [
+                targets.spec(name, config, options) for name in (config.targets if config else ["local"])
+            ]
+            built.bundles += dict.fromkeys(from_wheel(version, each, runtime) for each in wanted)
+    return built
 
 
-def _build_variants(sources: Sources, named: Sequence[str], python: str, *, logging: bool) -> Built:
-    built, platforms = Built(), list(named)
+def _build_variants(built: Built, sources: Sources, named: Sequence[str], python: str, *, logging: bool) -> None:
+    platforms = list(named)
     if not named:
         platforms = ["darwin-arm64" if host_platform() == "darwin-arm64" else "linux-aarch64"]
         if variants.ndk():
@@ -104,10 +142,9 @@ def _build_variants(sources: Sources, named: Sequence[str], python: str, *, logg
         else:
             built.skipped[variants.ANDROID] = f"Android skipped: {variants.NO_NDK}"
     for platform in dict.fromkeys(platforms):
-        for variant in variants.all_of(platform, logging=logging):
+        for variant in variants.all_of(sources.runtime, platform, logging=logging):
             cached = source_build.build(sources, variant, str(environment.find_python(python)))
             built.bundles.append(source_build.install(cached, sources, variant))
-    return built
 
 
 def add_bundle(source: Path, folder: RunFolder) -> Path:

@@ -47,7 +47,7 @@ def export(options: Options, folder: RunFolder, *, needs_compiler: bool = False)
     head = projects.open_head(options.config)
     with projects.open_base(head, options.base) as base:
         plan = planning.make_plan(head, base, options)
-        if needs_compiler:
+        if needs_compiler and not all(planned.case.runner for planned in plan.cases):
             # Now, rather than after minutes of exporting.
             compiler.find()
         folder.start()

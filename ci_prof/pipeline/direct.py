@@ -1,21 +1,21 @@
 """Comparisons that need no config: of two model files, or of the heads of two run folders."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ci_prof import baselines, files
+from ci_prof import baselines, files, progress
 from ci_prof.compare.design import design
 from ci_prof.config import cases as config_cases
 from ci_prof.config import gates as config_gates
 from ci_prof.config.schema import MeasureSection, PolicyKeys
 from ci_prof.errors import InputError
-from ci_prof.models import export, pte
+from ci_prof.models import artifact, export
 from ci_prof.models.artifact import ModelFiles
-from ci_prof.pipeline import building, check, planning, reporting, targets
+from ci_prof.pipeline import building, check, pairs, planning, reporting, targets
 from ci_prof.pipeline.options import Options
-from ci_prof.records.artifacts import SideFiles, Sides
+from ci_prof.records.artifacts import ARTIFACT_FILE, ModelArtifact, SideFiles, Sides
 from ci_prof.records.cases import Case, Gates, Revision, SideName
 from ci_prof.records.comparison import Comparison
 from ci_prof.records.plan import Plan, PlannedCase, TargetSpec
@@ -42,6 +42,8 @@ class FileOptions:
     base_data: Sequence[Path] = ()
     head_data: Sequence[Path] = ()
     executorch: str | None = None
+    onnxruntime: str | None = None
+    dims: Mapping[str, int] = field(default_factory=dict)
     tolerance_pct: float | None = None
 
     @property
@@ -55,6 +57,8 @@ class FileOptions:
             "--base-data": self.base_data,
             head_data_flag: self.head_data,
             "--executorch": [self.executorch] if self.executorch else [],
+            "--onnxruntime": [self.onnxruntime] if self.onnxruntime else [],
+            "--dim": [f"{name}={size}" for name, size in self.dims.items()],
             "--same-outputs": [] if self.tolerance_pct is None else [f"{self.tolerance_pct:g}"],
         }
         return tuple(word for flag, values in flags.items() for value in values for word in (flag, str(value)))
@@ -79,28 +83,52 @@ def prepare_files(
     given["head"] = head, about.head_data
     target = target or targets.spec(options.target or "local", None, options)
     for path, _ in given.values():
-        pte.read_method(path, about.method, str(path))
+        artifact.check_readable(path, about.method)
+    runtimes = {name: artifact.runtime_of(path) for name, (path, _) in given.items()}
+    if (about.dims or about.onnxruntime) and "onnxruntime" not in runtimes.values():
+        raise InputError("--dim and --onnxruntime are for an .onnx file. Leave them out.")
     for path in about.files:
         files.checked_size(path, "file")
     gates = _gates_of_files(about)
     chosen = [_Chosen(case, gates, tuple(given), target) for case in _cases_of_file(head, about, options, target)]
     plan = _plan(base, head, chosen, options, about.arguments("--head-data" if base else "--data"))
-    built = {planned.case.id: building.without_config(about.executorch, planned) for planned in plan.cases}
+    if base and runtimes["base"] != runtimes["head"]:
+        plan = plan.replace(cases=tuple(_across_runtimes(planned, base, plan) for planned in plan.cases))
+    built = {
+        (planned.case.id, name): building.without_config(getattr(about, runtime), planned.case_of(name), planned.target)
+        for planned in plan.cases
+        for name, runtime in runtimes.items()
+    }
 
     folder.start()
 
     def place(path: Path, data: Sequence[Path]) -> str:
         beside = [candidate for candidate in [path.parent / f"{path.stem}.ptd"] if candidate.is_file()]
-        return export.place(ModelFiles(path, str(path), data or beside, about.inputs), about.method, 0, folder.models)
+        model = ModelFiles(path, str(path), data or beside, about.inputs, sizes=about.dims)
+        name = export.place(model, about.method, 0, folder.models)
+        for note in ModelArtifact.load(folder.models / name / ARTIFACT_FILE).notes:
+            progress.warn(f"{path}: {note}")
+        return name
 
     models = {name: place(*own) for name, own in given.items()}
-    runners = {case_id: building.add_bundle(path, folder).name for case_id, path in built.items()}
+    runners = {path: building.add_bundle(path, folder).name for path in set(built.values())}
     sides = {
-        case_id: {name: SideFiles(model=model, runner=runner) for name, model in models.items()}
-        for case_id, runner in runners.items()
+        each.case.id: {name: SideFiles(model=models[name], runner=runners[built[each.case.id, name]]) for name in given}
+        for each in plan.cases
     }
     plan.save(folder.plan_file)
     Sides(cases=sides).save(folder.sides_file)
+
+
+def _across_runtimes(planned: PlannedCase, base: Path, plan: Plan) -> PlannedCase:
+    if planned.target.emulated:
+        raise InputError(
+            "Two runtimes' instruction counts do not compare. Use `ci_prof kernels` on each, or a real target."
+        )
+    other = planned.case.replace(model=base.name, runtime=artifact.runtime_of(base))
+    gates = pairs.gates_for(planned.gates).replace(base_outputs=planned.gates.base_outputs)
+    own = design(plan.policy.false_alarm_pct, len(plan.cases), gates)
+    return planned.replace(base_case=config_cases.with_id(other), pair=True, gates=gates, design=own)
 
 
 def _gates_of_files(about: FileOptions) -> Gates:
@@ -113,6 +141,7 @@ def _gates_of_files(about: FileOptions) -> Gates:
 
 def _cases_of_file(head: Path, about: FileOptions, options: Options, target: TargetSpec) -> list[Case]:
     blank = Case(id="_", model=head.stem, method=about.method, target=options.target or "local")
+    blank = blank.replace(runtime=artifact.runtime_of(head))
     blank = blank if target.emulated else blank.replace(cores=options.cores)
     cases = [
         config_cases.with_id(blank.replace(isa=None if isa == "native" else isa, threads=count))
@@ -160,7 +189,7 @@ def _plan_of_runs(base: RunFolder, head: RunFolder, options: Options, arguments:
     had = {name: {p.case.id: p for p in run.plan().cases if "head" in p.sides} for name, run in runs.items()}
     if not had["base"].keys() & had["head"].keys():
         raise InputError(
-            f"{base.path} and {head.path} have no case in common. Compare two of their models/*/model.pte."
+            f"{base.path} and {head.path} have no case in common. Compare two of the model files under their models/."
         )
     known = had["head"] | had["base"]
     chosen = planning.select(head.plan().replace(cases=tuple(known.values())), options.only, options.target)

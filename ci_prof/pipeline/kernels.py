@@ -14,16 +14,16 @@ from ci_prof.tools.host import host_platform
 
 
 def observe(model: str | None, about: direct.FileOptions, options: Options, folder: RunFolder) -> None:
-    """`model` is a .pte file, a pattern of the config's cases, or None for all of them."""
+    """`model` is a model file, a pattern of the config's cases, or None for all of them."""
     options = dataclasses.replace(options, timed=False)
-    if model and (Path(model).is_file() or model.endswith(".pte") or "/" in model):
-        here = "local" if host_platform() in ARM_LINUX_PLATFORMS else "qemu"
+    if model and (Path(model).is_file() or model.endswith((".pte", ".onnx")) or "/" in model):
+        here = "local" if host_platform() in ARM_LINUX_PLATFORMS and not model.endswith(".onnx") else "qemu"
         options = dataclasses.replace(options, target=targets.chosen(options, None) or here)
         direct.prepare_files(None, Path(model), about, options, folder)
         check.measure_and_report(folder)
         return
     if about.arguments():
-        raise InputError("--method, --input, --data and --executorch are for a .pte file; a config has its own.")
+        raise InputError(f"{about.arguments('--data')[0]} is for a model file; a config has its own. Leave it out.")
     only = (*options.only, model) if model else options.only
     check.check(dataclasses.replace(options, only=only, target=options.target or _target_to_use(options)), folder)
 

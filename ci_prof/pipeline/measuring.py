@@ -12,12 +12,13 @@ from ci_prof.compare import paired
 from ci_prof.errors import CiProfError, InputError
 from ci_prof.measure import case as measure_case
 from ci_prof.measure import levels
+from ci_prof.measure.job import Job
 from ci_prof.measure.side import SideFolders
 from ci_prof.measure.timing import Referee
 from ci_prof.pipeline import parallel, targets
 from ci_prof.records.artifacts import SideFiles
 from ci_prof.records.base import Failure
-from ci_prof.records.cases import SideName
+from ci_prof.records.cases import Case, SideName
 from ci_prof.records.plan import Plan, PlannedCase, TargetSpec
 from ci_prof.records.results import CaseResult, Environment, Skip, same_work
 from ci_prof.records.run_folder import RESULT_FILE, RunFolder
@@ -31,7 +32,7 @@ def measure(plan: Plan, cases: Sequence[PlannedCase], folder: RunFolder, *, resu
     to_measure = [each for each in cases if "head" in each.sides and not (resume and _is_finished(each, folder))]
     run = _Run(plan, folder, folder.sides().cases, functools.cache(targets.connect))
     # They describe results that are about to be replaced.
-    for path in (folder.comparison_file, *folder.views):
+    for path in (folder.comparison_file, *folder.views, *folder.kit_files):
         path.unlink(missing_ok=True)
     for planned in to_measure:
         folder.discard_result(planned.case.id)
@@ -98,12 +99,15 @@ class _Run:
     def is_settled(self, planned: PlannedCase, opened: Opened) -> bool:
         """Whether the sides are identical, and nothing is to be learnt from running them."""
         head = opened["head"]
-        observed = isinstance(head, SideFolders) and head.observable and planned.gates.need_observation
-        return self._is_identical(opened) and not (observed or self.plan.sweep)
+        observable = isinstance(head, SideFolders) and head.observable(emulated=planned.target.emulated)
+        observed = observable and planned.gates.need_observation
+        return self._is_identical(planned, opened) and not (observed or self.plan.sweep)
 
-    def _is_identical(self, opened: Opened) -> bool:
-        sides = [side.unmeasured() for side in opened.values() if isinstance(side, SideFolders)]
-        return self.plan.skip_identical and len(sides) == 2 and same_work(*sides)
+    def _is_identical(self, planned: PlannedCase, opened: Opened) -> bool:
+        sides = [side for side in opened.values() if isinstance(side, SideFolders)]
+        if planned.pair or not self.plan.skip_identical or len(sides) != 2:
+            return False
+        return same_work(*(side.unmeasured() for side in sides)) and sides[0].procedure == sides[1].procedure
 
     def _open(self, side: SideFiles | None) -> SideFolders | Failure:
         if side and side.failure:
@@ -114,7 +118,7 @@ class _Run:
                 raise InputError(f"{path} has no model for this case. Run `ci_prof export` again.")
             if side.runner is None:
                 raise InputError(f"{path} has no runner for this case. Run `ci_prof build {path}` first.")
-            return SideFolders.open(self.folder.models / side.model, self.folder.runners / side.runner)
+            return SideFolders.open(self.folder.models / side.model, self.folder.runners / side.runner, side.procedure)
         except CiProfError as error:
             return Failure.of(error)
 
@@ -123,10 +127,10 @@ class _Run:
         unmeasured = _unmeasured(planned, opened)
         if unmeasured.head is None or self.is_settled(planned, opened):
             return unmeasured
-        alone = self._is_identical(opened) and self.plan.sweep
+        alone = self._is_identical(planned, opened) and self.plan.sweep
         if alone:
             opened = {"head": opened["head"]}
-        elif self._is_identical(opened):
+        elif self._is_identical(planned, opened):
             planned = planned.replace(measuring=planned.measuring.replace(timed=False))
         result = self.connect(planned.target).use(functools.partial(_on_device, planned, opened, traces, count))
         return result.replace(base=unmeasured.base) if alone and result.head else result
@@ -135,13 +139,12 @@ class _Run:
 def _on_device(planned: PlannedCase, opened: Opened, traces: Path, count: str, session: Session) -> CaseResult:
     environment = session.environment
     _empty(traces)
-    suited = {name: _suited(side, planned, environment) for name, side in opened.items()}
+    suited = {name: _suited(side, planned.case_of(name), environment) for name, side in opened.items()}
     head, base = suited["head"], suited.get("base")
     if isinstance(head, Failure):
         return CaseResult(case=planned.case, head_failure=head)
-    if skip := _skip(planned, environment, head) or (
-        isinstance(base, SideFolders) and _skip(planned, environment, base)
-    ):
+    usable = {name: side for name, side in suited.items() if isinstance(side, SideFolders)}
+    if skip := next(filter(None, (_skip(planned, name, environment, side) for name, side in usable.items())), None):
         return CaseResult(case=planned.case, environment=environment, skip=skip)
 
     where = f" on {environment.serial}" if environment.serial else ""
@@ -151,26 +154,28 @@ def _on_device(planned: PlannedCase, opened: Opened, traces: Path, count: str, s
         has_moved=functools.partial(paired.has_moved, gates=planned.gates, design=planned.design),
     )
     # Unseeded: the order must be new in every run, or one unlucky order would repeat its bias.
-    job = measure_case.Job(planned, session, traces, referee, random.Random())
-    result = measure_case.measure(job, {name: side for name, side in suited.items() if isinstance(side, SideFolders)})
+    job = Job(planned, session, traces, referee, random.Random())
+    result = measure_case.measure(job, usable)
     base_failure = base if isinstance(base, Failure) else result.base_failure
     return result.replace(environment=environment, base_failure=base_failure, notes=(*session.notes, *result.notes))
 
 
-def _suited(side: SideFolders | Failure, planned: PlannedCase, environment: Environment) -> SideFolders | Failure:
+def _suited(side: SideFolders | Failure, case: Case, environment: Environment) -> SideFolders | Failure:
     try:
         if isinstance(side, SideFolders):
             side.check_runs_on(environment)
-            levels.check_built_for(planned.case.isa, side.bundle.facts)
+            levels.check_built_for(case, side.bundle.facts)
     except InputError as error:
         return Failure.of(error)
     return side
 
 
-def _skip(planned: PlannedCase, environment: Environment, head: SideFolders) -> Skip | None:
-    if reason := levels.why_unavailable(planned.case.isa, environment, head.bundle.facts):
+def _skip(planned: PlannedCase, name: SideName, environment: Environment, side: SideFolders) -> Skip | None:
+    if reason := levels.why_unavailable(planned.case_of(name), environment, side.bundle.facts):
         return Skip(state="isa-unavailable", reason=reason)
-    if not (planned.measuring.timed or head.observable):
+    if not (
+        planned.measuring.timed or planned.measuring.logs_kernels or side.observable(emulated=environment.emulated)
+    ):
         reason = f"its kernels are unproven, since they cannot be observed on {environment.platform}; use --target qemu"
         return Skip(state="unproven", reason=reason)
     return None

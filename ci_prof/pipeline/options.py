@@ -33,6 +33,8 @@ class Options:
     python: str | None = None
     use_cache: bool = True
     timed: bool = True
+    # Whether the config's `pairs` apply, where there is no base.
+    pairs: bool = False
 
     def gates(self, gates: Gates, *, emulated: bool = False) -> Gates:
         if self.threshold_pct is None:

@@ -10,7 +10,7 @@ from ci_prof.config import cases as config_cases
 from ci_prof.config.schema import Config
 from ci_prof.config.suites import NIGHTLY, PULL_REQUEST
 from ci_prof.errors import InputError, suggest
-from ci_prof.pipeline import stored, targets
+from ci_prof.pipeline import pairs, stored, targets
 from ci_prof.pipeline.options import Options
 from ci_prof.pipeline.projects import Project
 from ci_prof.records.cases import Case, Gates, Precision, SideName, rank
@@ -58,10 +58,14 @@ def make_plan(head: Project, base: Project | None, options: Options, review: Rev
             raise InputError(f"{head.revision.label} has none of the chosen cases. Check --only and --target.")
     else:
         rules = base.config if base else head.config
-        chosen = _chosen(list((base_cases | head_cases).values()), (head.config, rules), options)
+        every = list((base_cases | head_cases).values())
+        only = pairs.spelled_out(options.only, pairs.among(every, head_config) if options.pairs else {})
+        chosen = _chosen(every, (head.config, rules), dataclasses.replace(options, only=only))
+    paired = pairs.among(chosen, head_config) if options.pairs and base is None else {}
+    chosen = [case for case in chosen if not any(case in both for both in paired.values())]
     policy = options.policy(rules)
     specs = {name: _target(name, rules if review else head_config, rules, options) for name in head_config.targets}
-    timed = sum(case.id in head_cases and not specs[case.target].emulated for case in chosen)
+    timed = len(paired) + sum(case.id in head_cases and not specs[case.target].emulated for case in chosen)
 
     def gates_by(config: Config, case: Case) -> Gates:
         gates = config_cases.gates_of(case, config, formerly.get(case.id) if config is rules else None)
@@ -77,25 +81,35 @@ def make_plan(head: Project, base: Project | None, options: Options, review: Rev
         measure = own_rules.measure.model_copy(update={"timeout": head.config.measure.timeout})
         target = specs.get(case.target, TargetSpec())
         before = base.config if base and not base.borrowed else None
+        measuring = options.measuring(measure, AUTO_BUDGET_S, target)
+        logs_kernels = head.config.logs_kernels(case.runner)
         return PlannedCase(
             case=case,
             sides=tuple(side for side in on if case.id in on[side]),
             target=target,
             gates=gates,
             design=design(policy.false_alarm_pct, max(1, timed), gates),
-            measuring=options.measuring(measure, AUTO_BUDGET_S, target),
+            measuring=measuring.replace(timed=False, logs_kernels=True) if logs_kernels else measuring,
             added=base is not None and case.id not in base_cases,
             base_case=formerly.get(case.id),
             accepted=config_cases.newly_accepted(case, head.config, before) if base and not review else None,
         )
 
-    planned = with_twins(list(map(plan_case, chosen)))
+    def plan_pair(name: str, other: Case, own: Case) -> PlannedCase:
+        gates = pairs.gates_for((alone := plan_case(own)).gates)
+        changes = {"gates": gates, "design": design(policy.false_alarm_pct, timed, gates), "sides": ("base", "head")}
+        return alone.replace(case=own.replace(id=name), base_case=other, pair=True, **changes)
+
+    planned = with_twins([*(plan_pair(name, *both) for name, both in paired.items()), *map(plan_case, chosen)])
     options.check_phone_is_used(each.target for each in planned)
     notes = list(base.notes) if base else []
     if not review and (
         policy != options.policy(head.config)
         or rules.measure.budget != head.config.measure.budget
-        or any(len(each.sides) == 2 and not _same(each.gates, gates_by(head.config, each.case)) for each in planned)
+        or any(
+            base and len(each.sides) == 2 and not _same(each.gates, gates_by(head.config, each.case))
+            for each in planned
+        )
     ):
         notes.append(
             "This change edits the gates, the budget or the policy. The base's rules apply until it is merged."
@@ -172,6 +186,8 @@ def with_twins(cases: Sequence[PlannedCase]) -> tuple[PlannedCase, ...]:
         if (
             of.target.emulated == other.target.emulated
             or of.sides != other.sides
+            or timed.case.runner
+            or timed.case.kleidiai != emulated.case.kleidiai
             or timed.case.isa not in (None, level)
         ):
             return False
@@ -216,7 +232,9 @@ def _narrowed(config: Config, options: Options) -> Config:
         name: target.model_copy(update={"cores": options.cores} if options.cores and target.kind != "qemu" else {})
         for name, target in config.targets.items()
     }
-    return config.model_copy(update={"models": models, "targets": pinned})
+    own = {key: value for key in ("threads", "cores") if (value := getattr(options, key))}
+    runners = {name: runner.model_copy(update=own) for name, runner in config.runners.items()}
+    return config.model_copy(update={"models": models, "targets": pinned, "runners": runners})
 
 
 def _cases(config: Config, options: Options) -> dict[str, Case]:

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ci_prof import files
+from ci_prof import files, progress
 from ci_prof.compare import merging, run
+from ci_prof.errors import InputError
+from ci_prof.kit import judging, reading, view
 from ci_prof.records.comparison import Comparison
 from ci_prof.records.plan import Plan, PlannedCase
 from ci_prof.records.run_folder import METRICS_CSV, OPERATORS_CSV, TRACE_JSON, RunFolder
@@ -16,13 +18,20 @@ def judge(plan: Plan, cases: Sequence[PlannedCase], folder: RunFolder) -> Compar
     return run.judge(plan.replace(cases=tuple(cases)), results)
 
 
-def report(folder: RunFolder) -> Comparison:
+def report(folder: RunFolder, template: Path | None = None) -> Comparison:
     plan = folder.plan()
-    return save(judge(plan, plan.cases, folder), folder)
+    comparison = save(judge(plan, plan.cases, folder), folder, template)
+    try:
+        view.write(folder)
+    except InputError as error:
+        progress.warn(f"The files under the names of Arm's kit were not all written. {error.message}")
+    return comparison
 
 
 def read(path: Path) -> Comparison:
-    """From a comparison.json, or judged from a run folder's results. It writes nothing."""
+    """From a comparison.json, or judged from a run folder's results or the kit's. It writes nothing."""
+    if reading.is_kit_folder(path):
+        return judging.comparison(path)
     folder = RunFolder(path)
     if path.is_file() or (folder.comparison_file.exists() and not folder.plan_file.exists()):
         return Comparison.load(path if path.is_file() else folder.comparison_file)

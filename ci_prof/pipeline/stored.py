@@ -18,7 +18,7 @@ def with_baselines(plan: Plan, owner: Project) -> Plan:
     ids = {
         each.case.id: [alias.id for alias in config_cases.aliases(each.base_case or each.case, owner.config)]
         for each in plan.cases
-        if "head" in each.sides and not each.added
+        if "head" in each.sides and not (each.added or each.pair or each.measuring.logs_kernels)
     }
     found = lookup.find(ids, owner.baselines, owner.data_branch, owner.revision.commit, owner.config.max_distance)
 

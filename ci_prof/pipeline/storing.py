@@ -11,7 +11,8 @@ from ci_prof.config import cases as config_cases
 from ci_prof.errors import ExitCode
 from ci_prof.pipeline import planning, projects
 from ci_prof.records.base import Failure, Record
-from ci_prof.records.results import Baseline, Environment
+from ci_prof.records.plan import PlannedCase
+from ci_prof.records.results import Baseline, CaseResult, Environment
 from ci_prof.records.run_folder import RunFolder
 
 _NOT_MEASURED = Failure(
@@ -50,8 +51,8 @@ def collect(folder: RunFolder, only: Sequence[str], target: str | None) -> tuple
     """The baselines that a run gives, and the reason for each case that gives none."""
     plan = folder.plan()
     found, unsaved = [], {}
-    for planned in planning.select(plan, only, target):
-        result = folder.result(planned.case.id)
+    chosen = (planned for planned in planning.select(plan, only, target) if not planned.measuring.logs_kernels)
+    for planned, result in (one for each in chosen for one in _unpaired(each, folder.result(each.case.id))):
         baseline = baselines.from_result(plan, result)
         checks = outputs.judge(None, baseline.result, None, planned.gates, paired=False) if baseline else []
         if wrong := next((check.detail for check in checks if check.outcome == "wrong"), None):
@@ -65,6 +66,18 @@ def collect(folder: RunFolder, only: Sequence[str], target: str | None) -> tuple
         elif "head" in planned.sides:
             unsaved[planned.case.id] = (result.head_failure if result else None) or _NOT_MEASURED
     return found, unsaved
+
+
+def _unpaired(planned: PlannedCase, result: CaseResult | None) -> list[tuple[PlannedCase, CaseResult | None]]:
+    """Each side of a pair is a case of its own."""
+    if not planned.pair:
+        return [(planned, result)]
+    found = []
+    for side in planned.sides:
+        case = config_cases.with_id(planned.case_of(side))
+        own = result and result.replace(case=case, head=getattr(result, side))
+        found.append((planned.replace(case=case), own))
+    return found
 
 
 def newest(store: Path, only: Sequence[str]) -> list[Entry]:

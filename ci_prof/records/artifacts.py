@@ -2,16 +2,21 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from ci_prof.records.base import Document, Failure, FileName, Record
-from ci_prof.records.cases import Isa, SideName
+from ci_prof.records.cases import Isa, Runtime, SideName
 
 ARTIFACT_FILE = "artifact.json"
 BUNDLE_FILE = "bundle.json"
 MODEL_FILE = "model.pte"
+ONNX_FILE = "model.onnx"
 ETRECORD_FILE = "model.etrecord"
 ARM_LINUX_PLATFORMS = ("linux-aarch64", "android-arm64")
+Program = Literal["runner", "executor_runner", "onnxruntime_perf_test"]
+# Of a script.
+ANY_PLATFORM = "any"
+RUNTIME_TITLES = {"executorch": "ExecuTorch", "onnxruntime": "ONNX Runtime"}
 RELEASE_PATTERN = r"\d+\.\d+\.\d+[\w.]*"
 
 
@@ -39,6 +44,11 @@ class ModelFacts(Record):
     planned_memory_bytes: NonNegativeInt
     delegate_calls: NonNegativeInt
     portable_operators: dict[str, NonNegativeInt]
+    runtime: Runtime = "executorch"
+
+    @property
+    def file(self) -> str:
+        return ONNX_FILE if self.runtime == "onnxruntime" else MODEL_FILE
 
 
 class ModelArtifact(Document):
@@ -51,6 +61,8 @@ class ModelArtifact(Document):
     # Generated inputs with zeros for integers, for a model that rejects the ones in `inputs`.
     spare_inputs: tuple[TensorFile | Scalar, ...] | None = None
     reference_outputs: tuple[TensorFile, ...] | None
+    # For ONNX Runtime.
+    session: dict[str, str] = Field(default_factory=dict)
     notes: tuple[str, ...] = ()
     digests: dict[FileName, str]
 
@@ -58,7 +70,8 @@ class ModelArtifact(Document):
 class RunnerFacts(Record):
     """`built_for` is the highest ISA level that a source build has kernels for, where its options lowered that.
 
-    `libc` is the C library that the bundle brings with it, in the place of its target's own.
+    `libc` is the C library that the bundle brings with it, in the place of its target's own. `program` is
+    "runner" for ours, and else the user's. `kleidiai` says whether ONNX Runtime's is `switchable` by a session key.
     """
 
     digest: str
@@ -68,11 +81,18 @@ class RunnerFacts(Record):
     compiler: str
     built_for: Isa | None = None
     libc: str | None = None
+    program: Program = "runner"
+    kleidiai: Literal["switchable", "fixed", "absent"] = "fixed"
+
+    @property
+    def title(self) -> str:
+        own = f"{RUNTIME_TITLES.get(self.runtime, self.runtime)} {self.runtime_version}"
+        return own if self.program == "runner" else f"{self.program} {self.runtime_version}"
 
     @property
     def selects_isa(self) -> bool:
-        """Whether the runner can hide CPU features from ExecuTorch."""
-        return self.platform in ARM_LINUX_PLATFORMS
+        """Whether the runner can hide CPU features from its runtime."""
+        return self.program == "runner" and self.platform in ARM_LINUX_PLATFORMS
 
 
 class RunnerBundle(Document):
@@ -81,6 +101,14 @@ class RunnerBundle(Document):
     facts: RunnerFacts
     provenance: dict[str, str] = Field(default_factory=dict)
     digests: dict[FileName, str]
+
+
+class Procedure(Record):
+    """How a user's program is run. `runs` are all that are kept, and `warmup` is for each process."""
+
+    runs: PositiveInt | None = None
+    warmup: NonNegativeInt = 10
+    args: tuple[str, ...] = ()
 
 
 class SideFiles(Record):
@@ -92,6 +120,7 @@ class SideFiles(Record):
     model: FileName | None = None
     runtime_version: str | None = None
     runner: FileName | None = None
+    procedure: Procedure | None = None
     failure: Failure | None = None
     notes: tuple[str, ...] = ()
 

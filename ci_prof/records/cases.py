@@ -10,6 +10,7 @@ from ci_prof.units import Unit
 
 Precision = Literal["fp32", "fp16", "int8", "int8-tensor", "int8-dynamic", "int4", "int4-channel"]
 Backend = Literal["xnnpack", "portable"]
+Runtime = Literal["executorch", "onnxruntime"]
 BaseOutputs = Literal["auto", "always", "off"]
 SideName = Literal["base", "head"]
 Isa = Literal["sme2", "sme", "neon"]
@@ -24,7 +25,7 @@ Verdict = Literal[
 # Why a case was not judged by the usual comparison.
 State = Literal[
     "identical", "added", "removed", "base-failed", "short-history", "other-environment", "short-budget",
-    "isa-unavailable", "unproven", "accepted", "pending", "withheld", "optional",
+    "isa-unavailable", "unproven", "accepted", "pending", "withheld", "optional", "registered",
 ]  # fmt: skip
 Evidence = Literal["exact", "paired", "stored"]
 
@@ -60,7 +61,10 @@ METRICS: dict[MetricName, Metric] = {
 
 
 class Case(Record):
-    """`isa` is None for whatever level the target has. `shape` holds arguments of the model's function."""
+    """`isa` is None for whatever level the target has. `shape` holds arguments of the model's function.
+
+    `runner` names a program of the user's that takes the place of ours.
+    """
 
     id: FileName
     model: str
@@ -72,6 +76,9 @@ class Case(Record):
     isa: Isa | None = None
     cores: str | None = None
     shape: dict[str, int] = Field(default_factory=dict)
+    runtime: Runtime = "executorch"
+    runner: str | None = None
+    kleidiai: bool = True
 
     @property
     def export_key(self) -> tuple[str, ...]:

@@ -12,6 +12,9 @@ from ci_prof.records.devices import ConditionsSummary
 from ci_prof.records.results import Category, Environment, OperatorKind, Pairing
 from ci_prof.records.sources import Source
 
+# The change is spread thinly, the traces disagree about it, or they do not show it.
+NoCause = Literal["thin", "uneven", "unseen"]
+
 
 class MetricChange(Record):
     """Values are in the metric's unit. `verdict` is None for a metric that has no gate or nothing to compare with."""
@@ -154,6 +157,7 @@ class CaseComparison(Record):
     causes: tuple[Cause, ...] = ()
     # The part of the change that the causes leave, so that all add up to 1. None if no cause was looked for.
     remainder: float | None = None
+    no_cause: NoCause | None = None
     findings: tuple[Finding, ...] = ()
     operators: tuple[OperatorChange, ...] = ()
     # The median of each launch.
@@ -181,6 +185,10 @@ class CaseComparison(Record):
     head_runner: RunnerFacts | None = None
     # In a nightly sweep, the commit that was this case's base.
     reference: str | None = None
+    # In a pair, the case that is its base.
+    against: str | None = None
+    # The kernels that XNNPACK's log named. That does not show that they ran.
+    registered: dict[str, int] = Field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
     def metric(self, name: MetricName) -> MetricChange | None:

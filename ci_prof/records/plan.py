@@ -59,6 +59,8 @@ class Measuring(Record):
     pairing: PairingChoice
     timed: bool = True
     reuse_counts: bool = True
+    # A user's logging build is run once, for the kernels that it names.
+    logs_kernels: bool = False
 
 
 class TargetSpec(Record):
@@ -98,8 +100,9 @@ class PlannedCase(Record):
     history_failure: Failure | None = None
     # The plan has a base, and the base lacks this case.
     added: bool = False
-    # The base's case, where the change gave it another precision and so another id.
+    # The base's case, where the change gave it another precision, or where this is a `pair` of two cases of head.
     base_case: Case | None = None
+    pair: bool = False
     # The cases that bring the other kind of evidence on this model: timed ones for an emulated case, and the reverse.
     twins: tuple[str, ...] = ()
     accepted: Acceptance | None = None
@@ -107,6 +110,9 @@ class PlannedCase(Record):
     reference: str | None = None
     # The workflow's job that measures it.
     shard: FileName | None = None
+
+    def case_of(self, side: SideName) -> Case:
+        return self.base_case if side == "base" and self.base_case else self.case
 
 
 class Plan(Document):

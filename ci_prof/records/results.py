@@ -16,7 +16,7 @@ from ci_prof.records.sources import Source
 BASELINE_NAME = re.compile(r"\d{8}T\d{12}Z-\w+-[0-9a-f]{8}\.json")
 
 Category = Literal["Convolution", "GEMM", "Data Movement", "Elementwise", "Other"]
-OperatorKind = Literal["delegated", "portable", "overhead"]
+OperatorKind = Literal["delegated", "portable", "overhead", "builtin"]
 Pairing = Literal["lockstep", "process-pairs", "solo", "not-measured"]
 
 
@@ -49,12 +49,15 @@ class Environment(Record):
 
 
 class Launch(Record):
-    """One process of one side. `turns_ns` holds the median of each turn, in the order of the rounds."""
+    """One process of one side. `turns_ns` holds the median of each turn, in the order of the rounds.
+
+    In a user's program each inference is a turn, and a figure that it does not tell is None.
+    """
 
     latency_ns: PositiveFloat
-    load_ns: PositiveFloat
-    first_inference_ns: PositiveFloat
-    peak_memory_bytes: PositiveFloat
+    load_ns: PositiveFloat | None
+    first_inference_ns: PositiveFloat | None
+    peak_memory_bytes: PositiveFloat | None
     turns_ns: tuple[PositiveFloat, ...] = ()
 
 
@@ -111,6 +114,10 @@ class SideResult(Record):
     # NaN or infinite output elements, other than those that the reference outputs have too.
     non_finite_outputs: int = 0
     observation: Observation | None = None
+    # From XNNPACK's log: how often it named each kernel, whether or not that ever ran.
+    registered: dict[str, NonNegativeInt] = Field(default_factory=dict)
+    # The inferences at the start of each of its traces that do not count.
+    cold_inferences: NonNegativeInt = 0
 
     @property
     def instructions(self) -> int | None:

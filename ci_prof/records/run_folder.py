@@ -1,6 +1,8 @@
 """The layout of a run folder, through which the stages hand on their work."""
 
 import contextlib
+import itertools
+import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +16,20 @@ from ci_prof.records.results import CaseResult
 
 RESULT_FILE = "result.json"
 METRICS_CSV, OPERATORS_CSV, TRACE_JSON = "metrics.csv", "operators.csv", "perfetto.json"
+KIT_MANIFEST, KIT_METRICS, KIT_SUMMARY = "manifest.json", "metrics.json", "analysis_summary.json"
 SYSTEM_LOG_FILE = "logcat.txt"
 _GITIGNORE = "# A ci_prof run folder.\n*\n"
 _START = '{\n "format_version"'
 
 
-def trace_file(side: SideName) -> str:
-    return f"{side}.etdump"
+def trace_file(side: SideName, runtime: str, launch: int = 1) -> str:
+    number = f".{launch}" if launch > 1 else ""
+    return f"{side}{number}.{'profile.json' if runtime == 'onnxruntime' else 'etdump'}"
+
+
+def log_file(side: SideName) -> str:
+    """What a user's program printed."""
+    return f"{side}.log"
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,16 @@ class RunFolder:
         )
 
     @property
+    def kit_files(self) -> list[Path]:
+        """Those under the names of Arm's kit. The manifest lists the others, so it comes last."""
+        listed: list[str] = []
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            listed = [
+                Path(name).name for name in json.loads((self.path / KIT_MANIFEST).read_bytes())["ci_prof"]["files"]
+            ]
+        return [self.path / name for name in (*listed, KIT_METRICS, KIT_SUMMARY, KIT_MANIFEST)]
+
+    @property
     def models(self) -> Path:
         return self.path / "models"
 
@@ -83,6 +102,11 @@ class RunFolder:
         path = self.cases / case_id / RESULT_FILE
         return CaseResult.load(path) if path.exists() else None
 
+    def traces(self, case_id: str, side: SideName, runtime: str) -> list[Path]:
+        """In the order of their launches."""
+        paths = (self.cases / case_id / trace_file(side, runtime, launch) for launch in itertools.count(1))
+        return list(itertools.takewhile(Path.exists, paths))
+
     def discard_result(self, case_id: str) -> None:
         """So that a run that is cut short leaves no earlier result to be taken for its own."""
         if (self.cases / case_id / RESULT_FILE).exists():
@@ -92,7 +116,7 @@ class RunFolder:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"The output folder {self.path} is a file. Name a folder.")
         names = (*self._files(), self.cases, self.models, self.runners)
-        if not self._was_ours() and (taken := [path.name for path in names if path.exists()]):
+        if not self.was_ours() and (taken := [path.name for path in names if path.exists()]):
             raise InputError(
                 f"The output folder {self.path} is not a run folder, and has its own {taken[0]}. "
                 "Name a new or empty folder."
@@ -122,7 +146,7 @@ class RunFolder:
             path.unlink(missing_ok=True)
 
     def _files(self) -> tuple[Path, ...]:
-        return *self.views, self.sides_file, self.comparison_file, self.plan_file
+        return *self.views, *self.kit_files, self.sides_file, self.comparison_file, self.plan_file
 
     def _folders(self) -> list[Path]:
         manifests = {self.cases: RESULT_FILE, self.models: ARTIFACT_FILE, self.runners: BUNDLE_FILE}
@@ -130,6 +154,6 @@ class RunFolder:
         partial = [path for parent in manifests for path in parent.glob(f"{files.PARTIAL}*") if path.is_dir()]
         return sorted({*made, *partial})
 
-    def _was_ours(self) -> bool:
+    def was_ours(self) -> bool:
         marks = {self.path / ".gitignore": _GITIGNORE, self.plan_file: _START, self.comparison_file: _START}
         return any(path.is_file() and path.read_bytes().startswith(mark.encode()) for path, mark in marks.items())

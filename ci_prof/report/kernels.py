@@ -74,7 +74,9 @@ def _case_as_json(sighting: Sighting) -> dict[str, Any]:
 
 
 def _provider(node: Node) -> str:
-    return "kleidiai" if node.kernels else "xnnpack" if node.kind == "delegated" else "executorch"
+    return (
+        "kleidiai" if node.kernels else {"delegated": "xnnpack", "builtin": "onnxruntime"}.get(node.kind, "executorch")
+    )
 
 
 def show(out: Console, sightings: Sequence[Sighting], top: int) -> None:
@@ -128,7 +130,8 @@ def _summary(groups: dict[str, list[Sighting]]) -> tuple[list[str], list[list[st
         best, counts = group[0], {level(each): _count(each) for each in group}
         executed = [use for use in best.case.kernels or () if use.role == "compute"]
         expected = ", ".join(rule.variant or rule.kernel or rule.isa for rule in best.expect)
-        ran = ", ".join(use.name for use in executed) or ("XNNPACK's own" if best.observation else "unproven")
+        own = "no SME instruction" if best.case.case.runtime == "onnxruntime" else "XNNPACK's own"
+        ran = ", ".join(use.name for use in executed) or (own if best.observation else "unproven")
         sme2 = NOTHING if not best.observation else "yes" if any(use.isa == "sme2" for use in executed) else "no"
         rows.append([name, expected or NOTHING, ran, sme2, *(counts.get(each, NOTHING) for each in levels)])
         rows[-1].append(_agreement(group))
@@ -160,7 +163,10 @@ def _show_case(out: Console, sighting: Sighting, top: int) -> None:
     total = observation.instructions
     counted = "" if total is None else f", {plural(total, 'instruction')}"
     terminal.say(out, f"{case.id}: at the level {observation.isa}{counted}", "bold")
-    if case.kernels:
+    if case.case.runtime == "onnxruntime":
+        counts = {use.isa: use.calls for use in case.kernels or ()}
+        terminal.say(out, f"{counts.get('sme2', 0):,} of them are SME2's own, and {counts.get('sme', 0):,} are SME's.")
+    elif case.kernels:
         rows = (
             (use.name, use.isa, " ".join(use.data_types), use.tile or NOTHING, f"{use.calls:,}") for use in case.kernels
         )

@@ -106,13 +106,17 @@ def _explained(path: Path) -> Iterator[None]:
         yield
     except jinja2.TemplateSyntaxError as error:
         raise InputError(f"{path}:{error.lineno}: {wording.stopped(str(error.message))} Mend the template.") from None
-    except (jinja2.TemplateError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
+    except InputError:
+        raise
+    except Exception as error:  # noqa: BLE001 - a template is the user's code, and may raise anything
         raise InputError(f"The template {path} failed: {wording.stopped(str(error))} Mend it.") from None
 
 
 @jinja2.pass_context
-def _source(context: Context, source: Source) -> str:
+def _source(context: Context, source: Source | None) -> str:
     """Its module, and its line, which is a link if GitHub can show it."""
+    if source is None:
+        return ""
     module, line = operators.module_of(source), operators.line_of(source)
     if source.partition:
         return f"in the partition {escaping.code(module)}"

@@ -12,7 +12,7 @@ BAR_WIDTH = 8
 MOST_COSTLIEST = 5
 MOST_ADVICE = 10
 _EIGHTHS = " ▏▎▍▌▋▊▉"
-_RUNS_IN = {"portable": "outside the delegate", "delegated": "", "overhead": "runtime"}
+_RUNS_IN = {"portable": "outside the delegate", "delegated": "", "builtin": "", "overhead": "runtime"}
 
 
 class Row(NamedTuple):

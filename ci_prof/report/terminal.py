@@ -104,6 +104,8 @@ def show_case(out: Console, case: CaseComparison, title: str) -> None:
             for r in causes
         )
         table(out, ("Operator", "Source", amount, ">Change", ">Part", ""), rows)
+    if case.registered:
+        table(out, ("Registered kernel, which may not have executed", "ISA"), wording.registered(case))
     if costliest := operators.costliest(case):
         cells = ((*_named(row), row.head, row.part, operators.bar(row.share)) for row in costliest)
         table(out, ("Operator", "Source", amount, ">Part", ""), cells)

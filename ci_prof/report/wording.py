@@ -9,6 +9,7 @@ from ci_prof.records.base import Failure
 from ci_prof.records.cases import METRICS, Revision, Verdict, rank
 from ci_prof.records.comparison import CaseComparison, Cause, Comparison, MetricChange
 from ci_prof.report import devices
+from ci_prof.traces import kleidiai
 from ci_prof.units import Unit, format_change, format_quantity, plural
 
 NOTHING = "-"
@@ -27,6 +28,11 @@ TITLES: dict[Verdict, str] = {
 }
 _PAIRINGS = {"lockstep": "in lockstep", "process-pairs": "in alternating processes", "solo": "of head alone"}
 _SHORT_LABELS = {"size": "size", "portable_operators": "delegation"}
+_NO_CAUSE = {
+    "thin": "The change is spread thinly over {}: none stands out.",
+    "uneven": "The traces differ too much from each other to name a cause. report.html has the times of all {}.",
+    "unseen": "The traces of its {} do not show the change, so none is named.",
+}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
@@ -49,7 +55,15 @@ def headline(comparison: Comparison) -> str:
     accepted = any(case.state == "accepted" for case in comparison.cases[:1])
     suffix = " so far" if comparison.partial else ""
     suffix += " (accepted)" if accepted else " (report only)" if comparison.report_only else ""
-    return one_line(f"{TITLES[comparison.verdict]}{suffix}: {_summary(comparison)}")
+    title = _title(comparison.cases[0]) if comparison.cases else TITLES[comparison.verdict]
+    return one_line(f"{title}{suffix}: {_summary(comparison)}")
+
+
+def _title(case: CaseComparison) -> str:
+    """Neither side of a pair came before the other, and a log is compared with nothing."""
+    if case.against and not case.exit_code:
+        return {"regressed": "Slower", "improved": "Faster"}.get(case.verdict, TITLES[case.verdict])
+    return "Logged" if case.state == "registered" else TITLES[case.verdict]
 
 
 def _summary(comparison: Comparison) -> str:
@@ -88,12 +102,14 @@ def gist(case: CaseComparison) -> str:
 
 
 def tally(comparison: Comparison) -> str:
-    counts = Counter(case.verdict for case in comparison.cases)
-    return ", ".join(f"{count} {TITLES[verdict].lower()}" for verdict, count in counts.items())
+    counts = Counter(map(_title, comparison.cases))
+    return ", ".join(f"{count} {title.lower()}" for title, count in counts.items())
 
 
 def status(case: CaseComparison) -> str:
     """The verdict, with the gates that failed or else the state."""
+    if _title(case) != TITLES[case.verdict]:
+        return _title(case).lower()
     failed = ["outputs"] if any(check.outcome == "wrong" for check in case.outputs) else []
     failed += ["kernels"] if any(check.outcome == "failed" for check in case.kernel_checks) else []
     failed += [_SHORT_LABELS.get(m.name, METRICS[m.name].label) for m in case.metrics if m.verdict == "regressed"]
@@ -168,13 +184,19 @@ def remarks(case: CaseComparison) -> list[str]:
     for check in case.outputs:
         found += [sentence(check.detail)] if check.outcome != "agrees" and check.detail not in case.reason else []
         found += [check.remedy] if check.remedy else []
-    if case.remainder is not None and not case.causes and (case.change_pct or 0) > 0:
-        found.append(f"The change is spread thinly over {plural(len(case.operators), 'operator')}: none stands out.")
-    if case.state == "base-failed" and case.exit_code and not case.notes:
+    if case.no_cause and (case.change_pct or 0) > 0:
+        found.append(_NO_CAUSE[case.no_cause].format(plural(len(case.operators), "operator")))
+    if case.state == "base-failed" and case.exit_code and not (case.notes or case.against):
         found.append("If this change is what mends the base, merge it over this check.")
     if case.base_runner and case.head_runner and case.base_runner.runtime_version != case.head_runner.runtime_version:
-        found.append(f"ExecuTorch went from {case.base_runner.runtime_version} to {case.head_runner.runtime_version}.")
+        found.append(f"The base ran on {case.base_runner.title}, and head on {case.head_runner.title}.")
     return [*found, *case.notes]
+
+
+def registered(case: CaseComparison) -> list[tuple[str, str]]:
+    """Each kernel with its level, highest first."""
+    levels = ((name, kleidiai.describe(name).isa) for name in case.registered)
+    return sorted(((name, isa if rank(isa) else NOTHING) for name, isa in levels), key=lambda row: -rank(row[1]))
 
 
 def passed_checks(case: CaseComparison) -> list[str]:
@@ -205,11 +227,13 @@ def provenance(comparison: Comparison) -> str:
     """Which two sides were compared, and on what."""
     if comparison.head is None:
         return ""
-    stored = ", against stored baselines" if any(case.base_runner for case in comparison.cases) else ""
+    stored = (
+        ", against stored baselines" if any(case.base_runner and not case.against for case in comparison.cases) else ""
+    )
     pinned = sorted({case.reference[:7] for case in comparison.cases if case.reference})
     base = f"; the base is {_revision(comparison.base)}" if comparison.base else stored
     base = f"; each case is against its reference ({', '.join(pinned)})" if pinned else base
-    machines = {machine(case) for case in comparison.cases if case.launches or case.isa}
+    machines = {machine(case) for case in comparison.cases if case.launches or case.isa or case.registered}
     measured = f" Measured on {'; '.join(sorted(machines))}." if machines else ""
     worst = devices.worst(comparison.cases)
     return f"Head is {_revision(comparison.head)}{base}.{measured}{worst and ' '}{worst}"
@@ -221,7 +245,7 @@ def machine(case: CaseComparison) -> str:
         return "an unknown machine"
     system = "" if where.emulated else f", {plural(where.cores, 'core')}, {where.os}"
     libc = f" with {runner.libc}, not Android's C library" if runner.libc and "android" in where.platform else ""
-    return f"{where.device}{system}, ExecuTorch {runner.runtime_version}{libc}"
+    return f"{where.device}{system}, {runner.title}{libc}"
 
 
 def _revision(revision: Revision) -> str:

@@ -1,16 +1,25 @@
 """A runner bundle: a relocatable folder, cached by a hash of all that goes into it."""
 
+import mmap
 from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
+from typing import Any, Literal
 
 from ci_prof import __version__, cache, files, progress
 from ci_prof.errors import InputError
 from ci_prof.records.artifacts import BUNDLE_FILE, RunnerBundle, RunnerFacts
-from ci_prof.records.cases import Isa
 from ci_prof.runners import programs, sdk
 from ci_prof.tools import compiler
 
-EXECUTABLES = ("runner", "conductor", "observer", "executor_runner", *programs.LOADERS.values())
+DISABLE_KLEIDIAI = "mlas.disable_kleidiai"
+EXECUTABLES = (
+    "runner",
+    "conductor",
+    "observer",
+    "executor_runner",
+    "onnxruntime_perf_test",
+    *programs.LOADERS.values(),
+)
 
 
 def build(version: str, platform: str, *, for_phone: bool = False) -> Path:
@@ -32,7 +41,11 @@ def build(version: str, platform: str, *, for_phone: bool = False) -> Path:
 
 def cached(inputs: object, fill: Callable[[Path], None]) -> Path:
     """The bundle of those inputs and of ci_prof's own sources, filled first if it is missing or damaged."""
-    recipe = [*sorted(programs.SOURCES.iterdir()), Path(programs.__file__), Path(compiler.__file__)]
+    recipe = [
+        *sorted(filter(Path.is_file, programs.SOURCES.rglob("*"))),
+        Path(programs.__file__),
+        Path(compiler.__file__),
+    ]
     folder = cache.entry("runners", files.digest_value([inputs, [files.digest_file(path) for path in recipe]]))
     with cache.locked(folder):
         try:
@@ -49,17 +62,17 @@ def seal(
     platform: str,
     compiler_version: str,
     provenance: Mapping[str, str],
-    built_for: Isa | None = None,
+    **about: Any,
 ) -> None:
-    """Write the manifest of the programs and libraries in `folder`."""
+    """Write the manifest of the programs and libraries in `folder`. `about` has further RunnerFacts."""
     digests = files.digest_folder(folder, but=BUNDLE_FILE)
     facts = RunnerFacts(
         digest=files.digest_value(digests),
         runtime_version=version,
         platform=platform,
         compiler=compiler_version,
-        built_for=built_for,
         libc="glibc" if programs.LOADERS.get(platform) in digests else None,
+        **about,
     )
     RunnerBundle(facts=facts, provenance={"ci_prof": __version__, **provenance}, digests=digests).save(
         folder / BUNDLE_FILE
@@ -72,6 +85,16 @@ def open_bundle(folder: Path) -> RunnerBundle:
     files.verify_folder(folder, bundle.digests, "Run `ci_prof build` again.")
     _restore_execute_bits(folder)
     return bundle
+
+
+def onnxruntime_library(platform: str) -> str:
+    return f"libonnxruntime.{'dylib' if platform.startswith('darwin') else 'so'}"
+
+
+def kleidiai_in(library: Path) -> Literal["switchable", "fixed"]:
+    """A release before 1.25 takes the session key like any other that it does not know, and ignores it."""
+    with library.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return "switchable" if content.find(DISABLE_KLEIDIAI.encode()) >= 0 else "fixed"
 
 
 def command(bundle: RunnerBundle, folder: PurePosixPath, program: str) -> list[str]:

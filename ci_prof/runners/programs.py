@@ -34,29 +34,10 @@ def build(compiler: Compiler, sdk: Path, platform: str, folder: Path) -> None:
         if not (sdk / "lib" / library).is_file():
             raise BuildError(f"This release's SDK has no {library}. Choose another ExecuTorch version.")
         shutil.copyfile(sdk / "lib" / library, folder / library)
-    # Kernels and backends register themselves, so nothing refers to their libraries. An RPATH, unlike a RUNPATH,
-    # comes before LD_LIBRARY_PATH, which could hold another ExecuTorch.
-    linking = ["-Wl,-rpath,@loader_path"] if apple else ["-Wl,--no-as-needed,--disable-new-dtags,-rpath,$ORIGIN"]
-    includes = [sdk / "include", sdk / "include/executorch/runtime/core/portable_type/c10"]
 
     def link(program: str, *flags: str) -> None:
-        compiler.compile(
-            [
-                *_DEFINITIONS,
-                *flags,
-                *(f"-isystem{include}" for include in includes),
-                # So that the same inputs give the same bytes from any folder, and stored baselines stay comparable.
-                f"-ffile-prefix-map={sdk}=sdk",
-                f"-ffile-prefix-map={SOURCES}=native",
-                *(SOURCES / f"{name}.cpp" for name in (program, "workload", "isa")),
-                *linking,
-                f"-L{folder}",
-                *(f"-l{name}" for name in LIBRARIES),
-                "-ldl",
-                "-pthread",
-                f"-o{folder / program}",
-            ]
-        )
+        sources = (SOURCES / f"{name}.cpp" for name in (program, "executorch", "support", "isa"))
+        compiler.compile([*flags, *sources, *executorch_flags(sdk, platform, folder), f"-o{folder / program}"])
 
     link("runner")
     compiler.compile([SOURCES / "conductor.cpp", f"-o{folder / 'conductor'}"])
@@ -64,6 +45,41 @@ def build(compiler: Compiler, sdk: Path, platform: str, folder: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             list_kernels((folder / "libexecutorch_backend_xnnpack.so").read_bytes(), Path(scratch), static=False)
             link("observer", f"-I{scratch}")
+
+
+def executorch_flags(sdk: Path, platform: str, folder: Path) -> list[str]:
+    """For a program that loads the SDK's libraries from beside itself, in `folder`."""
+    includes = [sdk / "include", sdk / "include/executorch/runtime/core/portable_type/c10"]
+    # Kernels and backends register themselves, so nothing refers to their libraries. An RPATH, unlike a RUNPATH,
+    # comes before LD_LIBRARY_PATH, which could hold another ExecuTorch.
+    elsewhere = "-Wl,--no-as-needed,--disable-new-dtags,-rpath,$ORIGIN"
+    return [
+        *_DEFINITIONS,
+        *(f"-isystem{include}" for include in includes),
+        # So that the same inputs give the same bytes from any folder, and stored baselines stay comparable.
+        f"-ffile-prefix-map={sdk}=sdk",
+        f"-ffile-prefix-map={SOURCES}=native",
+        "-Wl,-rpath,@loader_path" if platform.startswith("darwin") else elsewhere,
+        f"-L{folder}",
+        *(f"-l{name}" for name in LIBRARIES),
+        "-ldl",
+        "-pthread",
+    ]
+
+
+def build_for_onnxruntime(compiler: Compiler, platform: str, folder: Path) -> None:
+    """They load the library when they start, so it is no part of their build."""
+    # Exporting their own symbols lets them stand in for the C library's, for a library that is loaded later.
+    linking = (
+        []
+        if platform.startswith("darwin")
+        else ["-rdynamic", "-Wl,--disable-new-dtags,-rpath,$ORIGIN", "-ldl", "-pthread"]
+    )
+    mains = {"runner": "runner"} | ({"observer": "onnxruntime_observer"} if platform == "linux-aarch64" else {})
+    for program, main in mains.items():
+        sources = (SOURCES / f"{name}.cpp" for name in (main, "onnxruntime", "support", "isa"))
+        compiler.compile([f"-ffile-prefix-map={SOURCES}=native", *sources, *linking, f"-o{folder / program}"])
+    compiler.compile([SOURCES / "conductor.cpp", f"-o{folder / 'conductor'}"])
 
 
 def list_kernels(symbols: bytes, folder: Path, *, static: bool) -> None:

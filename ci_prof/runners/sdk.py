@@ -19,17 +19,17 @@ DOWNLOAD_TIMEOUT_S = 600
 # The SDK's libraries do not link Python, so the wheel for any supported Python will do.
 WHEEL_PYTHON = "3.11"
 WHEEL_PLATFORMS = {
-    "linux-x86_64": "manylinux_2_28_x86_64",
-    "linux-aarch64": "manylinux_2_28_aarch64",
-    "darwin-arm64": "macosx_14_0_arm64",
+    "linux-x86_64": ("manylinux_2_28_x86_64", "manylinux_2_27_x86_64"),
+    "linux-aarch64": ("manylinux_2_28_aarch64", "manylinux_2_27_aarch64"),
+    "darwin-arm64": ("macosx_14_0_arm64",),
 }
 _ORIGIN_FILE = "origin.txt"
 
 
-def installed_version() -> str | None:
-    """The executorch of this interpreter, found by name because importlib.metadata is slow to import."""
-    found = (path.name for folder in sys.path for path in Path(folder).glob("executorch-*.dist-info"))
-    return next((name.removeprefix("executorch-").removesuffix(".dist-info") for name in found), None)
+def installed_version(package: str = "executorch") -> str | None:
+    """That of this interpreter, found by name because importlib.metadata is slow to import."""
+    found = (path.name for folder in sys.path for path in Path(folder).glob(f"{package}-*.dist-info"))
+    return next((name.removeprefix(f"{package}-").removesuffix(".dist-info") for name in found), None)
 
 
 def version_for(installed: str | None) -> str:
@@ -58,7 +58,7 @@ def obtain(version: str, target_platform: str) -> Path:
     with cache.locked(folder):
         if not _has_sdk(folder):
             with files.building(folder) as partial, tempfile.TemporaryDirectory() as downloads:
-                unpack(_download(version, target_platform, Path(downloads)), partial)
+                unpack(download("executorch", version, target_platform, Path(downloads)), partial)
     return folder
 
 
@@ -106,15 +106,15 @@ def _has_sdk(folder: Path) -> bool:
     )
 
 
-def _download(version: str, target_platform: str, folder: Path) -> Path:
-    progress.step(f"Downloading the ExecuTorch {version} SDK for {target_platform}")
+def download(package: str, version: str, target_platform: str, folder: Path) -> Path:
+    progress.step(f"Downloading {package} {version} for {target_platform}")
     pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
-    wanted = ["--python-version", WHEEL_PYTHON, "--platform", WHEEL_PLATFORMS[target_platform]]
-    finished = process.run([*pip, *wanted, "--dest", folder, f"executorch=={version}"], timeout_s=DOWNLOAD_TIMEOUT_S)
-    wheel = next(folder.glob("executorch-*.whl"), None)
+    wanted = ["--python-version", WHEEL_PYTHON, *(f"--platform={name}" for name in WHEEL_PLATFORMS[target_platform])]
+    finished = process.run([*pip, *wanted, "--dest", folder, f"{package}=={version}"], timeout_s=DOWNLOAD_TIMEOUT_S)
+    wheel = next(folder.glob(f"{package}-*.whl"), None)
     if not finished.ok or wheel is None:
         raise BuildError(
-            f"pip could not download executorch {version} for {target_platform}. Check that this version exists, "
+            f"pip could not download {package} {version} for {target_platform}. Check that this version exists, "
             "and that pip is installed and reaches its index.",
             process.tail(finished.evidence, 4),
         )

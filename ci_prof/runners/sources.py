@@ -1,7 +1,8 @@
-"""A checkout of ExecuTorch with what the user adds to its build."""
+"""A checkout of a runtime, with what the user adds to its build."""
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,9 +10,10 @@ from pathlib import Path
 from ci_prof import cache, files, progress
 from ci_prof.checkouts import git
 from ci_prof.checkouts.checkout import Checkout
+from ci_prof.config.runners import OnnxruntimeSection
 from ci_prof.config.schema import ExecutorchSection
 from ci_prof.errors import BuildError, InputError
-from ci_prof.records.cases import Revision
+from ci_prof.records.cases import Revision, Runtime
 
 OUTPUT_FOLDER = "cmake-out"
 UPSTREAM = "https://github.com/pytorch/executorch.git"
@@ -25,6 +27,19 @@ class Sources:
     definitions: dict[str, str]
     delegates: tuple[Path, ...]
     temporary: bool
+    runtime: Runtime = "executorch"
+
+    @classmethod
+    def of_onnxruntime(cls, section: OnnxruntimeSection, side: Checkout) -> "Sources | None":
+        variable = os.environ.get("ONNXRUNTIME_DIR")
+        written = section.checkout or (variable and str(Path(variable).expanduser().absolute()))
+        if section.release or section.library or not (written or section.cmake):
+            return None
+        if not written:
+            raise InputError("`cmake` needs ONNX Runtime's sources. Set `checkout` or ONNXRUNTIME_DIR.")
+        folder = _cmake_folder(_own(side, f"{written}/cmake"), "The folder cmake of ONNX Runtime's checkout").parent
+        temporary = side.head is not None and folder.is_relative_to(side.root)
+        return cls(folder, _definitions(section.cmake), (), temporary, "onnxruntime")
 
     @classmethod
     def named_by(cls, section: ExecutorchSection, side: Checkout) -> "Sources | None":
@@ -41,8 +56,7 @@ class Sources:
                 definitions[f"EXECUTORCH_BUILD_{name.upper()}"] = "ON"
             else:
                 delegates.append(_cmake_folder(_own(side, name), f"The delegate {name}"))
-        for name, value in section.cmake.items():
-            definitions[name] = value if isinstance(value, str) else "ON" if value else "OFF"
+        definitions |= _definitions(section.cmake)
         origin = "`executorch.checkout`" if section.checkout else "EXECUTORCH_DIR"
         folder = _cmake_folder(_own(side, written), f"The ExecuTorch checkout in {origin}")
         temporary = side.head is not None and any(path.is_relative_to(side.root) for path in (folder, *delegates))
@@ -75,11 +89,15 @@ class Sources:
 
     @property
     def version(self) -> str:
-        path = self.folder / "version.txt"
+        path = self.folder / ("VERSION_NUMBER" if self.runtime == "onnxruntime" else "version.txt")
         release = path.read_text(errors="replace").strip()[:40] if path.is_file() else "source"
         if self.revision.commit is None:
             return f"{release}+{self.digest[:7]}"
         return f"{release}+{self.revision.commit[:7]}{'.dirty' if self.revision.dirty else ''}"
+
+
+def _definitions(written: Mapping[str, bool | str]) -> dict[str, str]:
+    return {name: value if isinstance(value, str) else "ON" if value else "OFF" for name, value in written.items()}
 
 
 def _own(side: Checkout, written: str) -> Path:
@@ -102,7 +120,7 @@ def _content(folder: Path) -> dict[str, str]:
     checkout = Checkout.containing(folder)
     prefix = "" if checkout.root == folder else f"{folder.relative_to(checkout.root)}/"
     held = {name.removeprefix(prefix): digest for name, digest in checkout.contents.items() if name.startswith(prefix)}
-    if "CMakeLists.txt" not in held:
+    if not {"CMakeLists.txt", "cmake/CMakeLists.txt"} & held.keys():
         names = (str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
         held = {name: files.digest_file(folder / name) for name in names if not name.startswith(OUTPUT_FOLDER)}
     return held

@@ -1,4 +1,4 @@
-"""The builds that can be made from ExecuTorch's sources: their names, toolchains and CMake definitions."""
+"""The builds that can be made from a runtime's sources: their names, toolchains and CMake definitions."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ci_prof.errors import BuildError
-from ci_prof.records.cases import Isa, rank
+from ci_prof.records.cases import Isa, Runtime, rank
 from ci_prof.tools import compiler
 from ci_prof.tools.compiler import Compiler
 from ci_prof.tools.host import host_platform
@@ -35,10 +35,12 @@ class Variant:
     isa: Isa = "sme2"
     logging: bool = False
     for_phone: bool = False
+    # For ONNX Runtime, whose builds differ in nothing else.
+    kleidiai: bool = True
 
     @property
     def name(self) -> str:
-        level = {"sme2": "", "sme": "-sme1", "neon": "-sme2-off"}[self.isa]
+        level = {"sme2": "", "sme": "-sme1", "neon": "-sme2-off"}[self.isa] + ("" if self.kleidiai else "-kleidiai-off")
         return f"{_FOLDERS.get(self.platform, self.platform)}{level}{'-xnnlog' if self.logging else ''}"
 
     def definitions(self, users: Mapping[str, str]) -> dict[str, str]:
@@ -50,13 +52,27 @@ class Variant:
         own = {option: "OFF" for level, option in SME_OPTIONS.items() if rank(level) > rank(self.isa)}
         return {**defaults, **users, **own, "EXECUTORCH_XNNPACK_LOG_LEVEL": _LOG_LEVEL if self.logging else "0"}
 
+    def onnxruntime_definitions(self, users: Mapping[str, str]) -> dict[str, str]:
+        """The unit tests' option is what defines onnxruntime_perf_test. Only that and the library are compiled."""
+        defaults = {
+            "CMAKE_BUILD_TYPE": "Release",
+            "onnxruntime_BUILD_SHARED_LIB": "ON",
+            "onnxruntime_BUILD_UNIT_TESTS": "ON",
+        }
+        defaults |= {"onnxruntime_CROSS_COMPILING": "ON"} if self.platform != host_platform() else {}
+        defaults |= {"ANDROID_PLATFORM": "android-27"} if self.platform == ANDROID else {}
+        kleidiai = "ON" if self.kleidiai and self.platform in _FOLDERS else "OFF"
+        return {**defaults, **users, "onnxruntime_USE_KLEIDIAI": kleidiai, "onnxruntime_USE_TELEMETRY": "OFF"}
+
 
 def for_case(platform: str, isa: Isa | None, *, for_phone: bool = False) -> Variant:
     """On macOS a runner cannot hide CPU features, so each level is a build of its own."""
     return Variant(platform, isa if isa and platform == "darwin-arm64" else "sme2", for_phone=for_phone)
 
 
-def all_of(platform: str, *, logging: bool) -> list[Variant]:
+def all_of(runtime: Runtime, platform: str, *, logging: bool) -> list[Variant]:
+    if runtime == "onnxruntime":
+        return [Variant(platform, kleidiai=on) for on in (True, False)[: 1 + (platform in _FOLDERS)]]
     levels: tuple[Isa, ...] = ("sme2", "neon") if platform in _FOLDERS else ("sme2",)
     return [Variant(platform, isa, logs) for logs in (False, True)[: 1 + logging] for isa in levels]
 

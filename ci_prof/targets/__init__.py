@@ -35,6 +35,9 @@ class Session(Protocol):
 
     def conditions(self) -> Conditions: ...
 
+    def kernel_log(self) -> str:
+        """What XNNPACK has written to the system's log in this session, where it does not use standard error."""
+
     def system_log(self) -> str:
         """After a runner has failed, what the system logged of it. Raises if the device itself was the cause."""
 

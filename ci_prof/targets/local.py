@@ -49,6 +49,9 @@ class LocalSession:
         files = Host().read((*linux.HOST_CONDITION_FILES, *linux.clock_files(clusters).values()))
         return linux.host_conditions(files, clusters)
 
+    def kernel_log(self) -> str:
+        return ""
+
     def system_log(self) -> str:
         return ""
 

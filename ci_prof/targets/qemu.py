@@ -67,4 +67,6 @@ class QemuTarget:
             # Phones with SME2 have 128-bit SVE. Lazy binding would be counted in the first call of each function.
             cpu = f"max,sve-default-vector-length=16,sme-default-vector-length={self.vector_bits // 8}"
             options = ["-cpu", cpu, "-L", "root", "-E", "LD_BIND_NOW=1", "-plugin", "./counter.so"]
+            # With an address space of its own the guest has the same addresses each time, and hash tables seed on them.
+            options += ["-R", str(1 << 37), "-seed", "1"]
             yield QemuSession(folder, self.environment(), emulator=[self.qemu.path, *options])

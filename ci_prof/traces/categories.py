@@ -11,15 +11,15 @@ MATRIX: tuple[Category, ...] = ("Convolution", "GEMM")
 # Tried in order on the operator's name in snake case, without its overload, layout and types.
 _RULES: tuple[tuple[Category, str], ...] = (
     ("Convolution", r"(de)?conv(olution)?(\dd)?"),
-    ("GEMM", r"fully_connected|matrix_multiply|matmul|linear|gemm|b?mm|(b?add)b?mm|mv|addmv|dot|einsum"),
+    ("GEMM", r"fully_connected|matrix_multiply|matmul|linear|q?gemm|b?mm|(b?add)b?mm|mv|addmv|dot|einsum"),
     (
         "Data Movement",
         r"transpose|permute|reshape|view|copy|clone|convert|(de)?quantize|pack|unpack|pad|cat|concat(enate)?\d?|stack"
         r"|split\d?|unbind|slice|select|narrow|index|gather|scatter|embedding|expand|repeat|(un)?squeeze|flip|roll"
-        r"|depth_to_space|space_to_depth|pixel_(un)?shuffle|channel_shuffle|broadcast|(fuse|split|expand)_dims",
+        r"|depth_to_space|space_to_depth|pixel_(un)?shuffle|channel_shuffle|broadcast|reorder|cast|flatten|tile|(fuse|split|expand)_dims",
     ),
     # Reductions and their like, whose names contain the names of elementwise operators.
-    ("Other", r"softmax|pool(ing)?(\dd)?|norm|reduce|mean|sum|upsample|resize|attention"),
+    ("Other", r"softmax|pool(ing)?(\dd)?|norm(alization)?|reduce|mean|sum|upsample|resize|attention"),
     (
         "Elementwise",
         r"(unary|binary)_elementwise|add|r?sub(tract)?|mul(tiply)?|div(ide)?|remainder|fmod|pow|r?sqrt|square|squared"
@@ -39,7 +39,10 @@ _PATTERNS = tuple((category, re.compile(rf"(?:^|_)(?:{words})(?:_|$)")) for cate
 
 @functools.lru_cache(maxsize=4096)
 def categorise(operator: str) -> Category:
-    return next((category for category, pattern in _PATTERNS if pattern.search(_stem(operator))), "Other")
+    # ONNX writes FusedConv and QLinearMatMul, whose words only their capitals part.
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", operator.removeprefix("QLinear").replace("MatMul", "Matmul"))
+    stems = _stem(operator), _stem(parted)
+    return next((category for stem in stems for category, pattern in _PATTERNS if pattern.search(stem)), "Other")
 
 
 @functools.lru_cache(maxsize=4096)

@@ -39,7 +39,8 @@ class Kernel:
 
 @functools.cache
 def describe(name: str) -> Kernel:
-    words = name.split("_")
+    # XNNPACK's own names for these kernels end in neonsme2 or neonsme.
+    words = name.replace("neonsme", "sme").split("_")
     isa = next((word for word in _ISAS if word in words), "generic")
     operands = [match for match in map(_OPERAND.match, words) if match]
     types = tuple(match[1] for match in operands)

@@ -1,6 +1,7 @@
 """The operator table: where the time of one inference goes."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,11 +10,11 @@ import numpy as np
 from ci_prof.errors import InputError
 from ci_prof.records.results import Category, OperatorKind
 from ci_prof.records.sources import Source
-from ci_prof.traces import etdump, nesting
+from ci_prof.traces import etdump, nesting, onnx_profile
 from ci_prof.traces.categories import categorise
 from ci_prof.traces.etdump import Events, Ints
+from ci_prof.traces.spans import FRAMEWORK, Label, Spans, joined
 
-FRAMEWORK = "Framework overhead"
 UNATTRIBUTED = "Unattributed delegate time"
 UNNAMED = "Unnamed operators"
 
@@ -63,12 +64,28 @@ class Profile:
         return sorted(self.operators, key=lambda operator: (operator.kind == "overhead", operator.order))
 
 
-# A row's name, its kind, and the instruction of one that stands for one place.
-_Label = tuple[str, OperatorKind, int | None]
+def read(path: Path, *, by_node: bool = False, cold: int = 0) -> Profile:
+    """One row for each kind of operator, or with `by_node` for each place in the graph where one is called.
+
+    The trace is an ETDump or a profile of ONNX Runtime. Its first `cold` inferences are left out.
+    """
+    return of(spans_in(path, by_node=by_node).after(cold))
 
 
-def read(path: Path, *, by_node: bool = False) -> Profile:
-    """One row for each kind of operator, or with `by_node` for each place in the graph where one is called."""
+def of(spans: Spans) -> Profile:
+    return Profile(spans.latencies_ns, spans.load_ns, _aggregate(spans), spans.events, spans.notes)
+
+
+def spans_in(path: Path, *, by_node: bool) -> Spans:
+    return onnx_profile.read(path, by_node=by_node) if path.suffix.lower() == ".json" else _of_etdump(path, by_node)
+
+
+def spans_in_all(paths: Sequence[Path], *, by_node: bool, cold: int) -> Spans:
+    """Of several launches, each without its first `cold` inferences."""
+    return joined([spans_in(path, by_node=by_node).after(cold) for path in paths])
+
+
+def _of_etdump(path: Path, by_node: bool) -> Spans:
     events = etdump.read(path)
     try:
         tree = nesting.build(events)
@@ -86,10 +103,14 @@ def read(path: Path, *, by_node: bool = False) -> Profile:
     labels, row = _rows(events, tree, inside, by_node)
     loads = duration[_named(events, _LOAD)]
     misfits = "The delegate's own events last longer than its call, perhaps in another unit, so they are left out."
-    return Profile(
+    return Spans(
+        labels=labels,
+        row=row,
+        inference=inference[inside],
+        start_ns=events.start_ns[inside] - events.start_ns[inferences][inference[inside]],
+        self_ns=tree.self_ns[inside],
         latencies_ns=duration[inferences],
         load_ns=int(loads.sum()) if len(loads) else None,
-        operators=_aggregate(labels, row, inference[inside], tree.self_ns[inside], len(inferences)),
         events=len(duration),
         notes=(misfits,) if tree.misfits else (),
     )
@@ -109,7 +130,7 @@ def _inference_of(parent: Ints, inferences: Ints) -> Ints:
     return number[root]
 
 
-def _rows(events: Events, tree: nesting.Tree, inside: Ints, by_node: bool) -> tuple[list[_Label], Ints]:
+def _rows(events: Events, tree: nesting.Tree, inside: Ints, by_node: bool) -> tuple[list[Label], Ints]:
     """The rows of the table, and the row of each event in `inside`."""
     leaf = np.ones(len(tree.parent), bool)
     leaf[tree.parent[tree.parent >= 0]] = False
@@ -118,12 +139,12 @@ def _rows(events: Events, tree: nesting.Tree, inside: Ints, by_node: bool) -> tu
     instruction = np.where(caller >= 0, events.instruction[caller], events.instruction)[inside] if by_node else 0
     keys = ((instruction + 1) * len(events.names) + events.name[inside]) * 4
     distinct, row_of_key = np.unique(keys + 2 * events.from_delegate[inside] + leaf[inside], return_inverse=True)
-    labels: dict[_Label, int] = {}
+    labels: dict[Label, int] = {}
     rows = []
     for key in distinct.tolist():
         place, code = divmod(key // 4, len(events.names))
         name, kind = label(events.names[code], from_delegate=bool(key & 2), leaf=bool(key & 1))
-        own = (name, kind, place - 1) if by_node and kind != "overhead" else (without_number(name), kind, None)
+        own = Label(name, kind, place - 1) if by_node and kind != "overhead" else Label(without_number(name), kind)
         rows.append(labels.setdefault(own, len(labels)))
     return list(labels), np.array(rows)[row_of_key]
 
@@ -146,14 +167,13 @@ def label(name: str, *, from_delegate: bool, leaf: bool) -> tuple[str, OperatorK
     return name.removeprefix(_KERNEL_PREFIX), "portable"
 
 
-def _aggregate(
-    labels: list[_Label], row: Ints, inference: Ints, self_ns: Ints, inferences: int
-) -> tuple[Operator, ...]:
+def _aggregate(spans: Spans) -> tuple[Operator, ...]:
+    used, firsts, row, calls = np.unique(spans.row, return_index=True, return_inverse=True, return_counts=True)
+    labels, inference, inferences = [spans.labels[index] for index in used], spans.inference, len(spans.latencies_ns)
     cells, cell_of_event = np.unique(row * inferences + inference, return_inverse=True)
-    cell_ns = np.bincount(cell_of_event, weights=self_ns)
+    cell_ns = np.bincount(cell_of_event, weights=spans.self_ns)
     by_row = np.split(cell_ns, np.searchsorted(cells, np.arange(1, len(labels)) * inferences))
-    _, firsts, calls = np.unique(row, return_index=True, return_counts=True)
-    total_ns = cell_ns.sum()
+    total_ns = cell_ns.sum() or 1
     operators = [
         Operator(
             name=name,
@@ -167,8 +187,9 @@ def _aggregate(
             else 0,
             share=float(times.sum() / total_ns),
             instruction=instruction,
+            source=source,
             order=int(firsts[index]),
         )
-        for index, ((name, kind, instruction), times) in enumerate(zip(labels, by_row, strict=True))
+        for index, ((name, kind, instruction, source), times) in enumerate(zip(labels, by_row, strict=True))
     ]
     return tuple(sorted(operators, key=lambda operator: (-operator.share, operator.name)))

@@ -114,3 +114,25 @@ def test_the_tracers_own_cost_is_no_cause():
 def test_no_cause_is_sought_unless_latency_moved():
     case = compared(layers(1000, 1000), layers(1500, 510), latency="1ns")
     assert (case.verdict, case.causes, case.remainder) == ("regressed", (), None)
+
+
+def test_an_operator_that_moved_or_was_replaced_by_a_cheaper_one_is_not_blamed():
+    pool, gelu = operator(POOL, 5000, module="pool"), operator("GELU (NC)", 3000, module="act")
+    head = [
+        operator("HardSwish (NC)", 2500, module="act"),
+        operator(CONV, 3000, module="layer0", inputs="wide"),
+        operator(ADD, 9),
+        pool,
+    ]
+    case = compared([pool, gelu, *layers(1000), operator(ADD, 9)], head)
+    assert [cause.operator for cause in case.causes] == [CONV]
+
+
+def test_traces_that_overstate_disagree_or_show_nothing_are_taken_for_that():
+    def case(*head):
+        sides = side("a", launches(1000), operators=tuple(layers(1000))), side("b", launches(1500), operators=head)
+        return judged(planned(), result(*sides))
+
+    assert summary(case(*layers(1000), operator("erf.out", 1500))) == ([("erf.out", 100)], 0)
+    assert case(*layers(1000), operator("erf.out", 1, 1, 500, 500, 500)).no_cause == "uneven"
+    assert case(*layers(1000)).no_cause == "unseen"

@@ -12,8 +12,9 @@ import tomllib
 from collections.abc import Callable
 from pathlib import Path
 
-from ci_prof.runners import sdk
+from ci_prof.runners import onnxruntime, sdk
 from ci_prof.tools import compiler, qemu
+from ci_prof.tools.host import host_platform
 from tests.rig.tools import ANDROID, ARM_CACHE, BIN, BROWSER, PROJECT, RIG, WHEELHOUSE
 
 PROGRAMS = {"act": ">=0.2.87,<0.3", "actionlint": ">=1.7.12,<2", "cmake": ">=3.24", "ninja": "*", "ccache": "*"}
@@ -48,6 +49,8 @@ def fetch_for_arm(_: list[str]) -> None:
     qemu.obtain()
     compiler.obtain(compiler.CROSS_PLATFORM)
     sdk.obtain(sdk.DEFAULT_VERSION, compiler.CROSS_PLATFORM)
+    for name in {compiler.CROSS_PLATFORM, host_platform()}:
+        onnxruntime.library_of(onnxruntime.DEFAULT_VERSION, name)
 
 
 def unpack_debs(packages: list[str], folder: Path, suite: str) -> None:
@@ -96,7 +99,13 @@ def main() -> None:
     ensure("programs", specs, [BIN / name for name in PROGRAMS], install_programs)
     ensure("wheelhouse", requirements, [WHEELHOUSE], fill_wheelhouse)
     if sys.platform == "linux":
-        for_arm = [*qemu.PACKAGES, *compiler.CROSS_PACKAGES, sdk.DEFAULT_VERSION, str(ARM_CACHE)]
+        for_arm = [
+            *qemu.PACKAGES,
+            *compiler.CROSS_PACKAGES,
+            sdk.DEFAULT_VERSION,
+            onnxruntime.DEFAULT_VERSION,
+            str(ARM_CACHE),
+        ]
         ensure("emulator", for_arm, [ARM_CACHE], fetch_for_arm)
         if platform.machine() == "x86_64" and platform.freedesktop_os_release().get("VERSION_CODENAME") == "bookworm":
             ensure(

@@ -46,15 +46,20 @@ def test_no_compiler_is_explained(env, message):
     assert "apt-get install g++" in failed.stderr
 
 
-def test_other_flags_are_another_bundle_and_a_failed_build_leaves_nothing(runner_bundle):
-    failed = ci_prof("build", env={"CXX": f"{compiler.find().argv[0]} -include no_such_header.h"}, code=3)
+def test_other_flags_are_another_bundle_and_a_failed_build_leaves_nothing(runner_bundle, tmp_path):
+    (tmp_path / "sdks").symlink_to(runner_bundle.parents[1] / "sdks")
+    failed = ci_prof(
+        "build",
+        env={"CI_PROF_CACHE": str(tmp_path), "CXX": f"{compiler.find().argv[0]} -include no_such_header.h"},
+        code=3,
+    )
     assert "no_such_header.h" in failed.stderr
-    assert not list(runner_bundle.parent.glob(".partial-*"))
+    assert not list(tmp_path.glob("runners/.partial-*"))
 
 
 def test_a_release_that_is_not_installed_comes_from_its_wheel(runner_bundle, tmp_path, monkeypatch):
     installed = sdk.obtain(sdk.DEFAULT_VERSION, host_platform())
-    tag = sdk.WHEEL_PLATFORMS[host_platform()]
+    tag = sdk.WHEEL_PLATFORMS[host_platform()][0]
     with zipfile.ZipFile(tmp_path / f"executorch-9.0.0-py3-none-{tag}.whl", "w") as wheel:
         for path in filter(lambda path: path.is_file(), installed.rglob("*")):
             wheel.write(path, f"executorch/{path.relative_to(installed)}")

@@ -46,13 +46,13 @@ endforeach()
 set_property(TARGET executor_runner APPEND PROPERTY LINK_LIBRARIES ${delegates})
 
 add_executable(conductor conductor.cpp)
-add_executable(runner runner.cpp workload.cpp isa.cpp)
+add_executable(runner runner.cpp executorch.cpp support.cpp isa.cpp)
 target_link_libraries(runner PRIVATE ${libraries} ${delegates} ${CMAKE_DL_LIBS})
 set_target_properties(conductor runner executor_runner PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${bundle}")
 
 # Built second, once the kernels are known and listed in kernels/.
 if(CI_PROF_OBSERVER)
-  add_executable(observer observer.cpp workload.cpp isa.cpp)
+  add_executable(observer observer.cpp executorch.cpp support.cpp isa.cpp)
   target_include_directories(observer PRIVATE "${CMAKE_BINARY_DIR}/kernels")
   target_link_options(observer PRIVATE "LINKER:@kernels/wrap.txt")
   target_link_libraries(observer PRIVATE ${libraries} ${delegates} ${CMAKE_DL_LIBS})

@@ -26,9 +26,9 @@
 
 #include <executorch/devtools/etdump/etdump_flatcc.h>
 
+#include "executorch_workload.h"
 #include "linking.h"
 #include "marks.h"
-#include "options.h"
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
 #ifdef CI_PROF_WRAP
@@ -158,9 +158,8 @@ int observe(int argc, char** argv) {
   if (!(log_file = std::fopen(log_name.c_str(), "w"))) fail("cannot write the log " + log_name);
   if (counting && pipe2(counts, O_NONBLOCK) != 0) fail("cannot make a pipe");
   find_real_functions();
-  options.start_runtime();
 
-  Workload workload(options.model, options.data_files, options.method, std::make_unique<Tracer>());
+  Workload& workload = *make_workload(options, std::unique_ptr<EventTracer>(new Tracer)).release();
   workload.load();
   // The host learns from this whether a failure was in the load.
   std::puts("loaded");

@@ -1,7 +1,7 @@
 // The flags that the runner and the observer share:
 //
 //   --model FILE --method NAME --threads N [--isa LEVEL] [--cpus N,...] [--data FILE]... [--input SPEC]...
-//   [--outputs PREFIX]
+//   [--setting KEY=VALUE]... [--outputs PREFIX]
 #pragma once
 
 #include <cstdint>
@@ -11,25 +11,14 @@
 
 #include <sched.h>
 
-#include <executorch/runtime/platform/runtime.h>
-
 #include "isa.h"
-#include "workload.h"
-
-// The SDK exports these two functions but not their header.
-namespace executorch::extension::threadpool {
-class ThreadPool {
- public:
-  bool _unsafe_reset_threadpool(uint32_t threads);
-};
-ThreadPool* get_threadpool();
-}  // namespace executorch::extension::threadpool
+#include "support.h"
 
 namespace ci_prof {
 
 struct Options {
   std::string model, method = "forward", isa, cpus, outputs;
-  std::vector<std::string> data_files, inputs;
+  std::vector<std::string> data_files, inputs, settings;
   uint32_t threads = 1;
 
   // `own` is given every other flag with its value, and returns whether it knows it.
@@ -46,17 +35,15 @@ struct Options {
       else if (flag == "--cpus") cpus = value;
       else if (flag == "--data") data_files.push_back(value);
       else if (flag == "--input") inputs.push_back(value);
+      else if (flag == "--setting") settings.push_back(value);
       else if (flag == "--outputs") outputs = value;
       else if (!own(flag, value)) fail("unknown flag " + flag);
     }
   }
 
-  void start_runtime() const {
+  void claim_processor() const {
     if (!isa.empty() && !runs_at_level(isa.c_str())) fail("this CPU cannot run at the ISA level " + isa);
     if (!cpus.empty() && !pin()) fail("cannot run on all of the cores " + cpus);
-    executorch::runtime::runtime_init();
-    if (!executorch::extension::threadpool::get_threadpool()->_unsafe_reset_threadpool(threads))
-      fail("cannot start " + std::to_string(threads) + " threads");
   }
 
  private:

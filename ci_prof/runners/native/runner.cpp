@@ -1,13 +1,13 @@
 // Loads one model, and then runs it whenever the conductor asks.
 //
-//   runner [the flags of options.h] [--etdump FILE]
+//   runner [the flags of options.h] [--trace FILE]
 //
 // Every reply is one line of comma-separated integers. The first two come unasked: the load time, and the time of
 // the first inference. Then, from standard input:
 //
 //   turn SETTLE_NS KEEP_COUNT KEEP_NS   discards inferences for SETTLE_NS, then keeps them until both of the other
 //                                       figures are reached, and replies the times of those
-//   finish                              writes the ETDump, replies the peak memory in bytes, and ends
+//   finish                              writes the trace, replies the peak memory in bytes, and ends
 
 #include <cinttypes>
 #include <cstdio>
@@ -16,40 +16,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <executorch/devtools/etdump/etdump_flatcc.h>
-
-#include "options.h"
+#include "workload.h"
 
 namespace ci_prof {
 namespace {
-
-using namespace executorch::runtime;
-
-// Lets the trace hold the load and the kept inferences, without the cold and discarded ones between them.
-class PausableTracer final : public executorch::etdump::ETDumpGen {
- public:
-  bool paused = false;
-
-  void create_event_block(const char* name) override {
-    if (!paused) ETDumpGen::create_event_block(name);
-  }
-  EventTracerEntry start_profiling(const char* name, ChainID chain, DebugHandle handle) override {
-    return paused ? EventTracerEntry{} : ETDumpGen::start_profiling(name, chain, handle);
-  }
-  void end_profiling(EventTracerEntry entry) override {
-    if (!paused) ETDumpGen::end_profiling(entry);
-  }
-  EventTracerEntry start_profiling_delegate(const char* name, DelegateDebugIntId id) override {
-    return paused ? EventTracerEntry{} : ETDumpGen::start_profiling_delegate(name, id);
-  }
-  void end_profiling_delegate(EventTracerEntry entry, const void* metadata, size_t size) override {
-    if (!paused) ETDumpGen::end_profiling_delegate(entry, metadata, size);
-  }
-  void log_profiling_delegate(const char* name, DelegateDebugIntId id, et_timestamp_t start, et_timestamp_t end,
-                              const void* metadata, size_t size) override {
-    if (!paused) ETDumpGen::log_profiling_delegate(name, id, start, end, metadata, size);
-  }
-};
 
 void reply(FILE* replies, const std::vector<uint64_t>& numbers) {
   for (size_t i = 0; i < numbers.size(); ++i) std::fprintf(replies, "%s%" PRIu64, i ? "," : "", numbers[i]);
@@ -75,25 +45,20 @@ void repeat(Workload& workload, uint64_t count, uint64_t span_ns, std::vector<ui
 }
 
 int serve(int argc, char** argv) {
-  std::string etdump;
+  std::string trace;
   const Options options(argc, argv, [&](const std::string& flag, const char* value) {
-    if (flag == "--etdump") etdump = value;
-    return flag == "--etdump";
+    if (flag == "--trace") trace = value;
+    return flag == "--trace";
   });
   // Kernels may print, so replies get the real standard output to themselves.
   FILE* replies = fdopen(dup(STDOUT_FILENO), "w");
   dup2(STDERR_FILENO, STDOUT_FILENO);
 
-  options.start_runtime();
-  PausableTracer* tracer = etdump.empty() ? nullptr : new PausableTracer;
-  const auto pause_tracer = [tracer](bool paused) {
-    if (tracer) tracer->paused = paused;
-  };
-  Workload workload(options.model, options.data_files, options.method, std::unique_ptr<EventTracer>(tracer));
+  Workload& workload = *make_workload(options, !trace.empty()).release();
   reply(replies, {workload.load()});
 
   workload.bind_inputs(options.inputs);
-  pause_tracer(true);
+  workload.pause_trace(true);
   const uint64_t first_ns = workload.infer();
   if (!options.outputs.empty()) workload.write_outputs(options.outputs);
   reply(replies, {first_ns});
@@ -103,16 +68,13 @@ int serve(int argc, char** argv) {
   while (std::fgets(line, sizeof line, stdin)) {
     uint64_t settle_ns, keep_count, keep_ns;
     if (std::sscanf(line, "turn %" SCNu64 " %" SCNu64 " %" SCNu64, &settle_ns, &keep_count, &keep_ns) == 3) {
-      pause_tracer(true);
+      workload.pause_trace(true);
       repeat(workload, 0, settle_ns, times);
-      pause_tracer(false);
+      workload.pause_trace(false);
       repeat(workload, keep_count, keep_ns, times);
       reply(replies, times);
     } else if (std::strcmp(line, "finish\n") == 0) {
-      if (tracer) {
-        const auto trace = tracer->get_etdump_data();
-        write_file(etdump, trace.buf, trace.size);
-      }
+      if (!trace.empty()) workload.write_trace(trace);
       reply(replies, {peak_memory_bytes()});
       _exit(0);  // Freeing a large model takes time, and nobody needs it done.
     } else {

@@ -1,54 +1,35 @@
-// One method of one ExecuTorch program, with its inputs.
+// One model with its inputs. executorch.cpp and onnxruntime.cpp each implement it, and a program links one of them.
 #pragma once
 
-#include <cstdint>
-#include <deque>
 #include <memory>
-#include <string>
-#include <vector>
 
-#include <executorch/extension/module/module.h>
-#include <executorch/extension/tensor/tensor.h>
+#include "options.h"
 
 namespace ci_prof {
 
-uint64_t now_ns();
-
-// Print the reason and end the process. ExecuTorch has already logged its own details.
-[[noreturn]] void fail(const std::string& reason);
-
-std::vector<uint8_t> read_file(const std::string& path);
-void write_file(const std::string& path, const void* data, size_t size);
-
 class Workload {
  public:
-  Workload(const std::string& model, const std::vector<std::string>& data_files, std::string method,
-           std::unique_ptr<executorch::runtime::EventTracer> tracer);
+  virtual ~Workload() = default;
 
-  // Returns the time taken to load the program and initialise the method.
-  uint64_t load();
+  // Returns the time taken to load the model and make it ready.
+  virtual uint64_t load() = 0;
 
   // Each of "tensor:2x3:FILE", "int:5", "double:0.5", "bool:1", "string:TEXT" or "none:".
-  void bind_inputs(const std::vector<std::string>& specs);
+  virtual void bind_inputs(const std::vector<std::string>& specs) = 0;
 
   // Returns the time of one inference, without that of setting its inputs.
-  uint64_t infer();
+  virtual uint64_t infer() = 0;
 
-  // Writes the last inference's output tensors as PREFIX<i>.bin, and their types and shapes as PREFIX.json.
-  void write_outputs(const std::string& prefix) const;
+  // Of the last inference.
+  virtual void write_outputs(const std::string& prefix) = 0;
 
- private:
-  executorch::runtime::EValue tensor_input(size_t index, const std::string& spec);
-  void bind_unplanned_outputs();
+  // Leaves inferences out of the trace, if the runtime can.
+  virtual void pause_trace(bool) {}
 
-  executorch::extension::Module module_;
-  const std::string method_;
-  std::vector<executorch::runtime::EValue> inputs_;
-  std::vector<executorch::runtime::EValue> outputs_;
-  // What the values above point into.
-  std::vector<executorch::extension::TensorPtr> tensors_;
-  std::deque<std::string> strings_;
-  std::deque<executorch::aten::ArrayRef<char>> string_views_;
+  // Returns the time from which the trace counts.
+  virtual uint64_t write_trace(const std::string& path) = 0;
 };
+
+std::unique_ptr<Workload> make_workload(const Options& options, bool traced);
 
 }  // namespace ci_prof

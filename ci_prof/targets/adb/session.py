@@ -80,9 +80,13 @@ class AdbSession:
     def conditions(self) -> Conditions:
         return android.conditions(self.phone, self.environment.clusters)
 
+    def kernel_log(self) -> str:
+        # logd takes a moment to pass on what a process wrote as it ended.
+        return self.phone.sh(f"sleep 0.5; logcat -d -b main -T {self.started} -s XNNPACK:V").stdout
+
     def system_log(self) -> str:
         self.store.check_space()
-        log = self.phone.sh(f"logcat -d -b main -b system -b crash -T {self.started}.000 -s {_LOG_TAGS}").stdout
+        log = self.phone.sh(f"logcat -d -b main -b system -b crash -T {self.started} -s {_LOG_TAGS}").stdout
         return "\n".join(line for line in log.splitlines() if not line.startswith("-----"))
 
 
@@ -91,15 +95,18 @@ def opened(phone: Phone, identity: Identity, spec: TargetSpec, notes: Sequence[s
     """It first ends and removes whatever a job that was killed, or that lost the phone, has left."""
     folder, files = f"{_RUNS}/{secrets.token_hex(6)}", Store(phone, spec.cache_bytes)
     try:
-        made = phone.sh(f"{_SWEEP}; mkdir -p {folder} && date +%s")
+        made = phone.sh(f"{_SWEEP}; mkdir -p {folder} && date +%s.%N")
         if not made.ok:
             files.check_space()
             raise DeviceError(
                 f"Cannot write to {store.ROOT} on {phone.name}. Remove it, or mend its owner.", made.evidence
             )
+        # To the millisecond where `date` can, so that the log of the case before is not taken for this one's.
+        seconds, _, fraction = made.stdout.strip().partition(".")
+        started = f"{seconds}.{fraction[:3] if fraction.isdecimal() else '000'}"
         with tuning.applied(phone, identity.hardware, spec.tuning) as settings:
             environment = identity.environment.replace(tuning=settings)
-            yield AdbSession(phone, environment, (*identity.warnings, *notes), folder, files, made.stdout.strip())
+            yield AdbSession(phone, environment, (*identity.warnings, *notes), folder, files, started)
     finally:
         with cancellation.tidying(), contextlib.suppress(DeviceError):
             phone.sh(_SWEEP)

@@ -1,0 +1,1 @@
+"""The files of Arm's profiling kit: ours under its names, and its own as input."""

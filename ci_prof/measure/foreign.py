@@ -1,0 +1,167 @@
+"""Measures with a program of the user's. It cannot take turns, so the sides alternate as whole processes."""
+
+import math
+import re
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_prof import files
+from ci_prof.errors import InputError
+from ci_prof.measure import pacing, tracing
+from ci_prof.measure.job import Job, completed
+from ci_prof.measure.launch import Timings, Turn
+from ci_prof.measure.probe import Probe, base_agreement, probe
+from ci_prof.measure.programs import ExecutorRunner, PerfTest
+from ci_prof.measure.side import Side, SideFolders
+from ci_prof.measure.timing import Launcher, summaries, time_sides
+from ci_prof.measure.watch import Watch
+from ci_prof.models.tensors import Array
+from ci_prof.records.cases import SideName
+from ci_prof.records.results import CaseResult, OperatorTime, Pairing, SideResult
+from ci_prof.records.run_folder import log_file, trace_file
+from ci_prof.traces import profile, xnnpack_log
+
+MOST_KEPT = 50
+# Without a number of runs there may be hundreds of launches.
+MOST_TRACES = 20
+
+Programs = Mapping[SideName, ExecutorRunner | PerfTest]
+_NO_PACE = pacing.Pacing(Turn(), Turn(), rounds=1, launch_s=0)
+
+
+@dataclass
+class _Processes:
+    """Stands in for the conductor. `shares` has the inferences that each launch keeps; the last repeats."""
+
+    job: Job
+    programs: Programs
+    shares: Mapping[SideName, Sequence[int]]
+    scratch: Path
+    watch: Watch
+
+    def launch(
+        self, sides: Sequence[Side], warm_up: Turn, turn: Turn, order: Sequence[int], *, save: str | None = None
+    ) -> dict[SideName, Timings]:
+        (side,) = sides
+        # A launch that was discarded is made again under its own number, and its trace replaces the first.
+        number, shares = 1 + sum(not each.discarded for each in self.watch.launches), self.shares[side.name]
+        is_kept = number <= MOST_TRACES or self.programs[side.name].procedure.runs
+        trace = (self.job.folder if is_kept else self.scratch) / trace_file(
+            side.name, side.bundle.facts.runtime, number
+        )
+        return {side.name: self.programs[side.name].time(shares[min(number, len(shares)) - 1], trace)}
+
+
+def measure(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
+    programs: dict[SideName, ExecutorRunner | PerfTest] = {}
+    for name in sorted(folders, reverse=True):
+        if (procedure := folders[name].procedure) is None:
+            raise InputError("One side has a runner of yours and the other has ours, and their times do not compare.")
+        kind = PerfTest if folders[name].bundle.facts.runtime == "onnxruntime" else ExecutorRunner
+        programs[name] = kind(
+            job.session, job.stage(name, folders[name]), folders[name], procedure, job.planned.measuring.timeout_s
+        )
+    try:
+        return _log_kernels(job, programs) if job.planned.measuring.logs_kernels else _time(job, programs)
+    finally:
+        for name, program in programs.items():
+            files.write_text(job.folder / log_file(name), "".join(program.printed[:MOST_TRACES]))
+
+
+def _log_kernels(job: Job, programs: Programs) -> CaseResult:
+    results, earlier = {}, ""
+    for name, program in programs.items():
+        assert isinstance(program, ExecutorRunner)
+        program.run(program.arguments(1), 1)
+        logged, earlier = (whole := job.session.kernel_log()).removeprefix(earlier), whole
+        program.printed.append(logged)
+        if not (registered := xnnpack_log.registered(program.printed[0]) or xnnpack_log.registered(logged)):
+            raise program.failure(
+                "logged no kernel. That takes a model that XNNPACK runs, and a logging build: one of the "
+                "-xnnlog folders that `ci_prof build` makes, or your own with EXECUTORCH_XNNPACK_LOG_LEVEL=4."
+            )
+        results[name] = program.folders.unmeasured().replace(registered=registered)
+    return CaseResult(case=job.planned.case, base=results.get("base"), head=results["head"])
+
+
+def _time(job: Job, programs: Programs) -> CaseResult:
+    planned, watch = job.planned, job.ready_watch()
+    started = time.monotonic() - watch.lost_s
+    probes = {name: _probe(program) for name, program in programs.items()}
+    with tempfile.TemporaryDirectory() as scratch:
+        shares, launches = _shares(programs, planned.design.looks[0], Path(scratch))
+        processes = _Processes(job, programs, shares, Path(scratch), watch)
+        pairing: Pairing = "process-pairs" if len(programs) == 2 else "solo"
+        launcher = Launcher(processes, [program.side for program in programs.values()], pairing, job.rng, watch)
+        design = planned.design.replace(looks=(launches, launches)) if launches else planned.design
+        deadline = math.inf if launches else started + planned.measuring.budget_s
+        timings = time_sides(launcher, _NO_PACE, design, deadline, job.referee.is_clear)
+        has_moved = len(programs) == 2 and job.referee.has_moved(*summaries(timings))
+        operators = _operators(job, programs, min(len(timings["head"]), tracing.MOST_LAUNCHES) if has_moved else 1)
+    results = {
+        name: completed(_result(probes[name], program), timings[name], operators[name], program.cold)
+        for name, program in programs.items()
+    }
+    base, head = probes.get("base"), probes["head"]
+    return CaseResult(
+        case=planned.case,
+        pairing=pairing,
+        base=results.get("base"),
+        head=results["head"],
+        base_agreement=base_agreement(base, head) if head else None,
+        measuring_s=launcher.clock() - started,
+        cpus=programs["head"].side.cpus,
+        conditions=tuple(watch.launches),
+        notes=tuple(watch.notes),
+    )
+
+
+def _probe(program: ExecutorRunner | PerfTest) -> Probe | None:
+    """None for a program whose outputs cannot be had."""
+    if not (isinstance(program, ExecutorRunner) and program.saves_outputs):
+        return None
+
+    def run(side: Side) -> tuple[list[Array], None]:
+        program.side = side
+        return program.outputs(), None
+
+    return probe(program.side, program.folders, run)[0]
+
+
+def _result(probed: Probe | None, program: ExecutorRunner | PerfTest) -> SideResult:
+    if probed:
+        return probed.result
+    # It prints some of each output.
+    shown = (line for line in program.printed[0].splitlines() if line.startswith("Output"))
+    return program.folders.unmeasured().replace(
+        non_finite_outputs=sum(len(re.findall(r"\bnan\b", line)) for line in shown)
+    )
+
+
+def _shares(programs: Programs, first_look: int, scratch: Path) -> tuple[dict[SideName, list[int]], int | None]:
+    """Each launch's inferences, and the number of launches if the user has fixed the runs."""
+    wanted = {name: program.procedure.runs for name, program in programs.items()}
+    if fixed := list(filter(None, wanted.values())):
+        launches = min(first_look, *fixed)
+        totals = {name: runs or fixed[0] for name, runs in wanted.items()}
+        return {
+            name: [len(range(at, runs, launches)) for at in range(launches)] for name, runs in totals.items()
+        }, launches
+    slowest_ns = max(program.time(1, scratch / "first.etdump").samples_ns[0] for program in programs.values())
+    return {name: [min(MOST_KEPT, math.ceil(pacing.LEAST_LAUNCH_NS / slowest_ns))] for name in programs}, None
+
+
+def _operators(job: Job, programs: Programs, launches: int) -> dict[SideName, tuple[OperatorTime, ...]]:
+    """executor_runner's traces are the timed launches themselves. The other's come from launches of their own."""
+    profiles = defaultdict(list)
+    for number in range(1, launches + 1):
+        for name, program in sorted(programs.items(), reverse=number % 2 == 0, key=lambda item: item[0]):
+            path = job.folder / trace_file(name, program.side.bundle.facts.runtime, number)
+            if isinstance(program, PerfTest):
+                program.trace(tracing.MOST_ROUNDS, path)
+            profiles[name].append(profile.read(path, by_node=True, cold=program.cold))
+    return {name: tracing.operator_times(own) for name, own in profiles.items()}

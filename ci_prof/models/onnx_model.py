@@ -1,0 +1,138 @@
+"""Reads an ONNX model: its external data, its inputs and its test data."""
+
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import external_data_helper, helper, numpy_helper
+
+from ci_prof import files
+from ci_prof.errors import InputError, suggest
+from ci_prof.models import pte, tensors
+from ci_prof.models.tensors import Array, TensorSpec
+from ci_prof.records.artifacts import ONNX_FILE
+
+# Protocol buffers' own limit. Larger weights are external data.
+MAX_BYTES = 2 << 30
+TEST_DATA = "test_data_set_"
+
+
+def load(path: Path, shown_as: str) -> onnx.ModelProto:
+    files.checked_size(path, "model", MAX_BYTES)
+    content = path.read_bytes()
+    try:
+        model = onnx.ModelProto.FromString(content)
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not (model.graph.output and model.opset_import):
+        hint = (
+            "It is a Git LFS pointer; run `git lfs pull`."
+            if content.startswith(pte.LFS_POINTER)
+            else "Export or copy it again."
+        )
+        raise InputError(f"{shown_as} is cut off, or is not an ONNX model. {hint}")
+    return model
+
+
+def copy(model: onnx.ModelProto, source: Path, folder: Path) -> list[str]:
+    """External data gets names of our own, which are returned."""
+    names: dict[Path, str] = {}
+    for tensor in filter(external_data_helper.uses_external_data, external_data_helper._get_all_tensors(model)):
+        for entry in (entry for entry in tensor.external_data if entry.key == "location"):
+            path = source.parent / entry.value
+            if Path(entry.value).is_absolute() or ".." in Path(entry.value).parts:
+                raise InputError(f"{source.name} takes data from {entry.value}, outside its folder. Save it again.")
+            if path not in names:
+                if files.checked_size(path, "external data file") < 200 and path.read_bytes().startswith(
+                    pte.LFS_POINTER
+                ):
+                    raise InputError(f"{path} is a Git LFS pointer; run `git lfs pull`.")
+                shutil.copyfile(path, folder / names.setdefault(path, f"data{len(names)}.bin"))
+            entry.value = names[path]
+    if names:
+        (folder / ONNX_FILE).write_bytes(model.SerializeToString())
+    else:
+        shutil.copyfile(source, folder / ONNX_FILE)
+    return list(names.values())
+
+
+def fed(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """Old exporters list the weights among the inputs."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return [value for value in model.graph.input if value.name not in weights]
+
+
+def test_data(source: Path, role: str) -> list[Path]:
+    """The `input` or `output` files of the first test_data_set_N beside the model."""
+
+    def number(path: Path) -> int:
+        return int((re.findall(r"\d+", path.stem) or ["0"])[-1])
+
+    first = min((path for path in source.parent.glob(f"{TEST_DATA}*") if path.is_dir()), key=number, default=None)
+    return sorted(first.glob(f"{role}_*.pb"), key=number) if first else []
+
+
+def read_tensors(paths: Sequence[Path], values: Sequence[onnx.ValueInfoProto], role: str) -> list[Array]:
+    """A .pb file that has a name is matched by it, and any other file by its place."""
+    if len(paths) != len(values):
+        raise InputError(f"The model has {len(values)} {role}s, and was given {len(paths)} files. Give one for each.")
+    protos = {path: _tensor(path) for path in paths if path.suffix == ".pb"}
+    by_name = {proto.name: path for path, proto in protos.items()}
+    ordered = [by_name[value.name] for value in values] if all(value.name in by_name for value in values) else paths
+    arrays = []
+    for path, value in zip(ordered, values, strict=True):
+        wanted = spec(value, {}, unknown=1 << 40)
+        arrays.append(
+            numpy_helper.to_array(protos[path])
+            if path in protos
+            else tensors.read_users_file(path, wanted, f"{role} {value.name}")
+        )
+        if role == "input" and not (arrays[-1].ndim == len(wanted.shape) and wanted.admits(arrays[-1].shape)):
+            raise InputError(
+                f"{path} has the shape {list(arrays[-1].shape)}, which the input {value.name} does not take."
+            )
+    return arrays
+
+
+def free_dimensions(model: onnx.ModelProto, sizes: Mapping[str, object]) -> list[str]:
+    """Those that `sizes` leaves without a value."""
+    free = dict.fromkeys(
+        dim.dim_param for value in fed(model) for dim in value.type.tensor_type.shape.dim if dim.dim_param
+    )
+    for name, size in sizes.items():
+        if name not in free:
+            raise InputError(
+                f"The model has no free dimension '{name}'. {suggest(name, free) if free else 'Remove it.'}"
+            )
+        if not (isinstance(size, int) and size > 0):
+            raise InputError(f"The free dimension {name} is given {size!r}. Give it a whole number above 0.")
+    return [name for name in free if name not in sizes]
+
+
+def spec(value: onnx.ValueInfoProto, sizes: Mapping[str, object], unknown: int = 1) -> TensorSpec:
+    kind = value.type.tensor_type
+    dtype = helper.tensor_dtype_to_np_dtype(kind.elem_type).name if kind.elem_type else ""
+    if dtype not in tensors.DTYPE_OF_SCALAR_TYPE.values():
+        raise InputError(f"{value.name} is no tensor of numbers, which is all that ci_prof passes. Wrap the model.")
+    shape = tuple(max(0, dim.dim_value) or int(str(sizes.get(dim.dim_param, unknown))) for dim in kind.shape.dim)
+    return TensorSpec(dtype, shape, tuple(range(len(shape))), dynamic=any(dim.dim_value <= 0 for dim in kind.shape.dim))
+
+
+def write_for_perf_test(array: Array, value: onnx.ValueInfoProto, path: Path) -> None:
+    exact = array.astype(helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type))
+    path.write_bytes(numpy_helper.from_array(exact, value.name).SerializeToString())
+
+
+def _tensor(path: Path) -> onnx.TensorProto:
+    files.checked_size(path, "tensor", MAX_BYTES)
+    try:
+        tensor = onnx.TensorProto.FromString(path.read_bytes())
+        if not external_data_helper.uses_external_data(tensor):
+            numpy_helper.to_array(tensor)
+            return tensor
+    except (DecodeError, TypeError, ValueError, KeyError):
+        pass
+    raise InputError(f"{path} is cut off, or is not an ONNX tensor. Save it again.")

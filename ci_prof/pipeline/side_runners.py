@@ -1,0 +1,91 @@
+"""Chooses the runner of each case of one side, and builds those that need the side's checkout."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from ci_prof.config.schema import Config
+from ci_prof.errors import CiProfError
+from ci_prof.models.environment import SideEnvironment
+from ci_prof.pipeline import building
+from ci_prof.pipeline.projects import Project
+from ci_prof.records.artifacts import Procedure, SideFiles
+from ci_prof.records.base import Failure
+from ci_prof.records.cases import Case
+from ci_prof.records.plan import TargetSpec
+from ci_prof.records.run_folder import RunFolder
+from ci_prof.runners import foreign, onnxruntime, sdk, variants
+from ci_prof.runners.sources import Sources
+
+
+@dataclass
+class SideRunners:
+    """`head` is head's config, whose runners stand in for those that the base's does not know."""
+
+    project: Project
+    head: Config
+    environment: SideEnvironment
+    folder: RunFolder
+    _built: dict[Hashable, SideFiles] = field(default_factory=dict)
+
+    def for_case(self, case: Case, target: TargetSpec) -> SideFiles:
+        """With a `runner`, a `failure`, or the `runtime_version` of the wheel that the build stage is to use."""
+        variant = (case.isa, case.kleidiai)
+        if (key := (case.runner, case.runtime, target, variant)) not in self._built:
+            choose: Callable[[Case, TargetSpec], SideFiles]
+            choose = (
+                self._users if case.runner else self._onnxruntime if case.runtime == "onnxruntime" else self._executorch
+            )
+            try:
+                self._built[key] = choose(case, target)
+            except CiProfError as error:
+                self._built[key] = SideFiles(failure=Failure.of(error))
+        return self._built[key]
+
+    def _users(self, case: Case, target: TargetSpec) -> SideFiles:
+        section = (self.head.runners | self.project.config.runners)[str(case.runner)]
+        built = foreign.build(self._built_file(section.path) if section.path else None, section.program)
+        return self._with(built).replace(
+            procedure=Procedure(runs=section.runs, warmup=section.warmup, args=section.args)
+        )
+
+    def _onnxruntime(self, case: Case, target: TargetSpec) -> SideFiles:
+        section = self.project.config.onnxruntime
+        if section.library:
+            return self._with(
+                onnxruntime.from_library(self._built_file(section.library), for_phone=target.kind == "adb")
+            )
+        if sources := Sources.of_onnxruntime(section, self.project.checkout):
+            return self._with(building.from_sources(sources, case, target, str(self.environment.python)))
+        installed = self.environment.installation.versions.get("onnxruntime")
+        return SideFiles(runtime_version=section.release or onnxruntime.version_for(installed))
+
+    def _executorch(self, case: Case, target: TargetSpec) -> SideFiles:
+        config = self.project.config
+        sources = Sources.named_by(config.executorch, self.project.checkout)
+        # Android has no wheel.
+        if not sources and target.platform == variants.ANDROID:
+            # First, since a checkout takes minutes and is of no use without the toolchain.
+            variants.toolchain(variants.ANDROID)
+            sources = Sources.of_release(self._executorch_release)
+        if sources:
+            return self._with(building.from_sources(sources, case, target, str(self.environment.python)))
+        return SideFiles(runtime_version=self._executorch_release)
+
+    @cached_property
+    def _executorch_release(self) -> str:
+        installation = self.environment.installation
+        version = self.project.config.executorch.release or sdk.version_for(installation.versions.get("executorch"))
+        # The side's environment may be gone by the time that the runner is built.
+        sdk.keep_installed(version, list(map(Path, installation.site_folders)))
+        return version
+
+    def _built_file(self, written: str) -> Path:
+        """Git seldom holds a binary, so a base that lacks it shares head's."""
+        checkout = self.project.checkout
+        path = checkout.own_path(written)
+        return checkout.head.own_path(written) if checkout.head and not path.exists() else path
+
+    def _with(self, bundle: Path) -> SideFiles:
+        return SideFiles(runner=building.add_bundle(bundle, self.folder).name)

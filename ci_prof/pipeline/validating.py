@@ -1,0 +1,50 @@
+"""Whether a run folder is whole, and whether its kernels are those that its experiments claim."""
+
+from pathlib import Path
+
+from ci_prof.errors import InputError
+from ci_prof.kit import reading, validation
+from ci_prof.models import artifact
+from ci_prof.pipeline import inspecting
+from ci_prof.records.artifacts import SideFiles
+from ci_prof.records.cases import SideName
+from ci_prof.records.run_folder import KIT_MANIFEST, RunFolder
+from ci_prof.runners import bundle
+
+
+def problems(path: Path, *, needs_sme2: bool) -> list[str]:
+    folder, is_kits = RunFolder(path), reading.is_kit_folder(path)
+    found = [] if is_kits else _of_own(folder)
+    if not (is_kits or found or (path / KIT_MANIFEST).exists()):
+        return [f"It has no {KIT_MANIFEST} yet. Run `ci_prof report {path}`."] if needs_sme2 else []
+    if found:
+        return found
+    runs = reading.runs_in(path)
+    return [*validation.of_files(runs, written_by_kit=is_kits), *(validation.of_kernels(runs) if needs_sme2 else ())]
+
+
+def _of_own(folder: RunFolder) -> list[str]:
+    plan, sides = folder.plan(), folder.sides().cases
+    found = []
+    for planned in plan.cases:
+        if "head" in planned.sides:
+            try:
+                _check_case(folder, planned.case.id, sides.get(planned.case.id, {}))
+            except InputError as error:
+                found.append(f"{planned.case.id}: {error.message}")
+    return found
+
+
+def _check_case(folder: RunFolder, case_id: str, sides: dict[SideName, SideFiles]) -> None:
+    result = folder.result(case_id)
+    if result is None:
+        raise InputError(f"It has no result. Run `ci_prof run {folder.path}`.")
+    if failure := result.head_failure or result.base_failure:
+        raise InputError(failure.message)
+    for name, side in sides.items():
+        if side.model and side.runner:
+            artifact.open_artifact(folder.models / side.model)
+            bundle.open_bundle(folder.runners / side.runner)
+        own = getattr(result, name)
+        if own and own.launches and not inspecting.spans_of(folder, case_id, name, own, by_node=False):
+            raise InputError(f"The trace of {name} does not exist. Run it again.")

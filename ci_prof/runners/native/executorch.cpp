@@ -1,0 +1,203 @@
+// One method of one ExecuTorch program.
+
+#include "executorch_workload.h"
+
+#include <deque>
+
+#include <executorch/devtools/etdump/etdump_flatcc.h>
+#include <executorch/extension/module/module.h>
+#include <executorch/extension/tensor/tensor.h>
+#include <executorch/runtime/core/exec_aten/util/scalar_type_util.h>
+#include <executorch/runtime/platform/runtime.h>
+
+// The SDK exports these two functions but not their header.
+namespace executorch::extension::threadpool {
+class ThreadPool {
+ public:
+  bool _unsafe_reset_threadpool(uint32_t threads);
+};
+ThreadPool* get_threadpool();
+}  // namespace executorch::extension::threadpool
+
+namespace ci_prof {
+
+using executorch::extension::make_tensor_ptr;
+using executorch::extension::Module;
+using executorch::extension::TensorPtr;
+using namespace executorch::runtime;
+
+namespace {
+
+void check(Error error, const char* action) {
+  if (error != Error::Ok) fail(std::string(action) + " failed with " + executorch::runtime::to_string(error));
+}
+
+template <typename Result>
+auto checked(Result result, const char* action) {
+  check(result.error(), action);
+  return std::move(*result);
+}
+
+TensorPtr tensor_like(const TensorInfo& info, std::vector<int32_t> sizes, std::vector<uint8_t> data) {
+  return make_tensor_ptr(std::move(sizes), std::move(data), {info.dim_order().begin(), info.dim_order().end()}, {},
+                         info.scalar_type());
+}
+
+// Lets the trace hold the load and the kept inferences, without the cold and discarded ones between them.
+class PausableTracer final : public executorch::etdump::ETDumpGen {
+ public:
+  bool paused = false;
+
+  void create_event_block(const char* name) override {
+    if (!paused) ETDumpGen::create_event_block(name);
+  }
+  EventTracerEntry start_profiling(const char* name, ChainID chain, DebugHandle handle) override {
+    return paused ? EventTracerEntry{} : ETDumpGen::start_profiling(name, chain, handle);
+  }
+  void end_profiling(EventTracerEntry entry) override {
+    if (!paused) ETDumpGen::end_profiling(entry);
+  }
+  EventTracerEntry start_profiling_delegate(const char* name, DelegateDebugIntId id) override {
+    return paused ? EventTracerEntry{} : ETDumpGen::start_profiling_delegate(name, id);
+  }
+  void end_profiling_delegate(EventTracerEntry entry, const void* metadata, size_t size) override {
+    if (!paused) ETDumpGen::end_profiling_delegate(entry, metadata, size);
+  }
+  void log_profiling_delegate(const char* name, DelegateDebugIntId id, et_timestamp_t start, et_timestamp_t end,
+                              const void* metadata, size_t size) override {
+    if (!paused) ETDumpGen::log_profiling_delegate(name, id, start, end, metadata, size);
+  }
+};
+
+class Loaded final : public Workload {
+ public:
+  // `own_tracer` is `tracer`, or null if that is the observer's.
+  Loaded(const Options& options, std::unique_ptr<EventTracer> tracer, PausableTracer* own_tracer)
+      : module_(options.model, options.data_files, Module::LoadMode::File, std::move(tracer)),
+        method_(options.method),
+        tracer_(own_tracer) {}
+
+  uint64_t load() override;
+  void bind_inputs(const std::vector<std::string>& specs) override;
+  uint64_t infer() override;
+  void write_outputs(const std::string& prefix) override;
+  void pause_trace(bool paused) override {
+    if (tracer_) tracer_->paused = paused;
+  }
+  uint64_t write_trace(const std::string& path) override {
+    const auto trace = tracer_->get_etdump_data();
+    write_file(path, trace.buf, trace.size);
+    return 0;
+  }
+
+ private:
+  EValue tensor_input(size_t index, const std::string& spec);
+  void bind_unplanned_outputs();
+
+  Module module_;
+  const std::string method_;
+  PausableTracer* tracer_;
+  std::vector<EValue> inputs_, outputs_;
+  // What the values above point into.
+  std::vector<TensorPtr> tensors_;
+  std::deque<std::string> strings_;
+  std::deque<executorch::aten::ArrayRef<char>> string_views_;
+};
+
+uint64_t Loaded::load() {
+  const uint64_t start = now_ns();
+  check(module_.load(executorch::runtime::Program::Verification::Minimal), "loading the program");
+  check(module_.load_method(method_), "loading the method");
+  return now_ns() - start;
+}
+
+void Loaded::bind_inputs(const std::vector<std::string>& specs) {
+  for (const std::string& spec : specs) {
+    const size_t colon = spec.find(':');
+    const std::string kind = spec.substr(0, colon), text = spec.substr(colon + 1);
+    if (kind == "tensor") {
+      inputs_.push_back(tensor_input(inputs_.size(), text));
+    } else if (kind == "int") {
+      inputs_.emplace_back(static_cast<int64_t>(std::strtoll(text.c_str(), nullptr, 10)));
+    } else if (kind == "double") {
+      inputs_.emplace_back(std::strtod(text.c_str(), nullptr));
+    } else if (kind == "bool") {
+      inputs_.emplace_back(text == "1");
+    } else if (kind == "string") {
+      const std::string& kept = strings_.emplace_back(text);
+      inputs_.emplace_back(&string_views_.emplace_back(kept.data(), kept.size()));
+    } else if (kind == "none") {
+      inputs_.emplace_back();
+    } else {
+      fail("unknown kind of input: " + spec);
+    }
+  }
+  bind_unplanned_outputs();
+}
+
+EValue Loaded::tensor_input(size_t index, const std::string& spec) {
+  const auto meta = checked(module_.method_meta(method_), "reading the method's metadata");
+  const TensorInfo info = checked(meta.input_tensor_meta(index), "reading an input's metadata");
+  auto [sizes, data] = InputFile(spec);
+  size_t bytes = elementSize(info.scalar_type());
+  for (int64_t size : sizes) bytes *= size;
+  if (data.size() != bytes)
+    fail("input " + std::to_string(index) + " has " + std::to_string(data.size()) + " bytes and needs " +
+         std::to_string(bytes));
+  return EValue(*tensors_.emplace_back(tensor_like(info, {sizes.begin(), sizes.end()}, std::move(data))));
+}
+
+// A program exported with alloc_graph_output=False leaves the memory of its outputs to the caller.
+void Loaded::bind_unplanned_outputs() {
+  const auto meta = checked(module_.method_meta(method_), "reading the method's metadata");
+  for (size_t index = 0; index < meta.num_outputs(); ++index) {
+    if (checked(meta.output_tag(index), "reading an output's type") != executorch::runtime::Tag::Tensor) continue;
+    const TensorInfo info = checked(meta.output_tensor_meta(index), "reading an output's metadata");
+    if (info.is_memory_planned()) continue;
+    const TensorPtr& tensor = tensors_.emplace_back(
+        tensor_like(info, {info.sizes().begin(), info.sizes().end()}, std::vector<uint8_t>(info.nbytes())));
+    check(module_.set_output(method_, *tensor, index), "setting an output");
+  }
+}
+
+uint64_t Loaded::infer() {
+  // The memory plan reuses an input's space, so each inference needs its inputs again.
+  check(module_.set_inputs(method_, inputs_), "setting the inputs");
+  const uint64_t start = now_ns();
+  auto outputs = module_.execute(method_);
+  const uint64_t end = now_ns();
+  outputs_ = checked(std::move(outputs), "the inference");
+  return end > start ? end - start : 1;
+}
+
+void Loaded::write_outputs(const std::string& prefix) {
+  OutputFiles files(prefix);
+  for (const EValue& value : outputs_) {
+    if (!value.isTensor()) continue;
+    const auto& tensor = value.toTensor();
+    files.add(static_cast<int>(tensor.scalar_type()), {tensor.sizes().begin(), tensor.sizes().end()},
+              {tensor.dim_order().begin(), tensor.dim_order().end()}, tensor.const_data_ptr(), tensor.nbytes());
+  }
+}
+
+void start_runtime(const Options& options) {
+  options.claim_processor();
+  runtime_init();
+  if (!executorch::extension::threadpool::get_threadpool()->_unsafe_reset_threadpool(options.threads))
+    fail("cannot start " + std::to_string(options.threads) + " threads");
+}
+
+}  // namespace
+
+std::unique_ptr<Workload> make_workload(const Options& options, std::unique_ptr<EventTracer> tracer) {
+  start_runtime(options);
+  return std::make_unique<Loaded>(options, std::move(tracer), nullptr);
+}
+
+std::unique_ptr<Workload> make_workload(const Options& options, bool traced) {
+  start_runtime(options);
+  PausableTracer* tracer = traced ? new PausableTracer : nullptr;
+  return std::make_unique<Loaded>(options, std::unique_ptr<EventTracer>(tracer), tracer);
+}
+
+}  // namespace ci_prof

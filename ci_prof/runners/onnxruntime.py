@@ -1,0 +1,86 @@
+"""A runner bundle for ONNX Runtime, around the library of a wheel or of the user."""
+
+import re
+import shutil
+import tempfile
+import zipfile
+from pathlib import Path
+
+from ci_prof import cache, files, progress
+from ci_prof.errors import BuildError, InputError
+from ci_prof.runners import bundle, programs, sdk, source_build, variants
+from ci_prof.tools import binaries
+
+DEFAULT_VERSION = "1.32.0"
+_IN_A_WHEEL = re.compile(r"onnxruntime/capi/libonnxruntime\.(so[\d.]*|[\d.]*dylib)")
+
+
+def version_for(installed: str | None) -> str:
+    """The installed release, unless it is a build of the user's own, which has no wheel to fetch."""
+    return installed if installed and re.fullmatch(r"\d+\.\d+\.\d+", installed) else DEFAULT_VERSION
+
+
+def library_of(version: str, platform: str) -> Path:
+    if platform not in sdk.WHEEL_PLATFORMS:
+        raise BuildError(
+            f"ONNX Runtime has no wheel for {platform}. Name a `library` or a `checkout` under `onnxruntime`."
+        )
+    folder = cache.entry("sdks", files.digest_value(["onnxruntime", version, platform]))
+    with cache.locked(folder):
+        if not folder.exists():
+            with files.building(folder) as partial, tempfile.TemporaryDirectory() as downloads:
+                _unpack(
+                    sdk.download("onnxruntime", version, platform, Path(downloads)),
+                    partial / bundle.onnxruntime_library(platform),
+                )
+    return folder / bundle.onnxruntime_library(platform)
+
+
+def _unpack(wheel: Path, library: Path) -> None:
+    with zipfile.ZipFile(wheel) as archive:
+        if (member := next(filter(_IN_A_WHEEL.fullmatch, archive.namelist()), None)) is None:
+            raise BuildError(f"{wheel.name} holds no library for C programs. Choose a newer ONNX Runtime.")
+        with archive.open(member) as source, library.open("wb") as destination:
+            shutil.copyfileobj(source, destination)
+
+
+def from_release(version: str, platform: str, *, for_phone: bool) -> Path:
+    return _around(library_of(version, platform), version, platform, for_phone)
+
+
+def from_library(library: Path, *, for_phone: bool) -> Path:
+    """The runner is built for whatever the library was."""
+    files.checked_size(library, "library")
+    if (platform := binaries.platform_of(library)) is None:
+        raise InputError(f"{library} is no library for Linux, Android or macOS. Name a libonnxruntime.so.")
+    return _around(library, f"build {files.digest_file(library)[:7]}", platform, for_phone)
+
+
+def _around(library: Path, version: str, platform: str, for_phone: bool) -> Path:
+    toolchain = variants.toolchain(platform)
+    cxx = toolchain.compiler
+
+    def fill(folder: Path) -> None:
+        progress.step(f"Building the runner for ONNX Runtime {version} on {platform}")
+        if cxx:
+            programs.build_for_onnxruntime(cxx, platform, folder)
+        else:
+            source_build.add_onnxruntime_programs(toolchain, platform, folder)
+        if cxx and (for_phone or cxx.cross):
+            programs.add_system_libraries(cxx, platform, folder)
+        for shared in library.parent.glob("libc++_shared.so"):
+            shutil.copyfile(shared, folder / shared.name)
+        shutil.copyfile(library, folder / bundle.onnxruntime_library(platform))
+        bundle.seal(
+            folder,
+            version,
+            platform,
+            toolchain.version,
+            {},
+            runtime="onnxruntime",
+            kleidiai=bundle.kleidiai_in(library),
+        )
+
+    return bundle.cached(
+        [files.digest_file(library), version, toolchain.version, toolchain.definitions, for_phone], fill
+    )

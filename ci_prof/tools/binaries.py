@@ -1,0 +1,23 @@
+"""What a program or a library was built for, by its header."""
+
+from pathlib import Path
+
+_ELF_MACHINES = {62: "x86_64", 183: "aarch64"}
+_HEADER_BYTES = 1 << 16
+
+
+def platform_of(path: Path) -> str | None:
+    """None for a script, or anything else that does not say."""
+    try:
+        with path.open("rb") as stream:
+            header = stream.read(_HEADER_BYTES)
+    except OSError:
+        return None
+    if header.startswith((b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")):
+        return "darwin-arm64"
+    if not header.startswith(b"\x7fELF") or not (machine := _ELF_MACHINES.get(int.from_bytes(header[18:20], "little"))):
+        return None
+    # The NDK leaves a note of this name in all that it links.
+    if b"/system/bin/linker" in header or b"\x01\0\0\0Android\0" in header:
+        return "android-arm64" if machine == "aarch64" else "android-x86_64"
+    return f"linux-{machine}"
