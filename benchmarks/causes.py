@@ -7,11 +7,9 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks import sides
 from ci_prof.checkouts import git
-from ci_prof.compare.design import design
-from ci_prof.pipeline import building, check
 from ci_prof.pipeline.options import Options
-from ci_prof.records.artifacts import Sides
 from ci_prof.records.comparison import CaseComparison
 from ci_prof.records.run_folder import RunFolder
 from ci_prof.report import operators
@@ -75,28 +73,7 @@ def export(scratch: Path) -> RunFolder:
     (project / "ci_prof.yaml").write_text(json.dumps({"models": models}))
     # In a repository, so that ci_prof's cache keeps the exports for the next run.
     git.ask(project, "init", "--quiet")
-    check.export(Options(config=project / "ci_prof.yaml"), folder := RunFolder(scratch / "exported"))
-    building.build(folder)
-    return folder
-
-
-def compare(exported: RunFolder, base: str, head: str, scratch: Path) -> CaseComparison:
-    """As `check` would, with its default gates and budget, but even if the sides are identical."""
-    plan, sides = exported.plan(), exported.sides().cases
-    old, new = (next(each for each in plan.cases if each.case.model == name) for name in (base, head))
-    alone = new.replace(sides=("base", "head"), design=design(plan.policy.false_alarm_pct, 1, new.gates))
-    folder = RunFolder(scratch / "run")
-    shutil.rmtree(folder.path, ignore_errors=True)
-    plan.replace(cases=(alone,), skip_identical=False).save(folder.plan_file)
-    Sides(cases={new.case.id: {"base": sides[old.case.id]["head"], "head": sides[new.case.id]["head"]}}).save(
-        folder.sides_file
-    )
-    folder.models.symlink_to(exported.models)
-    folder.runners.symlink_to(exported.runners)
-    (case,) = check.measure_and_report(folder).cases
-    if case.change_pct is None:
-        raise SystemExit(f"{case.id}: {case.reason}")
-    return case
+    return sides.export(Options(config=project / "ci_prof.yaml"), scratch)
 
 
 def is_right(plant: Plant, case: CaseComparison) -> tuple[bool, bool]:
@@ -115,7 +92,7 @@ def main() -> None:
         print("| Planted | Latency | First cause | Part | Source | Right |\n|:--|--:|:--|--:|:--|:--|")
         for plant in PLANTS:
             ends = (plant.model, plant.name) if plant.change else (plant.name, plant.model)
-            case = compare(exported, *ends, scratch)
+            case = sides.compare(exported, *ends, scratch)
             marks.append(is_right(plant, case))
             row = next(iter(operators.cause_rows(case)), None)
             cells = (
@@ -126,7 +103,7 @@ def main() -> None:
                 flush=True,
             )
         named = [
-            bool(compare(exported, model, model, scratch).causes)
+            bool(sides.compare(exported, model, model, scratch).causes)
             for model, n in SELF_COMPARISONS.items()
             for _ in range(n)
         ]

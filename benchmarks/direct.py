@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from ci_prof.measure.launch import Conductor, Turn
 from ci_prof.measure.side import Side
 from ci_prof.models import artifact, export
+from ci_prof.models.uses import Use
 from ci_prof.runners import bundle, sdk
 from ci_prof.targets import local
 from ci_prof.tools.host import host_platform
@@ -19,9 +20,9 @@ class Solo:
     @classmethod
     def of(cls, model: Path, scratch: Path, threads: int = 1) -> "Solo":
         runner = bundle.build(sdk.DEFAULT_VERSION, host_platform())
-        folder = scratch / "solo" / export.place(artifact.ModelFiles(model, model.name), "forward", 0, scratch / "solo")
+        folder = scratch / "solo" / export.place(artifact.ModelFiles(model, model.name), Use(), scratch / "solo")
         opened = artifact.open_artifact(folder), bundle.open_bundle(runner)
-        side = Side("head", *opened, PurePosixPath(folder), PurePosixPath(runner), threads)
+        side = Side("head", *opened, PurePosixPath(folder), PurePosixPath(folder), PurePosixPath(runner), threads)
         return cls(Conductor(local.LocalSession(scratch, local.environment()), side.command("conductor"), 600), side)
 
     def samples_ns(self, seconds: float, warm_up_s: float = 0.005) -> list[int]:

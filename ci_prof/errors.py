@@ -39,6 +39,17 @@ class SourceMissingError(InputError):
     kind = "source-missing"
 
 
+class CredentialsError(CiProfError):
+    """A case that meets it is skipped, and not failed."""
+
+    kind = "no-credentials"
+    exit_code = ExitCode.PASSED
+
+
+class FetchError(CiProfError):
+    kind = "fetch-failed"
+
+
 class CheckoutError(CiProfError):
     kind = "checkout-failed"
 

@@ -15,6 +15,7 @@ from ci_prof.errors import InputError
 
 # Starts the name of whatever is still being written.
 PARTIAL = ".partial-"
+_LFS_POINTER, _MOST_POINTER_BYTES = b"version https://git-lfs", 1024
 
 
 def checked_size(path: Path, what: str, max_bytes: int | None = None) -> int:
@@ -32,11 +33,19 @@ def checked_size(path: Path, what: str, max_bytes: int | None = None) -> int:
         raise InputError(f"Cannot read the {what} {path}: permission denied. Check its owner and mode.")
     if status.st_size == 0:
         raise InputError(f"The {what} {path} is empty. Write or copy it again.")
+    if status.st_size <= _MOST_POINTER_BYTES:
+        refuse_pointer(path)
     if max_bytes is not None and status.st_size > max_bytes:
         raise InputError(
             f"The {what} {path} has {status.st_size:,} bytes, and the limit is {max_bytes:,}. Is it the right file?"
         )
     return status.st_size
+
+
+def refuse_pointer(path: Path) -> None:
+    with path.open("rb") as stream:
+        if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise InputError(f"{path} is a Git LFS pointer. Fetch the file with `git lfs install && git lfs pull`.")
 
 
 def read_text(path: Path, what: str, max_bytes: int) -> str:
@@ -107,6 +116,14 @@ def link_file(source: Path | str, destination: Path | str) -> None:
     except OSError:
         Path(destination).unlink(missing_ok=True)
         shutil.copy2(source, destination)
+
+
+def share_storage(path: Path, twin: Path) -> None:
+    """Makes a file a link to another of the same content."""
+    with contextlib.suppress(OSError):
+        if not path.samefile(twin):
+            os.link(twin, partial := _partial_name(path))
+            partial.replace(path)
 
 
 def link_folder(source: Path, destination: Path) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-Unit = Literal["ns", "bytes", "count"]
+Unit = Literal["ns", "bytes", "count", "tokens/s"]
 
 DURATION_NS = {"ns": 1.0, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9, "m": 60e9, "min": 60e9, "h": 3600e9}
 LONGEST_S = 7 * 24 * 3600
@@ -27,6 +27,16 @@ def parse_duration_ns(value: object) -> float:
 
 def parse_size_bytes(value: object) -> float:
     return _parse(value, SIZE_BYTES, "a size", "500kB, 20MB or 1GiB")
+
+
+def parse_rate(value: object) -> float:
+    """`20/s` and `20 tokens/s`."""
+    if not (
+        (found := re.fullmatch(r"\s*(\d{1,9}(?:\.\d*)?)\s*(?:tok(?:ens?)?\s*)?/\s*s\s*", str(value), re.I))
+        and float(found[1])
+    ):
+        raise ValueError(f"'{value}' is not a rate. Write a number above 0 with its unit, such as 20/s.")
+    return float(found[1])
 
 
 def _parse(value: object, scales: dict[str, float], what: str, example: str) -> float:
@@ -74,6 +84,8 @@ def parse_address(value: object) -> str:
 def format_quantity(value: float, unit: Unit) -> str:
     if unit == "count":
         return f"{value:,.0f}"
+    if unit == "tokens/s":
+        return f"{value:,.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f} tokens/s"
     scales = {"ns": (("s", 1e9), ("ms", 1e6), ("µs", 1e3)), "bytes": (("GB", 1e9), ("MB", 1e6), ("kB", 1e3))}[unit]
     for name, scale in scales:
         if abs(value) >= scale * 0.9995:

@@ -6,7 +6,8 @@ import pytest
 
 from ci_prof.cli import cli
 from ci_prof.config import loader
-from ci_prof.config.schema import Config, ModelSection
+from ci_prof.config.models import ModelSection
+from ci_prof.config.schema import Config
 from tests.support.cli import PROJECT
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]

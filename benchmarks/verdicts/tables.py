@@ -14,6 +14,7 @@ from ci_prof.compare import paired
 from ci_prof.compare.design import design
 from ci_prof.config import gates as config_gates
 from ci_prof.pipeline.options import Options
+from ci_prof.records.cases import Case
 from ci_prof.records.results import Launch
 from ci_prof.units import format_quantity
 
@@ -23,7 +24,7 @@ SUITES = 300
 EXPERIMENTS = {"self in 5 s": replace(trials.EXPERIMENTS["self"], budget_s=trials.BUDGET_S), **trials.EXPERIMENTS}
 # Probing, calibrating and tracing the 50-layer model.
 OTHER_PASSES_S = 0.6
-GATES = Options(threshold_pct=1).gates(config_gates.resolve([], "fp32"))
+GATES = Options(threshold_pct=1).gates(config_gates.resolve([], Case(id="m", model="m")))
 
 Trial = dict[str, Any]
 

@@ -76,7 +76,7 @@ def decide(flow: Flow, suite: str | None, config: Path | None, workspace: Worksp
             "relevant": "true",
             "export": str(bool(needs_torch)).lower(),
             # Each week starts an empty cache, which bounds its size.
-            "cache-key": "" if is_guest else f"ci_prof-{__version__}-{datetime.now(UTC):%G-%V}",
+            "cache-key": "" if is_guest or plan.private else f"ci_prof-{__version__}-{datetime.now(UTC):%G-%V}",
         }
     )
 

@@ -13,6 +13,7 @@ from ci_prof import files
 from ci_prof.checkouts import git
 from ci_prof.ci import vendoring, workspace
 from ci_prof.config import loader
+from ci_prof.config.schema import Config
 from ci_prof.errors import InputError
 
 VENDORED = ".github/ci_prof"
@@ -54,7 +55,8 @@ def install(
     if not config_file.is_relative_to(root) or config_file.is_dir():
         raise InputError(f"The config {config_file} must be a file in the repository {root}. Name another.")
     relative = config_file.relative_to(root).as_posix()
-    texts = workflows(action or f"./{VENDORED}", default_branch or _default_branch(root), relative)
+    own = loader.load(config_file) if config_file.exists() else None
+    texts = workflows(action or f"./{VENDORED}", default_branch or _default_branch(root), relative, own)
     wanted = {root / ".github/workflows" / name: text.encode() for name, text in texts.items()}
     wanted |= {} if action else {root / VENDORED / name: content for name, content in vendoring.copy().items()}
     differing = [path for path, content in wanted.items() if path.exists() and not _same(path, content)]
@@ -83,8 +85,9 @@ def install(
     return done
 
 
-def workflows(action: str, default_branch: str, config: str) -> dict[str, str]:
-    if unsafe := next((text for text in (default_branch, config) if "${{" in text), None):
+def workflows(action: str, default_branch: str, config: str, own: Config | None = None) -> dict[str, str]:
+    labels = own.export_runs_on if own else ()
+    if unsafe := next((text for text in (default_branch, config, *labels) if "${{" in text), None):
         raise InputError(f"GitHub would take a part of {unsafe} for an expression. Rename it.")
     # GitHub's expressions have Jinja's usual braces.
     environment = jinja2.Environment(
@@ -102,6 +105,8 @@ def workflows(action: str, default_branch: str, config: str) -> dict[str, str]:
         "names": workspace,
         "config": config,
         "vendored": VENDORED,
+        "secrets": own.secrets if own else (),
+        "export_runs_on": json.dumps(labels).replace("'", "''") if labels else None,
     }
     environment.globals["default_branch"] = re.sub(r"[*?+!\[\]]", r"\\\g<0>", default_branch)
     return {f"ci_prof-{name}.yml": environment.get_template(f"{name}.yml.j2").render() for name in WORKFLOWS}

@@ -4,14 +4,18 @@ import dataclasses
 import json
 from pathlib import Path
 
-from ci_prof.ci import shards
+from ci_prof.ci import private, shards
 from ci_prof.ci.workspace import Request, Workspace
+from ci_prof.config import loader
+from ci_prof.errors import CredentialsError
 from ci_prof.github import job
+from ci_prof.models import fetching
 from ci_prof.pipeline import building, exporting, measuring, nightly, planning, projects
 from ci_prof.pipeline.options import Options
-from ci_prof.records.plan import Plan, PlannedCase
-from ci_prof.records.results import Skip
-from ci_prof.records.run_folder import RESULT_FILE
+from ci_prof.records.plan import Plan, PlannedCase, PrivateStore
+from ci_prof.records.results import CaseResult, Skip
+from ci_prof.records.run_folder import RESULT_FILE, RunFolder
+from ci_prof.tools.host import host_platform
 
 # What a hosted x86 runner cannot build for. Its own job builds it.
 _BUILT_ON_THE_SPOT = "darwin-arm64"
@@ -32,10 +36,14 @@ def prepare(workspace: Workspace, config: Path | None, python: str | None) -> No
         if not (is_final or shards.is_hosted(planned.target)) and request.withheld:
             reason = f"{request.withheld}; a maintainer can start the workflow by hand for this commit"
             result, is_final = result.replace(skip=Skip(state="withheld", reason=reason)), True
+        if plan.private and not is_final:
+            result, is_final = _privately(plan, plan.private, planned, result, inputs)
         to_measure += [] if is_final else [planned]
         # A hosted job's result is merged in by file name, so it must find no other there.
         if is_final or not shards.is_hosted(planned.target):
             result.save(workspace.results.cases / planned.case.id / RESULT_FILE)
+    if plan.private:
+        private.put_away(plan.private, to_measure, inputs, loader.locate(config).parent)
     names = shards.assign(to_measure, request.shard_cases)
     plan = plan.replace(cases=tuple(each.replace(shard=names.get(each.case.id)) for each in plan.cases))
     for folder in (inputs, workspace.results):
@@ -43,6 +51,26 @@ def prepare(workspace: Workspace, config: Path | None, python: str | None) -> No
     # GitHub fails on a matrix with no entries, so the jobs test for an empty output.
     matrices = {"hosted": shards.matrix(plan, hosted=True), "devices": shards.matrix(plan, hosted=False)}
     job.set_outputs({name: json.dumps(jobs) if jobs else "" for name, jobs in matrices.items()}, most_chars=None)
+
+
+def _privately(
+    plan: Plan, store: PrivateStore, planned: PlannedCase, known: CaseResult, inputs: RunFolder
+) -> tuple[CaseResult, bool]:
+    """No other hosted job could fetch a private model, so this one measures what it can."""
+    if shards.is_hosted(planned.target) and (planned.target.emulated or planned.target.platform == host_platform()):
+        measuring.measure(plan, [planned], inputs)
+        if plan.sweep:
+            nightly.confirm(plan, [planned], inputs)
+        return inputs.result(planned.case.id) or known, True
+    if shards.is_hosted(planned.target):
+        return known.replace(
+            skip=Skip(state="no-credentials", reason="its hosted runner gets no secrets, and the model is private")
+        ), True
+    try:
+        fetching.check_credentials(store.needs)
+    except CredentialsError as error:
+        return known.replace(skip=Skip(state="no-credentials", reason=error.message)), True
+    return known, False
 
 
 def _export(request: Request, options: Options, workspace: Workspace) -> None:

@@ -1,6 +1,7 @@
 """A job that measures one shard. It reads no config, and runs none of the repository's Python."""
 
 from ci_prof import files, progress
+from ci_prof.ci import private
 from ci_prof.ci.workspace import Workspace
 from ci_prof.errors import ExitCode, InputError
 from ci_prof.pipeline import building, measuring, nightly
@@ -15,6 +16,8 @@ def measure(workspace: Workspace, shard: str) -> ExitCode:
         raise InputError(f"The plan has no shard {shard}. Run all of the workflow's jobs again.")
     sides = inputs.sides().cases
     building.build(inputs, {each.case.id for each in cases if not sides[each.case.id]["head"].runner})
+    if plan.private:
+        private.bring_back(plan.private, cases, inputs)
     try:
         measuring.measure(plan, cases, inputs)
         if plan.sweep:

@@ -10,6 +10,7 @@ from ci_prof.compare import (
     metrics,
     outputs,
     paired,
+    rates,
     reasons,
     statistics,
     stored,
@@ -84,7 +85,7 @@ def judge(planned: PlannedCase, result: CaseResult | None, decided_by: str | Non
     sides = _Sides(planned, result, base, head, history)
     exact = _with_exact(known, sides)
     measured, decision = _with_times(exact, sides) if head.launches else _with_count(exact, sides, decided_by)
-    return _conclude(explaining.explained(measured, result, base, head), decision, sides)
+    return rates.with_rate(_conclude(explaining.explained(measured, result, base, head), decision, sides))
 
 
 def _judge_unmeasured(blank: CaseComparison, planned: PlannedCase, result: CaseResult) -> CaseComparison:

@@ -64,7 +64,7 @@ def _decider(planned: PlannedCase, judged: Mapping[str, CaseComparison]) -> str 
 def _exit_code(comparison: CaseComparison, policy: Policy, nothing_ran: bool) -> int:
     if comparison.state in ("accepted", "optional", "pending", "registered"):
         return ExitCode.PASSED
-    if nothing_ran and comparison.state != "removed":
+    if nothing_ran and comparison.state not in ("removed", "no-credentials"):
         return ExitCode.NOT_MEASURED
     if comparison.verdict == "failed" and comparison.failure:
         return comparison.failure.exit_code

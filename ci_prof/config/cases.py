@@ -5,11 +5,12 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ci_prof.config import gates
+from ci_prof.config.models import ModelSection
 from ci_prof.config.runners import RunnerSection
-from ci_prof.config.schema import Config, MatrixSection, ModelSection
+from ci_prof.config.schema import Config, MatrixSection
 from ci_prof.config.targets import TargetSection
 from ci_prof.errors import InputError, suggest
 from ci_prof.records.cases import Acceptance, Case, Expectation, Gates
@@ -29,7 +30,19 @@ def slug(name: str) -> str:
 def with_id(case: Case) -> Case:
     """The id leaves defaults out, so that a new dimension or a longer matrix never renames a case."""
     parts = [slug(case.model)]
-    for field in ("method", "shape", "precision", "backend", "runner", "kleidiai", "target", "cores", "isa", "threads"):
+    for field in (
+        "method",
+        "phase",
+        "shape",
+        "precision",
+        "backend",
+        "runner",
+        "kleidiai",
+        "target",
+        "cores",
+        "isa",
+        "threads",
+    ):
         value = getattr(case, field)
         if field == "shape":
             parts += [slug(f"{name}{size}") for name, size in value.items()]
@@ -55,11 +68,21 @@ def combinations(config: Config) -> Iterator[Case]:
             itertools.product(*(dict.fromkeys(model.shapes[key]) for key in shape_names)),
             *map(dict.fromkeys, (model.precision or formats.precision, model.backend or formats.backend)),
         )
-        for sizes, precision, backend in exports:
-            exported = {"id": "_", "model": name, "method": model.method, "precision": precision, "backend": backend}
-            exported["runtime"] = model.runtime
+        for (sizes, precision, backend), part in itertools.product(exports, _parts(model)):
+            exported = {"id": "_", "model": name, "precision": precision, "backend": backend}
+            exported |= {"runtime": model.runtime, **part}
             exported_case = Case.model_validate({**exported, "shape": dict(zip(shape_names, sizes, strict=True))})
             yield from (with_id(exported_case.replace(**settings)) for settings in _settings(model, config))
+
+
+def _parts(model: ModelSection) -> list[dict[str, Any]]:
+    """Each method or phase that is timed by itself."""
+    if model.llm:
+        phases = {"prefill": model.llm.prefill, "decode": 1}
+        return [{"method": model.method[0], "phase": name, "tokens": tokens} for name, tokens in phases.items()]
+    if model.scenario:
+        return [{"phase": call.phase} for call in model.scenario.calls if call.timed]
+    return [{"method": method} for method in dict.fromkeys(model.method)]
 
 
 def _settings(model: ModelSection, config: Config) -> Iterator[dict[str, object]]:
@@ -67,8 +90,14 @@ def _settings(model: ModelSection, config: Config) -> Iterator[dict[str, object]
     for name in dict.fromkeys(model.targets or config.targets):
         target = config.targets[name]
         fitting = [own for own, runner in config.runners.items() if runner.runs_models_of == model.runtime]
-        # Only our own runner can count instructions.
-        chosen = [] if target.kind == "qemu" else fitting if model.runners is None else model.runners
+        # Only our own runner can count instructions, or follow a script.
+        chosen = (
+            []
+            if target.kind == "qemu" or model.llm or model.scenario
+            else fitting
+            if model.runners is None
+            else model.runners
+        )
         for own in dict.fromkeys(chosen or [""]):
             runner = config.runners.get(own, RunnerSection())
             threads = (1,) if target.kind == "qemu" else runner.threads or model.threads or config.matrix.threads
@@ -149,4 +178,4 @@ def gates_of(case: Case, config: Config, formerly: Case | None = None) -> Gates:
             layers.append(entry.gates)
             expect = expect if entry.expect is None else entry.expect
     rules = tuple(Expectation(**rule.model_dump()) for rule in expect)
-    return gates.resolve(layers, case.precision).replace(expect=rules)
+    return gates.resolve(layers, case).replace(expect=rules)

@@ -6,8 +6,17 @@ from typing import Annotated, Any
 from pydantic import GetJsonSchemaHandler
 from pydantic_core import CoreSchema
 
-from ci_prof.config.values import BytesOrOff, CountOrOff, NanosecondsOrOff, PercentOrOff, Section, is_off, one_of
-from ci_prof.records.cases import BaseOutputs, Gate, Gates, MetricName, Precision
+from ci_prof.config.values import (
+    BytesOrOff,
+    CountOrOff,
+    NanosecondsOrOff,
+    PercentOrOff,
+    RateOrOff,
+    Section,
+    is_off,
+    one_of,
+)
+from ci_prof.records.cases import BaseOutputs, Case, Gate, Gates, MetricName, Precision
 
 DEFAULT_GATES: dict[MetricName, Gate] = {
     # Two builds of the same code can differ by 1% from memory layout alone.
@@ -76,11 +85,22 @@ class CountGate(_GateSection):
     """The most that head may have, whatever the base has."""
 
 
+class RateGate(_GateSection):
+    limit: RateOrOff = None
+    """The least that head may have, whatever the base has, such as `20/s`."""
+
+
 class GatesSection(Section):
     """What fails a case. Keys that are left out keep the value of the wider scope."""
 
     latency: TimeGate | None = None
     """The median time of one inference."""
+    time_to_first_token: TimeGate | None = None
+    """The latency of a language model's prefill."""
+    prefill_rate: RateGate | None = None
+    """Its tokens a second. `change` is the least fall that fails."""
+    decode_rate: RateGate | None = None
+    """Likewise for decode."""
     load_time: TimeGate | None = None
     """The time to load the program and initialise its method."""
     peak_memory: SizeGate | None = None
@@ -101,11 +121,15 @@ class GatesSection(Section):
     """When outputs must match the base's. `auto` is when there are no reference outputs to judge them by."""
 
 
-def resolve(layers: Iterable[GatesSection], precision: Precision) -> Gates:
+def resolve(layers: Iterable[GatesSection], case: Case) -> Gates:
     """Each layer changes only what it names."""
-    gates = Gates(metrics=DEFAULT_GATES, output_tolerance_pct=DEFAULT_TOLERANCE_PCT[precision])
+    gates = Gates(metrics=DEFAULT_GATES, output_tolerance_pct=DEFAULT_TOLERANCE_PCT[case.precision])
     for layer in layers:
         metrics = {name: _apply(gate, getattr(layer, name)) for name, gate in gates.metrics.items()}
+        if case.tokens:
+            first_token = layer.time_to_first_token if case.phase == "prefill" else None
+            rate = layer.prefill_rate if case.phase == "prefill" else layer.decode_rate
+            metrics["latency"] = _apply_rate(_apply(metrics["latency"], first_token), rate, case.tokens)
         gates = gates.replace(metrics=metrics)
         if "outputs" in layer.model_fields_set:
             gates = gates.replace(output_tolerance_pct=layer.outputs)
@@ -114,6 +138,16 @@ def resolve(layers: Iterable[GatesSection], precision: Precision) -> Gates:
         if "base_outputs" in layer.model_fields_set:
             gates = gates.replace(base_outputs=layer.base_outputs)
     return gates
+
+
+def _apply_rate(gate: Gate, section: RateGate | None, tokens: int) -> Gate:
+    """A rate is a step's latency turned over, so one test judges both."""
+    if section and "change" in section.model_fields_set:
+        fall = section.change
+        gate = gate.replace(change_pct=None if fall is None or fall >= 100 else 100 * fall / (100 - fall))
+    if section and "limit" in section.model_fields_set:
+        gate = gate.replace(limit=section.limit and 1e9 * tokens / section.limit)
+    return gate
 
 
 def _apply(gate: Gate, section: TimeGate | SizeGate | CountGate | None) -> Gate:

@@ -1,12 +1,14 @@
 """The types of ci_prof.yaml. The JSON Schema is generated from them."""
 
 import re
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, GetJsonSchemaHandler, JsonValue, field_validator, model_validator
+from pydantic import Field, GetJsonSchemaHandler, field_validator, model_validator
 from pydantic_core import CoreSchema
 
 from ci_prof.config.gates import GatesSection
+from ci_prof.config.models import Backends, ExpectSection, ModelSection, Precisions
+from ci_prof.config.private import PrivateSection
 from ci_prof.config.runners import OnnxruntimeSection, PairSection, RunnerSection
 from ci_prof.config.suites import AcceptedSection, SuiteName, SuiteSection
 from ci_prof.config.targets import TargetSection
@@ -24,164 +26,15 @@ from ci_prof.config.values import (
     one_of,
 )
 from ci_prof.records.artifacts import RELEASE_PATTERN
-from ci_prof.records.cases import Backend, Isa, Precision, Runtime, Variant
 from ci_prof.records.plan import PairingChoice
 
-ZooName = Literal["toy_cnn", "conv_stack", "linear", "conv", "matmul", "mlp", "encoder"]
 FailOn = Literal[
     "inconclusive", "no-baseline", "incomparable", "skipped",
     "added", "removed", "base-failed", "short-history", "other-environment", "short-budget", "isa-unavailable",
-    "unproven",
+    "unproven", "too-large", "no-credentials",
 ]  # fmt: skip
-MOST_SHAPES = 4
 PassOn = Literal["base-failed"]
 _AlwaysFails = Literal["regressed", "failed"]
-
-Precisions = Annotated[OneOrMore[Annotated[Precision, one_of(Precision)]], Field(min_length=1)]
-Backends = Annotated[OneOrMore[Annotated[Backend, one_of(Backend)]], Field(min_length=1)]
-Sizes = Annotated[OneOrMore[Annotated[int, Field(ge=1, lt=2**31)]], Field(min_length=1)]
-
-
-class ExpectSection(Section):
-    """A KleidiAI kernel that must execute. Text alone is taken as `isa`."""
-
-    isa: Annotated[Isa, one_of(Isa)] = "sme2"
-    """The least level of the kernel. A case that runs at a lower level is not held to the rule."""
-    operator: Text | None = None
-    """A name or glob, as `ci_prof kernels` prints it. Every match must have the kernel; without it, one operator."""
-    variant: Annotated[Variant, one_of(Variant)] | None = None
-    """The kind of matrix multiplication."""
-    kernel: Text | None = None
-    """A part of the kernel's name."""
-
-    @classmethod
-    def expand_short_form(cls, data: Any) -> Any:
-        return {"isa": data} if isinstance(data, str) else data
-
-    @classmethod
-    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        return {"anyOf": [handler(core), {"enum": list(get_args(Isa))}]}
-
-
-class ModelSection(Section):
-    """One model, from `source`, `zoo`, `huggingface`, `pte`, `onnx` or `command`. Text alone is a `source`."""
-
-    source: Text | None = None
-    """`module:function`, which returns `(module, example_inputs)`. Also `zoo:`, `huggingface:`, `pte:` and `onnx:`."""
-    zoo: Annotated[ZooName, one_of(ZooName)] | None = None
-    """A bundled model."""
-    huggingface: Text | None = None
-    """A model of Hugging Face's hub, such as `microsoft/resnet-50`, or a folder that holds one."""
-    pte: Text | None = None
-    """A ready .pte, or with `command`, the one that it writes."""
-    onnx: Text | None = None
-    """A ready .onnx, or with `command`, the one that it writes. ONNX Runtime runs it."""
-    command: Text | None = None
-    """A shell command that writes the .pte, into `$CI_PROF_OUTPUT` unless `pte` says where."""
-    args: dict[str, JsonValue] = Field(default_factory=dict)
-    """Keyword arguments for the `source` function or a bundled or hub's model; sizes of an `onnx`'s free dimensions."""
-    shapes: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w{0,30}$")], Sizes] = Field(default_factory=dict)
-    """Arguments that take several sizes, such as `rows: [1, 64]`. Each combination is a case."""
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    """Seeds random weights and inputs."""
-    method: Text = "forward"
-    """The method to measure."""
-    data: OneOrMore[Text] = ()
-    """The .ptd files of `pte`."""
-    inputs: OneOrMore[Text] = ()
-    """One .npy or raw .bin file for each tensor input of `pte`. Without them, inputs are generated."""
-    outputs: OneOrMore[Text] = ()
-    """One .npy or raw .bin file for each output of `pte`: what `inputs` should give."""
-    etrecord: Text | None = None
-    """The ETRecord of `pte`."""
-    files: OneOrMore[Text] = ()
-    """Files, folders or globs that the export reads and git does not hold. The base gets them from head."""
-    precision: Precisions | None = None
-    """Takes the place of the matrix's. For `pte` and `command`, it says what the file holds."""
-    backend: Backends | None = None
-    """Takes the place of the matrix's. For `pte` and `command`, it says what the file holds."""
-    threads: Threads | None = None
-    """Takes the place of the matrix's."""
-    isa: Isas | None = None
-    """Takes the place of the target's and the matrix's."""
-    kleidiai: Annotated[OneOrMore[bool], Field(min_length=1)] = (True,)
-    """For `onnx`: `[on, off]` runs it with and without KleidiAI."""
-    session: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], Annotated[str, Field(pattern=r"^[^\s|\x00]+$")]] = Field(
-        default_factory=dict
-    )
-    """For `onnx`: entries of the session's configuration."""
-    runners: OneOrMore[Text] | None = None
-    """Which of the config's `runners` run it, if not all of its runtime's. With `[]`, ours does."""
-    targets: Annotated[OneOrMore[Text], Field(min_length=1)] | None = None
-    """The targets to run on, if not all."""
-    exclude: OneOrMore[Text] = ()
-    """Ids or globs of this model's cases to leave out."""
-    formerly: OneOrMore[Text] = ()
-    """The model's earlier names, whose history it keeps."""
-    gates: GatesSection = Field(default_factory=GatesSection)
-    """This model's own gates."""
-    expect: OneOrMore[ExpectSection] = ()
-    """The kernels that must execute."""
-
-    @classmethod
-    def expand_short_form(cls, data: Any) -> Any:
-        data = {"source": data} if isinstance(data, str) else data
-        if isinstance(data, dict) and isinstance(data.get("source"), str):
-            kind, _, rest = data["source"].partition(":")
-            if kind in ("zoo", "huggingface", "pte", "onnx") and kind not in data:
-                return {**data, "source": None, kind: rest.strip()}
-        return data
-
-    @classmethod
-    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        return {"anyOf": [handler(core), {"type": "string"}]}
-
-    @property
-    def exported_by_us(self) -> bool:
-        return bool(self.source or self.zoo or self.huggingface)
-
-    @property
-    def runtime(self) -> Runtime:
-        return "onnxruntime" if self.onnx else "executorch"
-
-    @property
-    def ready_file(self) -> str | None:
-        return self.pte or self.onnx
-
-    @field_validator("source")
-    @classmethod
-    def _names_a_function(cls, source: str) -> str:
-        if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", source) or source.partition(":")[0].endswith(".py"):
-            hint = "Put a ready model under `pte`." if source.endswith(".pte") else "Write it as my_app.models:build."
-            raise ValueError(f"'{source}' is not module:function. {hint}")
-        return source
-
-    @model_validator(mode="after")
-    def _keys_fit_together(self) -> Self:
-        origins = [key for key in ("source", "zoo", "huggingface", "command") if getattr(self, key)]
-        origins += [key for key in ("pte", "onnx") if getattr(self, key)][bool(self.command) :]
-        if not origins:
-            raise ValueError("say where the model comes from, with source, zoo, huggingface, pte, onnx or command.")
-        if len(origins) > 1:
-            raise key_error(origins[1], f"the model already comes from `{origins[0]}`. Keep one of the two.")
-        for key in ("data", "inputs", "outputs", "etrecord"):
-            if getattr(self, key) and not (self.pte or (self.onnx and key in ("inputs", "outputs"))):
-                raise key_error(key, "this key goes with `pte`. Add that, or remove this.")
-        for key in {"kleidiai", "session"} & self.model_fields_set if not self.onnx else ():
-            raise key_error(key, "this key goes with `onnx`. For ExecuTorch, `isa` chooses the kernels.")
-        if "mlas.disable_kleidiai" in self.session:
-            raise key_error(
-                "session", "old releases ignore mlas.disable_kleidiai without a word. Write `kleidiai: off`."
-            )
-        for key in ("args", "shapes"):
-            if getattr(self, key) and not (self.exported_by_us or self.onnx):
-                raise key_error(key, "this key goes with `source`, `zoo`, `huggingface` or `onnx`. Remove it.")
-        if len(self.shapes) > MOST_SHAPES:
-            raise key_error("shapes", f"at most {MOST_SHAPES} arguments can vary. Move the others to `args`.")
-        for key in ("precision", "backend"):
-            if origins in (["pte"], ["onnx"]) and len(getattr(self, key) or ()) > 1:
-                raise key_error(key, f"a ready file has one {key}. List each file as a model of its own.")
-        return self
 
 
 class MatrixSection(Section):
@@ -212,13 +65,16 @@ class ExecutorchSection(Section):
     """The ExecuTorch that the runner is built on. Text alone is taken as `release`."""
 
     release: Text | None = None
-    """A release, whose wheel is used. The other keys are for a build from sources."""
+    """A release, whose wheel is used. The next three keys are for a build from sources."""
     checkout: Text | None = None
     """The folder of the sources. Without it, `EXECUTORCH_DIR`."""
     cmake: Definitions = Field(default_factory=dict)
     """CMake definitions, over ci_prof's own."""
     delegates: OneOrMore[Text] = ()
     """ExecuTorch's backends by name, such as `vulkan`, and folders with a CMakeLists.txt, such as `./my_backend`."""
+
+    link: OneOrMore[Text] = ()
+    """C++ sources and libraries with your own operators or delegates. `{platform}` stands for the target's."""
 
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:
@@ -300,6 +156,10 @@ class Config(PolicyKeys):
     """Programs of your own that take the place of our runner, by name."""
     pairs: tuple[PairSection, ...] = ()
     """Cases that `ci_prof run` sets against each other."""
+    private: PrivateSection | None = None
+    """Keeps models and tensors off GitHub."""
+    export_runs_on: OneOrMore[Text] = ()
+    """The labels of the x86 Linux runner that exports, if not a hosted one. `ci_prof init` writes them."""
     output: Text | None = None
     """The run folder of `ci_prof run`, unless --output names one."""
     baselines: Text = "baselines"
@@ -312,6 +172,11 @@ class Config(PolicyKeys):
     """Sets of cases, by name. The workflows run `pull-request` and `nightly`."""
     accepted: tuple[AcceptedSection, ...] = ()
     """Slowdowns that are intended."""
+
+    @property
+    def secrets(self) -> list[str]:
+        own = self.private.needs if self.private else ()
+        return sorted({*own, *(name for model in self.models.values() for name in model.needs)})
 
     def logs_kernels(self, runner: str | None) -> bool:
         return runner in self.runners and self.runners[runner].mode == "xnntrace"

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from ci_prof import units
 from ci_prof.config.values import (
     Bytes,
+    BytesOrOff,
     Isas,
     OneOrMore,
     Percent,
@@ -25,7 +26,7 @@ from ci_prof.records.plan import Platform, TargetKind
 _KEYS_OF_EVERY_KIND = {"kind", "runs_on", "required", "formerly", "isa"}
 _KEYS_OF_KIND = {
     "local": {"platform", "cores", "ready", "waits", "tuning"},
-    "qemu": {"vector_bits"},
+    "qemu": {"vector_bits", "max_model"},
     "adb": {"platform", "cores", "ready", "waits", "tuning", "serial", "remote_device", "match", "cache"},
 }
 
@@ -108,6 +109,8 @@ class TargetSection(Section):
     """What the runner is built for, if the machine that builds cannot tell."""
     vector_bits: Literal[128, 256, 512, 1024, 2048] = Field(default=512, alias="vector-bits")
     """The length of a `qemu` target's SME vectors."""
+    max_model: BytesOrOff = Field(default="150MB", validate_default=True, alias="max-model")
+    """A `qemu` target skips a larger model, which would take too long."""
     serial: Text | None = None
     """The one phone to use."""
     remote_device: Annotated[str, BeforeValidator(units.parse_address)] | None = Field(None, alias="remote-device")

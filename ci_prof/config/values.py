@@ -119,6 +119,7 @@ Budget = Annotated[float | None, BeforeValidator(_budget), _written(_DURATION, "
 PercentOrOff = Annotated[float | None, _or_off(units.parse_percent), _written("%", "off", False)]
 NanosecondsOrOff = Annotated[float | None, _or_off(units.parse_duration_ns), _written(_DURATION, "off", False)]
 BytesOrOff = Annotated[float | None, _or_off(units.parse_size_bytes), _written("([kKMG]i?)?B", "off", False)]
+RateOrOff = Annotated[float | None, _or_off(units.parse_rate), _written("(tokens)?/s", "off", False)]
 CountOrOff = Annotated[
     float | None, _or_off(_count), WithJsonSchema({"anyOf": [{"type": "integer"}, {"enum": ["off", False]}]})
 ]

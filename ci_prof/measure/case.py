@@ -94,7 +94,10 @@ def _time(job: Job, folders: Mapping[SideName, SideFolders]) -> CaseResult:
     probes, first = {name: each for name, (each, _) in probed.items()}, [alone for _, alone in probed.values()]
     pairing, notes = _choose_pairing(planned.measuring.pairing, first, session.free_memory_bytes())
     launcher = Launcher(conductor, [each.side for each in probes.values()], pairing, job.rng, watch)
+    probing_s = launcher.clock() - started
     pace = _choose_pacing(launcher, first)
+    if steps := sides["head"].artifact.steps:
+        pace = pacing.in_steps(pace, first, steps, probing_s)
 
     budget_s = planned.measuring.budget_s
     if planned.measuring.stretches:

@@ -13,8 +13,6 @@ _LOG_PREFIX = re.compile(r"^[A-Z] [\d:.]+ executorch:")
 # Informational lines, and the list of a failed kernel's arguments, which would push its reason out of view.
 _CHATTER = re.compile(r"^I |cpuinfo|arg \d+ with type id")
 _REMEDY_FOR_LOG = {
-    "is not registered": "The runner lacks the model's backend; export for XNNPACK, or add it to a source build.",
-    "Missing operator": "The runner lacks an operator that the model calls; export without it.",
     "external_data_map is null": "The model keeps its weights in .ptd files; name them.",
     "InvalidExternalData": "The model keeps its weights in .ptd files; name the right ones.",
     "Could not load plugin": "This QEMU cannot load the plugin that counts instructions; name another in CI_PROF_QEMU.",
@@ -59,6 +57,18 @@ def explain(side: Side, phase: str, ending: int | None, messages: str, timeout_s
 
 
 def _known(log: str) -> str | None:
+    if operators := list(dict.fromkeys(re.findall(r"Missing operator: \[\d+\] (\S+)", log))):
+        remedy = "List its C++ source or its library under `executorch.link`."
+        if any(name.startswith("llama::") for name in operators):
+            remedy = (
+                "The wheel has ExecuTorch's LLM operators only with libtorch; name sources in `executorch.checkout`."
+            )
+        return f"The runner lacks the operator {', '.join(operators)}. {remedy}"
+    if backend := re.search(r"Backend (\S+) is not registered", log):
+        return (
+            f"The runner lacks the backend {backend[1]}. List its library under `executorch.link`, or add it to a "
+            "source build under `executorch.delegates`."
+        )
     return next((remedy for clue, remedy in _REMEDY_FOR_LOG.items() if clue in log), None)
 
 

@@ -1,7 +1,6 @@
 """Measures with a program of the user's. It cannot take turns, so the sides alternate as whole processes."""
 
 import math
-import re
 import tempfile
 import time
 from collections import defaultdict
@@ -135,11 +134,7 @@ def _probe(program: ExecutorRunner | PerfTest) -> Probe | None:
 def _result(probed: Probe | None, program: ExecutorRunner | PerfTest) -> SideResult:
     if probed:
         return probed.result
-    # It prints some of each output.
-    shown = (line for line in program.printed[0].splitlines() if line.startswith("Output"))
-    return program.folders.unmeasured().replace(
-        non_finite_outputs=sum(len(re.findall(r"\bnan\b", line)) for line in shown)
-    )
+    return program.folders.unmeasured().replace(non_finite_outputs=program.printed_nans)
 
 
 def _shares(programs: Programs, first_look: int, scratch: Path) -> tuple[dict[SideName, list[int]], int | None]:

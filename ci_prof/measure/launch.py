@@ -19,15 +19,16 @@ from ci_prof.targets import Session
 
 @dataclass(frozen=True)
 class Turn:
-    """Inferences are discarded for `settle_ns`, and then kept until both `keep` figures are."""
+    """Inferences are discarded until both `settle` figures are reached, and then kept until both `keep` figures are."""
 
     settle_ns: int = 0
     keep_count: int = 0
     keep_ns: int = 0
+    settle_count: int = 0
 
     @property
     def command(self) -> str:
-        return f"turn {self.settle_ns} {self.keep_count} {self.keep_ns}"
+        return f"turn {self.settle_count} {self.settle_ns} {self.keep_count} {self.keep_ns}"
 
 
 @dataclass(frozen=True)

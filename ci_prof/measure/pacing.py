@@ -67,6 +67,22 @@ def choose(probes: Sequence[Timings], calibrations: Sequence[Timings] = ()) -> P
     return Pacing(warm_up, turn, rounds, (start_ns + rounds * round_ns) / 1e9)
 
 
+def in_steps(pace: Pacing, probes: Sequence[Timings], steps: int, pass_s: float) -> Pacing:
+    """By counts in the place of times, so that the sides stay at one position, and for a whole pass if it is short.
+
+    `pass_s` is what one pass of all sides takes, with its loading and preparation.
+    """
+    step_ns = max(map(latency_ns, probes))
+
+    def counted(turn: Turn) -> Turn:
+        kept = max(turn.keep_count, math.ceil(turn.keep_ns / step_ns))
+        return Turn(keep_count=kept, settle_count=math.ceil(turn.settle_ns / step_ns))
+
+    turn = counted(pace.turn)
+    rounds = max(pace.rounds, min(MOST_ROUNDS, _even(steps / (turn.settle_count + turn.keep_count))))
+    return Pacing(counted(pace.warm_up), turn, rounds, pace.launch_s + pass_s)
+
+
 def turn_order(rounds: int, rng: random.Random) -> list[int]:
     """Each of two sides goes first in half of the rounds, chosen at random."""
     firsts = [index % 2 for index in range(rounds)]

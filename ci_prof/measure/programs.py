@@ -30,6 +30,7 @@ class Program:
     procedure: Procedure
     timeout_s: float
     printed: list[str] = field(default_factory=list)
+    printed_nans: int = 0
 
     @property
     def cold(self) -> int:
@@ -37,11 +38,12 @@ class Program:
 
     def run(self, arguments: list[str], inferences: int) -> process.Finished:
         finished = self._start(arguments, self.timeout_s * (inferences + 1))
-        self.printed.append(finished.stdout + finished.stderr)
+        # executor_runner ends by printing its outputs, which may be private and must stay out of logs.
+        said, _, outputs = finished.stdout.partition("Output")
+        self.printed.append(said + finished.stderr)
+        self.printed_nans = len(re.findall(r"\bnan\b", outputs))
         if not finished.ok:
-            raise failures.explain(
-                self.side, "inference", finished.code, finished.stderr or finished.stdout, self.timeout_s
-            )
+            raise failures.explain(self.side, "inference", finished.code, finished.stderr or said, self.timeout_s)
         return finished
 
     def take(self, name: str, destination: Path, remedy: str) -> None:
@@ -108,7 +110,7 @@ class ExecutorRunner(Program):
             )
         if self.takes_inputs and model.inputs:
             values["inputs"] = ",".join(
-                str(side.model_folder / v.file) for v in model.inputs if isinstance(v, TensorFile)
+                str(side.inputs_folder / v.file) for v in model.inputs if isinstance(v, TensorFile)
             )
         return [*(f"--{name}={value}" for name, value in values.items()), *self.procedure.args]
 
@@ -163,11 +165,11 @@ class PerfTest(Program):
     def model(self) -> str:
         """It wants the model in a folder of its own, with the inputs in a folder inside that."""
         model, source, folder = self.side.artifact, self.side.model_folder, f"{self.side.name}-model"
-        places = dict.fromkeys((model.facts.file, *model.data_files), folder)
-        places |= {name: f"{folder}/test_data_set_0" for name in model.digests if name.endswith(".pb")}
+        places = {source / name: folder for name in (model.facts.file, *model.data_files)}
+        inputs = (self.side.inputs_folder / name for name in model.digests if name.endswith(".pb"))
+        places |= dict.fromkeys(inputs, f"{folder}/test_data_set_0")
         steps = [
-            f"{{ ln {pair} || cp {pair}; }}"
-            for pair in (shlex.join([str(source / name), to]) for name, to in places.items())
+            f"{{ ln {pair} || cp {pair}; }}" for pair in (shlex.join([str(path), to]) for path, to in places.items())
         ]
         made = self.session.run(
             ["sh", "-c", " && ".join([f"mkdir -p {folder}/test_data_set_0", *steps])], self.timeout_s

@@ -5,7 +5,14 @@ from pathlib import Path, PurePosixPath
 
 from ci_prof.errors import InputError
 from ci_prof.models import artifact
-from ci_prof.records.artifacts import ANY_PLATFORM, ModelArtifact, Procedure, RunnerBundle, Scalar, TensorFile
+from ci_prof.records.artifacts import (
+    ANY_PLATFORM,
+    SCRIPT_FILE,
+    ModelArtifact,
+    Procedure,
+    RunnerBundle,
+    TensorFile,
+)
 from ci_prof.records.cases import Case, Isa, SideName
 from ci_prof.records.results import Environment, SideResult
 from ci_prof.runners import bundle
@@ -22,6 +29,7 @@ class Side:
     artifact: ModelArtifact
     bundle: RunnerBundle
     model_folder: PurePosixPath
+    inputs_folder: PurePosixPath
     runner_folder: PurePosixPath
     threads: int = 1
     isa: Isa | None = None
@@ -48,16 +56,11 @@ class Side:
             argv += ["--data", str(self.model_folder / name)]
         for key, text in self.session.items():
             argv += ["--setting", f"{key}={text}"]
+        if self.artifact.steps:
+            return [*argv, "--script", str(self.inputs_folder / SCRIPT_FILE)]
         for value in self.artifact.inputs:
-            argv += ["--input", self._input(value)]
+            argv += ["--input", value.spec(f"{self.inputs_folder}/")]
         return argv
-
-    def _input(self, value: TensorFile | Scalar) -> str:
-        if isinstance(value, TensorFile):
-            return f"tensor:{'x'.join(map(str, value.shape))}:{self.model_folder / value.file}"
-        scalar = value.value
-        kind = {bool: "bool", int: "int", float: "double", str: "string", type(None): "none"}[type(scalar)]
-        return f"{kind}:{int(scalar) if isinstance(scalar, bool) else scalar}"
 
 
 @dataclass(frozen=True)
@@ -105,8 +108,15 @@ class SideFolders:
         given = (
             [file for file in model.digests if file.endswith(".pb")] if program == "onnxruntime_perf_test" else inputs
         )
-        needed = {file: model.digests[file] for file in (model.facts.file, *model.data_files, *given)}
+        # Apart from the inputs, so that a phone is sent one program once for all of its cases.
+        needed = {file: model.digests[file] for file in (model.facts.file, *model.data_files)}
+        fed = {file: model.digests[file] for file in (*given, *[SCRIPT_FILE] * bool(model.steps))}
         unused = {"executor_runner", "onnxruntime_perf_test"} - {program}
         runner = {file: digest for file, digest in self.bundle.digests.items() if file not in unused}
-        folders = session.stage(self.model_folder, needed), session.stage(self.runner_folder, runner)
+        staged = session.stage(self.model_folder, needed)
+        folders = (
+            staged,
+            session.stage(self.model_folder, fed) if fed else staged,
+            session.stage(self.runner_folder, runner),
+        )
         return Side(name, model, self.bundle, *folders, case.threads, case.isa, cpus, case.kleidiai)

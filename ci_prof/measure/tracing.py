@@ -4,7 +4,6 @@ import dataclasses
 import tempfile
 from pathlib import Path
 
-from ci_prof.measure.launch import Turn
 from ci_prof.measure.pacing import Pacing
 from ci_prof.measure.side import Side
 from ci_prof.measure.timing import Launcher
@@ -25,7 +24,7 @@ def trace_sides(
     launcher: Launcher, session: Session, pace: Pacing, launches: int, deadline: float, folder: Path
 ) -> dict[SideName, tuple[OperatorTime, ...]]:
     """Keeps each side's first trace in `folder`."""
-    turn = Turn(pace.turn.settle_ns, keep_count=1)
+    turn = dataclasses.replace(pace.turn, keep_count=1, keep_ns=0)
     short = dataclasses.replace(pace, turn=turn, rounds=min(pace.rounds, MOST_ROUNDS))
     profiles: dict[SideName, list[Profile]] = {side.name: [] for side in launcher.sides}
     with tempfile.TemporaryDirectory() as scratch:

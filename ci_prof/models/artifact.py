@@ -2,19 +2,21 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ci_prof import files
 from ci_prof.errors import InputError
-from ci_prof.models import origins, pte, source_map, tensors
+from ci_prof.models import origins, pte, scripts, source_map, tensors
 from ci_prof.models.tensors import Array, TensorSpec
+from ci_prof.models.uses import Use
 from ci_prof.records.artifacts import (
     ARTIFACT_FILE,
     ETRECORD_FILE,
     MODEL_FILE,
     ONNX_FILE,
+    SCRIPT_FILE,
     ModelArtifact,
     ModelFacts,
     Scalar,
@@ -22,7 +24,6 @@ from ci_prof.records.artifacts import (
 )
 from ci_prof.records.cases import Runtime
 from ci_prof.records.sources import SOURCES_FILE, SourceMap
-from ci_prof.units import plural
 
 Inputs = tuple[TensorFile | Scalar, ...]
 
@@ -58,10 +59,11 @@ def check_readable(path: Path, method: str) -> None:
         onnx_model.load(path, str(path))
 
 
-def pack(model: ModelFiles, method_name: str, seed: int, folder: Path, root: Path | None = None) -> ModelArtifact:
+def pack(model: ModelFiles, use: Use, folder: Path, root: Path | None = None) -> ModelArtifact:
     """`root` is the checkout that the model's source files are named from."""
     if runtime_of(model.path) == "onnxruntime":
-        return _pack_onnx(model, seed, folder)
+        return _pack_onnx(model, use.seed, folder)
+    method_name = use.method
     method = pte.read_method(model.path, method_name, model.shown_as)
     shutil.copyfile(model.path, folder / MODEL_FILE)
     data_files = tuple(f"data{index}.ptd" for index in range(len(model.data)))
@@ -84,10 +86,20 @@ def pack(model: ModelFiles, method_name: str, seed: int, folder: Path, root: Pat
         except InputError as error:
             notes.append(f"Operators cannot be traced to their source. {error.message}")
 
-    inputs, spare_inputs = _pack_inputs(model, method, seed, folder)
-    reference = _pack_reference(model, method, folder) if model.outputs else None
+    if use.llm or use.scenario:
+        script = scripts.write(model.path, model.shown_as, use, model.inputs, folder)
+        # The model's own outputs are those of one call from a fresh state.
+        reference = (
+            _pack_reference(model, method, script.steps, folder)
+            if model.outputs and use.llm and model.origins
+            else None
+        )
+        parts = _Parts(data_files, script.inputs, None, reference, not script.generated, steps=script.steps)
+    else:
+        inputs, spare_inputs = _pack_inputs(model, method, use, folder)
+        reference = _pack_reference(model, method, 1, folder) if model.outputs else None
+        parts = _Parts(data_files, inputs, spare_inputs, reference, given=bool(model.inputs))
     facts = {key: getattr(method, key) for key in ("planned_memory_bytes", "delegate_calls", "portable_operators")}
-    parts = _Parts(data_files, inputs, spare_inputs, reference, given=bool(model.inputs))
     return _seal(folder, method_name, "executorch", parts, facts, notes)
 
 
@@ -135,6 +147,7 @@ class _Parts(NamedTuple):
     reference: tuple[TensorFile, ...] | None
     given: bool
     session: Mapping[str, str] = {}
+    steps: int = 0
 
 
 def _seal(
@@ -148,7 +161,9 @@ def _seal(
     program_files = (ONNX_FILE if runtime == "onnxruntime" else MODEL_FILE, *parts.data_files)
     facts = ModelFacts(
         digest=files.digest_value([method, *(digests[name] for name in program_files), *parts.session.items()]),
-        inputs_digest=digest_of(parts.inputs),
+        inputs_digest=digest_of(parts.inputs)
+        if not parts.steps
+        else files.digest_value([digest_of(parts.inputs), digests[SCRIPT_FILE]]),
         reference_digest=digest_of(parts.reference) if parts.reference else None,
         inputs_origin="given" if parts.given else "generated",
         size_bytes=sum((folder / name).stat().st_size for name in program_files),
@@ -162,6 +177,7 @@ def _seal(
         inputs=parts.inputs,
         spare_inputs=parts.spare_inputs,
         reference_outputs=parts.reference,
+        steps=parts.steps,
         session=dict(parts.session),
         notes=tuple(notes),
         digests=digests,
@@ -180,8 +196,10 @@ def sources_of(folder: Path) -> SourceMap:
     return SourceMap.load(folder / SOURCES_FILE) if (folder / SOURCES_FILE).exists() else SourceMap()
 
 
-def _pack_inputs(model: ModelFiles, method: pte.Method, seed: int, folder: Path) -> tuple[Inputs, Inputs | None]:
+def _pack_inputs(model: ModelFiles, method: pte.Method, use: Use, folder: Path) -> tuple[Inputs, Inputs | None]:
     specs = [value for value in method.inputs if isinstance(value, TensorSpec)]
+    if use.shapes:
+        specs = _sized(specs, use.shapes, model.shown_as)
 
     def written(prefix: str, arrays: list[Array]) -> Inputs:
         remaining = iter(arrays)
@@ -193,28 +211,30 @@ def _pack_inputs(model: ModelFiles, method: pte.Method, seed: int, folder: Path)
         )
 
     def generated(whole_value: int) -> list[Array]:
-        return [tensors.generate(spec, seed, index, whole_value) for index, spec in enumerate(specs)]
+        return [tensors.generate(spec, use.seed, index, whole_value) for index, spec in enumerate(specs)]
 
     if model.inputs:
-        return written("input", _read_all(model, model.inputs, specs, "input")), None
+        return written(
+            "input", tensors.read_users_files(model.inputs, specs, "input", f"The model {model.shown_as}")
+        ), None
     if model.outputs and specs:
         raise InputError(f"The model {model.shown_as} has reference outputs but no inputs that give them. Add those.")
     has_integers = any("int" in spec.dtype for spec in specs)
     return written("input", generated(1)), written("spare", generated(0)) if has_integers else None
 
 
-def _pack_reference(model: ModelFiles, method: pte.Method, folder: Path) -> tuple[TensorFile, ...]:
+def _sized(specs: Sequence[TensorSpec], shapes: Sequence[tuple[int, ...]], shown_as: str) -> list[TensorSpec]:
+    if len(specs) != len(shapes) or not all(spec.admits(shape) for spec, shape in zip(specs, shapes, strict=True)):
+        takes = ", ".join(f"{'up to ' * spec.dynamic}{list(spec.shape)}" for spec in specs)
+        wanted = ", ".join(str(list(shape)) for shape in shapes)
+        raise InputError(
+            f"The model {shown_as} takes {takes}, and `dims` asks for {wanted}. Mend those, or the export."
+        )
+    return [replace(spec, shape=shape) for spec, shape in zip(specs, shapes, strict=True)]
+
+
+def _pack_reference(model: ModelFiles, method: pte.Method, steps: int, folder: Path) -> tuple[TensorFile, ...]:
     specs = [value for value in method.outputs if isinstance(value, TensorSpec)]
-    arrays = _read_all(model, model.outputs, specs, "output")
+    arrays = tensors.read_users_files(model.outputs, specs * steps, "output", f"The model {model.shown_as}")
     # In their own precision, which may be higher than the model's.
     return tuple(tensors.write(folder / f"reference{i}.bin", array, array.dtype.name) for i, array in enumerate(arrays))
-
-
-def _read_all(model: ModelFiles, paths: Sequence[Path], specs: list[TensorSpec], role: str) -> list[Array]:
-    if len(paths) != len(specs):
-        raise InputError(
-            f"The model {model.shown_as} has {plural(len(specs), f'tensor {role}')}, and was given "
-            f"{plural(len(paths), 'file')} for them. Give one file for each, in order."
-        )
-    pairs = enumerate(zip(paths, specs, strict=True))
-    return [tensors.read_users_file(path, spec, f"{role} {index}") for index, (path, spec) in pairs]

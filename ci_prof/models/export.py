@@ -1,25 +1,30 @@
 """Exports one side's models, each at most once for the same sources, files and installed versions."""
 
 import contextlib
+import functools
 import json
 import os
 import re
 import tempfile
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ci_prof import cache, files, progress
 from ci_prof.checkouts.checkout import Checkout
-from ci_prof.config.schema import Config, ModelSection
+from ci_prof.config import cases as config_cases
+from ci_prof.config.models import ModelSection
+from ci_prof.config.schema import Config
 from ci_prof.errors import CiProfError, InputError
-from ci_prof.models import artifact, isolation, producers
+from ci_prof.models import artifact, fetching, isolation, producers
 from ci_prof.models.artifact import ModelFiles
 from ci_prof.models.environment import SideEnvironment
+from ci_prof.models.uses import Use
 from ci_prof.records.artifacts import ARTIFACT_FILE, ModelArtifact
 from ci_prof.records.cases import Case
 from ci_prof.records.results import BASELINE_NAME
 
+_LARGE_BYTES = 1 << 20
 _NOT_ABOUT_EXPORT = {
     "gates",
     "threads",
@@ -33,6 +38,7 @@ _NOT_ABOUT_EXPORT = {
     "formerly",
     "kleidiai",
     "runners",
+    "needs",
 }
 
 
@@ -58,38 +64,53 @@ class Exporter:
     use_cache: bool = True
     # For the base: head's config, so that the change which first declares a file is not failed for it.
     head_config: Config | None = None
+    # The cache entries that this one has filled, which serve its other cases even where the cache is not to be used.
+    _filled: set[Path] = field(default_factory=set)
 
     def export(self, case: Case) -> Exported:
         model = self._model(case)
+        fetching.check_credentials(model.needs)
+        locate = functools.cache(functools.partial(self._locate, model))
+        use = Use.of(model, case, locate)
         shared: tuple[str, ...] = ()
         if self.head_config:
             wanted = dict.fromkeys((*model.files, *self.head_config.models[case.model].files))
             shared = isolation.share_with_base(self.checkout, list(wanted), but=self._written_by(model))
         if not (model.exported_by_us or model.command):
-            found = producers.ready(model, self.checkout)
-            used = (found.path, *found.data, *found.inputs, *found.outputs)
-            if not found.path.is_relative_to(self.checkout.root):
+            found = producers.ready(model, locate)
+            used = [
+                p
+                for p in (found.path, *found.data, *found.inputs, *found.outputs)
+                if not p.is_relative_to(cache.entry("files", ""))
+            ]
+            if not (found.path.is_relative_to(self.checkout.root) or model.ready_file in model.fetch):
                 shared += (found.shown_as,)
-            name = place(found, model.method, model.seed, self.models_folder, self.checkout.root)
+            name = place(found, use, self.models_folder, self.checkout.root)
             return Exported(name, self._names(model, used), shared)
         from_hub = model.huggingface and not self.checkout.own_path(model.huggingface).exists()
         tree = [] if model.zoo or from_hub else self._tree(model)
         entry = cache.entry("exports", self._key(model, case, tree))
         with cache.locked(entry):
-            if (reads := self._cached_reads(entry) if self.use_cache and tree is not None else None) is None:
+            is_usable = (self.use_cache and tree is not None) or entry in self._filled
+            if (reads := self._cached_reads(entry, use) if is_usable else None) is None:
                 progress.step(f"Exporting {case.id} from {self._side}")
                 with files.building(entry) as partial:
                     reads = self._produce(model, case, partial)
-            elif not model.zoo:
+                self._filled.add(entry)
+            elif not (model.zoo or entry in self._filled):
                 progress.step(f"Taking {case.id} of {self._side} from the cache")
-            return Exported(_link(entry / "artifact", self.models_folder), tuple(reads), shared)
+            if (refusal := entry / f"{use.name}.txt").exists():
+                raise InputError(refusal.read_text())
+            return Exported(_link(entry / use.name, self.models_folder), tuple(reads), shared)
 
     def export_bundled(self, cases: Sequence[Case]) -> None:
         """Fill the cache with the bundled models in one process, since starting torch takes longer than they do.
 
         They run none of the user's code, so they need no isolation. `export` meets any failure again, and reports it.
         """
-        bundled = [(model, case) for case in cases if (model := self._model(case)).zoo and not model.files]
+        bundled = [
+            (model, case) for case in cases if (model := self._model(case)).zoo and not (model.files or model.fetch)
+        ]
         entries = {cache.entry("exports", self._key(model, case, [])): (model, case) for model, case in bundled}
         missing = [entry for entry in entries if not entry.exists()]
         if len(missing) < 2 or not self.use_cache:
@@ -104,7 +125,23 @@ class Exporter:
 
     def _model(self, case: Case) -> ModelSection:
         model = self.config.models[case.model]
-        return model.model_copy(update={"args": model.args | case.shape})
+        in_head = self.head_config.models.get(case.model) if self.head_config else None
+        # Both sides must do the same work, so a change of the counts applies to the base too.
+        counts = in_head.llm.model_dump(include={"prefill", "decode"}) if in_head and in_head.llm else {}
+        llm = model.llm and model.llm.model_copy(update=counts)
+        return model.model_copy(update={"args": model.args | ({} if model.dims else case.shape), "llm": llm})
+
+    def _uses(self, model: ModelSection, case: Case) -> list[Use]:
+        """Of the cases that share this one's export."""
+        kin = config_cases.combinations(self.config.model_copy(update={"models": {case.model: model}}))
+        locate = functools.cache(functools.partial(self._locate, model))
+        uses = (Use.of(model, each, locate) for each in (case, *kin) if model.dims or each.shape == case.shape)
+        return sorted({use.name: use for use in uses}.values(), key=lambda use: use.name)
+
+    def _locate(self, model: ModelSection, written: str) -> Path:
+        if own := model.fetch.get(written):
+            return fetching.obtain(written, own.sha256, own.command, self.checkout.project)
+        return self.checkout.own_path(written)
 
     @property
     def _side(self) -> str:
@@ -117,6 +154,7 @@ class Exporter:
             {
                 "ci_prof": [files.digest_file(path) for path in sorted(Path(__file__).parent.rglob("*.py"))],
                 "model": [model.model_dump(exclude=_NOT_ABOUT_EXPORT), case.precision, case.backend],
+                "sizes": model.shapes if model.dims else None,
                 "tree": tree,
                 "variables": [os.environ.get(name) for name in re.findall(r"\$\{?(\w+)", model.command or "")],
                 "files": {name: files.digest_file(path) for name, path in declared.items()},
@@ -147,10 +185,11 @@ class Exporter:
         names = (model.ready_file, model.etrecord, *model.data) if model.command else ()
         return [self.checkout.own_path(name) for name in names if name]
 
-    def _cached_reads(self, entry: Path) -> dict[str, str] | None:
+    def _cached_reads(self, entry: Path, use: Use) -> dict[str, str] | None:
         """The files read for a cache entry that is whole and still true, or None."""
         try:
-            artifact.open_artifact(entry / "artifact")
+            if not (entry / f"{use.name}.txt").exists():
+                artifact.open_artifact(entry / use.name)
             reads: dict[str, str] = json.loads((entry / "reads.json").read_text())
             files.verify_folder(self.checkout.root, reads, "")
         except (InputError, OSError, ValueError):
@@ -168,13 +207,24 @@ class Exporter:
         import_folders = [checkout.project, *([] if self.config.setup else checkout.project.glob("src"))]
         (scratch / "output").mkdir(parents=True)
         watch = isolation.Watch(checkout, self.environment, scratch)
-        return producers.Job(model, case, watch, import_folders, scratch / "output", self.config.export_timeout)
+        (fetched := scratch / "files").mkdir()
+        for name in model.fetch:
+            (fetched / name).symlink_to(self._locate(model, name))
+        about = self.config.export_timeout, self._uses(model, case), functools.partial(self._locate, model), fetched
+        return producers.Job(model, case, watch, import_folders, scratch / "output", *about)
 
     def _keep(self, job: producers.Job, produced: ModelFiles, entry: Path) -> dict[str, str]:
         """Fills the cache entry, and returns the digests of the files that the export read."""
         model, root = job.model, self.checkout.root
-        (entry / "artifact").mkdir()
-        artifact.pack(produced, model.method, model.seed, entry / "artifact", root)
+        for use in job.uses:
+            (entry / use.name).mkdir()
+            try:
+                _share(artifact.pack(producers.for_use(produced, use), use, entry / use.name, root), entry / use.name)
+            except InputError as error:
+                if len(job.uses) == 1:
+                    raise
+                # A method that is missing, or a shape that does not fit, must not cost the other cases.
+                files.write_text(entry / f"{use.name}.txt", error.message)
         scripts = filter(Path.is_file, isolation.paths_in_command(self.checkout, model))
         reads = {name: files.digest_file(root / name) for name in self._names(model, (*job.watch.reads(), *scripts))}
         (entry / "reads.json").write_text(json.dumps(reads))
@@ -185,12 +235,20 @@ class Exporter:
         return tuple(str(p).removeprefix(f"{self.checkout.root}/") for p in paths if p.resolve() not in declared)
 
 
-def place(model: ModelFiles, method: str, seed: int, models_folder: Path, root: Path | None = None) -> str:
+def place(model: ModelFiles, use: Use, models_folder: Path, root: Path | None = None) -> str:
     """Pack ready files into a run's models, and return the artifact's name."""
     models_folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=files.PARTIAL, dir=models_folder) as scratch:
-        artifact.pack(model, method, seed, Path(scratch), root)
+        _share(artifact.pack(model, use, Path(scratch), root), Path(scratch))
         return _link(Path(scratch), models_folder)
+
+
+def _share(packed: ModelArtifact, folder: Path) -> None:
+    """The artifacts of one program's cases keep one copy of its large files."""
+    for name in (name for name in packed.digests if (folder / name).stat().st_size >= _LARGE_BYTES):
+        for other in folder.parent.glob(f"[!.]*/{ARTIFACT_FILE}"):
+            if ModelArtifact.load(other).digests.get(name) == packed.digests[name]:
+                files.share_storage(folder / name, other.with_name(name))
 
 
 def _link(folder: Path, models_folder: Path) -> str:

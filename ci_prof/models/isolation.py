@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ci_prof import cache
+from ci_prof import cache, files
 from ci_prof.checkouts import git
 from ci_prof.checkouts.checkout import Checkout
-from ci_prof.config.schema import ModelSection
+from ci_prof.config.models import ModelSection
 from ci_prof.errors import ExportError, SourceMissingError
 from ci_prof.models.environment import WORKER, SideEnvironment, prepend
 
@@ -29,6 +29,8 @@ def declared_files(checkout: Checkout, patterns: Sequence[str]) -> dict[str, Pat
         if not (matches := _expand(checkout, pattern)):
             raise SourceMissingError(f"`files` lists {pattern}, which matches nothing. Fetch it, or mend the path.")
         found |= matches
+    for path in found.values():
+        files.refuse_pointer(path)
     return dict(sorted(found.items()))
 
 
@@ -55,7 +57,9 @@ def share_with_base(base: Checkout, patterns: Sequence[str], but: Sequence[Path]
 def paths_in_command(checkout: Checkout, model: ModelSection) -> list[Path]:
     """What the words of a model's command could name in the checkout, as a path or as a Python module."""
     words = (
-        word for word in re.findall(r"[\w./-]{1,200}", model.command or "") if word[0] != "/" and word != model.pte
+        word
+        for word in re.findall(r"[\w./-]{1,200}", model.command or "")
+        if word[0] != "/" and word != model.ready_file
     )
     return [checkout.project / name for word in words for name in (word, f"{word.replace('.', '/').strip('/')}.py")]
 

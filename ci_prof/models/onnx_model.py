@@ -11,7 +11,7 @@ from onnx import external_data_helper, helper, numpy_helper
 
 from ci_prof import files
 from ci_prof.errors import InputError, suggest
-from ci_prof.models import pte, tensors
+from ci_prof.models import tensors
 from ci_prof.models.tensors import Array, TensorSpec
 from ci_prof.records.artifacts import ONNX_FILE
 
@@ -28,12 +28,7 @@ def load(path: Path, shown_as: str) -> onnx.ModelProto:
     except DecodeError:
         model = onnx.ModelProto()
     if not (model.graph.output and model.opset_import):
-        hint = (
-            "It is a Git LFS pointer; run `git lfs pull`."
-            if content.startswith(pte.LFS_POINTER)
-            else "Export or copy it again."
-        )
-        raise InputError(f"{shown_as} is cut off, or is not an ONNX model. {hint}")
+        raise InputError(f"{shown_as} is cut off, or is not an ONNX model. Export or copy it again.")
     return model
 
 
@@ -46,10 +41,7 @@ def copy(model: onnx.ModelProto, source: Path, folder: Path) -> list[str]:
             if Path(entry.value).is_absolute() or ".." in Path(entry.value).parts:
                 raise InputError(f"{source.name} takes data from {entry.value}, outside its folder. Save it again.")
             if path not in names:
-                if files.checked_size(path, "external data file") < 200 and path.read_bytes().startswith(
-                    pte.LFS_POINTER
-                ):
-                    raise InputError(f"{path} is a Git LFS pointer; run `git lfs pull`.")
+                files.checked_size(path, "external data file")
                 shutil.copyfile(path, folder / names.setdefault(path, f"data{len(names)}.bin"))
             entry.value = names[path]
     if names:

@@ -2,17 +2,17 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ci_prof import process
-from ci_prof.checkouts.checkout import Checkout
-from ci_prof.config.schema import ModelSection
+from ci_prof.config.models import ModelSection
 from ci_prof.errors import DeadlineError, ExportError, InputError, SourceMissingError
 from ci_prof.models.artifact import ModelFiles
 from ci_prof.models.environment import WORKER, shell
 from ci_prof.models.isolation import Watch
+from ci_prof.models.uses import Use
 from ci_prof.records.cases import Case
 
 _ERROR_OF_KIND = {"missing": SourceMissingError, "misuse": InputError, "failed": ExportError}
@@ -28,6 +28,10 @@ class Job:
     import_folders: list[Path]
     output: Path
     timeout_s: float
+    # Those of all the cases that share the export.
+    uses: Sequence[Use]
+    locate: Callable[[str], Path]
+    fetched: Path
 
     @property
     def name(self) -> str:
@@ -37,6 +41,7 @@ class Job:
     def run(self, argv: list[str], subject: str) -> process.Finished:
         variables = self.watch.variables(self.import_folders) | {
             "CI_PROF_OUTPUT": str(self.output),
+            "CI_PROF_FILES": str(self.fetched),
             "CI_PROF_PRECISION": self.case.precision,
             "CI_PROF_BACKEND": self.case.backend,
             "CI_PROF_SEED": str(self.model.seed),
@@ -67,7 +72,10 @@ def run_worker(jobs: Sequence[Job]) -> process.Finished:
             "ci_prof's `export` extra, or name another interpreter with --python."
         )
     for job in jobs:
-        request = {key: getattr(job.model, key) for key in ("source", "zoo", "huggingface", "args", "seed", "method")}
+        request = {key: getattr(job.model, key) for key in ("source", "zoo", "huggingface", "args", "seed", "dims")}
+        uses = [{"name": use.name, "phase": use.phase, "shapes": use.shapes} for use in job.uses]
+        llm = job.model.llm and {"prefill": job.model.llm.prefill, "tokens": job.uses[0].tokens}
+        request |= {"method": job.model.method[0], "uses": uses, "llm": llm}
         request |= {"name": job.name, "precision": job.case.precision, "backend": job.case.backend}
         (job.output / "request.json").write_text(json.dumps(request))
     argv = [str(environment.python), str(WORKER / "launch.py"), *(str(job.output) for job in jobs)]
@@ -94,12 +102,19 @@ def by_command(job: Job) -> ModelFiles:
         raise ExportError(
             f"The command `{model.command}` did not write {model.ready_file}.{left} Make it write that file."
         )
-    return ready(model, checkout) if declared else _collected(job.output, f"from `{model.command}`", [])
+    return ready(model, job.locate) if declared else _collected(job.output, f"from `{model.command}`", [])
 
 
-def ready(model: ModelSection, checkout: Checkout) -> ModelFiles:
+def for_use(produced: ModelFiles, use: Use) -> ModelFiles:
+    """Our own export has a folder of inputs and outputs for each use, where they differ."""
+    if not (produced.origins and (folder := produced.path.parent / use.name).is_dir()):
+        return produced
+    return replace(produced, inputs=_numbered(folder, "input"), outputs=_numbered(folder, "output"))
+
+
+def ready(model: ModelSection, locate: Callable[[str], Path]) -> ModelFiles:
     def existing(written: str) -> Path:
-        path = checkout.own_path(written)
+        path = locate(written)
         if not path.exists():
             raise SourceMissingError(f"The file {written} does not exist. Make it, or mend its path in the config.")
         return path
@@ -125,12 +140,15 @@ def _collected(folder: Path, shown_as: str, notes: list[str]) -> ModelFiles:
             "name the file under `pte`."
         )
 
-    def numbered(prefix: str) -> list[Path]:
-        matches = (re.fullmatch(rf"{prefix}[_-]?(\d*)\.(npy|bin)", path.name) for path in folder.iterdir())
-        return [folder / match[0] for match in sorted(filter(None, matches), key=lambda match: int(match[1] or 0))]
-
     data, etrecord = sorted(folder.glob("*.ptd")), min(folder.glob("*.etrecord"), default=None)
-    return ModelFiles(programs[0], shown_as, data, numbered("input"), numbered("output"), etrecord, notes)
+    return ModelFiles(
+        programs[0], shown_as, data, _numbered(folder, "input"), _numbered(folder, "output"), etrecord, notes
+    )
+
+
+def _numbered(folder: Path, prefix: str) -> list[Path]:
+    matches = (re.fullmatch(rf"{prefix}[_-]?(\d*)\.(npy|bin)", path.name) for path in folder.iterdir())
+    return [folder / match[0] for match in sorted(filter(None, matches), key=lambda match: int(match[1] or 0))]
 
 
 def _stamp(path: Path | None) -> tuple[int, int] | None:

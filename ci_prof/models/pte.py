@@ -17,7 +17,6 @@ from ci_prof.models.tensors import DTYPE_OF_SCALAR_TYPE, TensorSpec
 from ci_prof.records.artifacts import Scalar
 
 IDENTIFIER = b"ET12"
-LFS_POINTER = b"version https://git-lfs"
 # Members of the schema's unions.
 _NULL, _INT, _BOOL, _DOUBLE, _TENSOR, _STRING = 1, 2, 3, 4, 5, 6
 _KERNEL_CALL, _DELEGATE_CALL = 1, 2
@@ -49,6 +48,14 @@ class Method:
 def read_method(path: Path, name: str, shown_as: str) -> Method:
     with _opened(path, name, shown_as) as (_, plan):
         return _method(plan, shown_as)
+
+
+def read_constant(path: Path, name: str) -> int | None:
+    """What a method such as get_max_seq_len returns, if the program has it."""
+    with contextlib.suppress(InputError):
+        for output in read_method(path, name, "").outputs:
+            return output.value if isinstance(output, Scalar) and isinstance(output.value, int) else None
+    return None
 
 
 def read_partitions(path: Path, name: str) -> dict[int, Partition]:
@@ -117,8 +124,6 @@ def _check_length(size: int, expected: int, subject: str) -> None:
 
 
 def _what_instead(header: bytes, wanted: str) -> str:
-    if header.startswith(LFS_POINTER):
-        return "It is a Git LFS pointer; fetch the file with `git lfs pull`."
     if header[8:12] == b"ED00":
         return "It is a trace; read it with `ci_prof analyze`."
     if header.startswith(b"PK"):

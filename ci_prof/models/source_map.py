@@ -14,7 +14,7 @@ _FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.MULTILINE)
 _LIBRARY = re.compile(r".*/(?:(?:site|dist)-packages/(.+)|(ci_prof/models/worker/.+))")
 # Lines that every model passes through, and that say nothing of this one.
 _PLUMBING = re.compile(
-    r"<|.*/(torch|torchao|executorch|python3[\d.]*(?!.*-packages))/|.*/ci_prof/models/worker/(?!zoo)"
+    r"<|.*/(torch|torchao|executorch|python3[\d.]*(?!.*-packages))/|.*/ci_prof/models/worker/(?!zoo|kv_cache)"
 )
 # They take the debug handle of a neighbour, and the lines of another.
 _BORROWERS = ("quantized_decomposed", "getitem")

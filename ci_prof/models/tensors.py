@@ -1,6 +1,7 @@
 """Tensors as raw files, the form that the runner reads and writes."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from ci_prof import files
 from ci_prof.errors import InputError
 from ci_prof.records.artifacts import TensorFile
+from ci_prof.units import plural
 
 # ExecuTorch's numbers for the element types.
 DTYPE_OF_SCALAR_TYPE = {
@@ -62,6 +64,16 @@ def generate(spec: TensorSpec, seed: int, index: int, whole_value: int) -> Array
     if spec.whole:
         return np.full(spec.shape, 1 if spec.dtype == "bool" else whole_value, spec.dtype)
     return np.asarray(0.05 + 0.95 * np.random.default_rng([seed, index]).random(spec.shape, np.float32))
+
+
+def read_users_files(paths: Sequence[Path], specs: Sequence[TensorSpec], role: str, subject: str) -> list[Array]:
+    if len(paths) != len(specs):
+        raise InputError(
+            f"{subject} has {plural(len(specs), f'tensor {role}')}, and was given {plural(len(paths), 'file')} for "
+            "them. Give one file for each, in order."
+        )
+    pairs = enumerate(zip(paths, specs, strict=True))
+    return [read_users_file(path, spec, f"{role} {index}") for index, (path, spec) in pairs]
 
 
 def read_users_file(path: Path, spec: TensorSpec, role: str) -> Array:

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ci_prof import cache
-from ci_prof.config.schema import ModelSection
+from ci_prof.config.models import ModelSection
 from ci_prof.errors import ExportError, SourceMissingError
 from ci_prof.models import isolation
 from ci_prof.pipeline.projects import Project

@@ -13,6 +13,7 @@ from ci_prof.config.schema import MeasureSection, PolicyKeys
 from ci_prof.errors import InputError
 from ci_prof.models import artifact, export
 from ci_prof.models.artifact import ModelFiles
+from ci_prof.models.uses import Use
 from ci_prof.pipeline import building, check, pairs, planning, reporting, targets
 from ci_prof.pipeline.options import Options
 from ci_prof.records.artifacts import ARTIFACT_FILE, ModelArtifact, SideFiles, Sides
@@ -105,7 +106,7 @@ def prepare_files(
     def place(path: Path, data: Sequence[Path]) -> str:
         beside = [candidate for candidate in [path.parent / f"{path.stem}.ptd"] if candidate.is_file()]
         model = ModelFiles(path, str(path), data or beside, about.inputs, sizes=about.dims)
-        name = export.place(model, about.method, 0, folder.models)
+        name = export.place(model, Use(about.method), folder.models)
         for note in ModelArtifact.load(folder.models / name / ARTIFACT_FILE).notes:
             progress.warn(f"{path}: {note}")
         return name
@@ -133,7 +134,7 @@ def _across_runtimes(planned: PlannedCase, base: Path, plan: Plan) -> PlannedCas
 
 def _gates_of_files(about: FileOptions) -> Gates:
     """Two files may well be two different models, so their outputs must match only on request."""
-    gates = config_gates.resolve([], "fp32")
+    gates = config_gates.resolve([], Case(id="_", model="_"))
     if about.tolerance_pct is None:
         return gates.replace(base_outputs="off")
     return gates.replace(output_tolerance_pct=about.tolerance_pct, base_outputs="always")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ci_prof import files, progress
 from ci_prof.compare import paired
-from ci_prof.errors import CiProfError, InputError
+from ci_prof.errors import CiProfError, CredentialsError, InputError
 from ci_prof.measure import case as measure_case
 from ci_prof.measure import levels
 from ci_prof.measure.job import Job
@@ -23,6 +23,7 @@ from ci_prof.records.plan import Plan, PlannedCase, TargetSpec
 from ci_prof.records.results import CaseResult, Environment, Skip, same_work
 from ci_prof.records.run_folder import RESULT_FILE, RunFolder
 from ci_prof.targets import Session, Target
+from ci_prof.units import format_quantity
 
 Opened = Mapping[SideName, SideFolders | Failure]
 
@@ -62,15 +63,23 @@ def from_files(plan: Plan, folder: RunFolder) -> Iterator[tuple[CaseResult, bool
     for planned in (each for each in plan.cases if "head" in each.sides):
         opened = run.open(planned)
         result = _unmeasured(planned, opened)
-        yield run.with_notes(result), result.head is None or run.is_settled(planned, opened)
+        yield run.with_notes(result), result.head is None or bool(result.skip) or run.is_settled(planned, opened)
 
 
 def _unmeasured(planned: PlannedCase, opened: Opened) -> CaseResult:
     head, base = opened["head"], opened.get("base")
+    for side in (head, base):
+        if isinstance(side, Failure) and side.kind == CredentialsError.kind:
+            return CaseResult(case=planned.case, skip=Skip(state="no-credentials", reason=side.message))
     if isinstance(head, Failure):
         return CaseResult(case=planned.case, head_failure=head)
     known = base.unmeasured() if isinstance(base, SideFolders) else None
-    return CaseResult(case=planned.case, base=known, head=head.unmeasured())
+    result = CaseResult(case=planned.case, base=known, head=head.unmeasured())
+    size, limit = head.artifact.facts.size_bytes, planned.target.max_model_bytes
+    if limit is not None and size > limit:
+        sizes = f"{format_quantity(size, 'bytes')}, and the target's `max-model` is {format_quantity(limit, 'bytes')}"
+        return result.replace(skip=Skip(state="too-large", reason=f"it is too large to emulate: it has {sizes}"))
+    return result
 
 
 @dataclass(frozen=True)
@@ -125,7 +134,7 @@ class _Run:
     def _measure(self, planned: PlannedCase, opened: Opened, traces: Path, count: str) -> CaseResult:
         """A case that has nothing to measure needs no device."""
         unmeasured = _unmeasured(planned, opened)
-        if unmeasured.head is None or self.is_settled(planned, opened):
+        if unmeasured.head is None or unmeasured.skip or self.is_settled(planned, opened):
             return unmeasured
         alone = self._is_identical(planned, opened) and self.plan.sweep
         if alone:

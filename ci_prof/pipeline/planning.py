@@ -14,7 +14,7 @@ from ci_prof.pipeline import pairs, stored, targets
 from ci_prof.pipeline.options import Options
 from ci_prof.pipeline.projects import Project
 from ci_prof.records.cases import Case, Gates, Precision, SideName, rank
-from ci_prof.records.plan import Plan, PlannedCase, TargetSpec
+from ci_prof.records.plan import Plan, PlannedCase, PrivateStore, TargetSpec
 from ci_prof.records.results import now
 
 AUTO_BUDGET_S = 20
@@ -131,6 +131,10 @@ def make_plan(head: Project, base: Project | None, options: Options, review: Rev
         reproduce=_reproduce(head, base, options),
         only=options.only,
         notes=tuple(notes),
+        # The base's weights stay private even if this change says otherwise.
+        private=PrivateStore(**store.model_dump())
+        if (store := head.config.private or (base and base.config.private))
+        else None,
     )
     uses_stored = options.timed and not review and (base is None or options.stored)
     return stored.with_baselines(plan, base or head) if uses_stored else plan
@@ -155,7 +159,13 @@ def _chosen(cases: Sequence[Case], configs: Sequence[Config], options: Options) 
 
 def _target(name: str, config: Config, rules: Config, options: Options) -> TargetSpec:
     spec = targets.spec(name, config, options) if name in config.targets | targets.BUILT_IN else TargetSpec()
-    return spec.replace(required=rules.targets[name].required) if name in rules.targets else spec
+    if name not in rules.targets:
+        return spec
+    limits = spec.max_model_bytes, rules.targets[name].max_model
+    return spec.replace(
+        required=rules.targets[name].required,
+        max_model_bytes=None if None in limits else max(filter(None, limits), default=0),
+    )
 
 
 def _same(applied: Gates, written: Gates) -> bool:

@@ -1,21 +1,21 @@
 """Chooses the runner of each case of one side, and builds those that need the side's checkout."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from ci_prof.config.schema import Config
 from ci_prof.errors import CiProfError
 from ci_prof.models.environment import SideEnvironment
-from ci_prof.pipeline import building
+from ci_prof.pipeline import building, targets
 from ci_prof.pipeline.projects import Project
 from ci_prof.records.artifacts import Procedure, SideFiles
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Case
 from ci_prof.records.plan import TargetSpec
 from ci_prof.records.run_folder import RunFolder
-from ci_prof.runners import foreign, onnxruntime, sdk, variants
+from ci_prof.runners import bundle, foreign, onnxruntime, sdk, variants
 from ci_prof.runners.sources import Sources
 
 
@@ -69,8 +69,16 @@ class SideRunners:
             # First, since a checkout takes minutes and is of no use without the toolchain.
             variants.toolchain(variants.ANDROID)
             sources = Sources.of_release(self._executorch_release)
+        platform = targets.platform_of(target, from_sources=sources is not None)
+        extras = tuple(self._built_file(name.replace("{platform}", platform)) for name in config.executorch.link)
         if sources:
+            temporary = sources.temporary or bool(extras and self.project.checkout.head)
+            sources = replace(sources, link=extras, temporary=temporary)
             return self._with(building.from_sources(sources, case, target, str(self.environment.python)))
+        if extras:
+            return self._with(
+                bundle.build(self._executorch_release, platform, for_phone=target.kind == "adb", extras=extras)
+            )
         return SideFiles(runtime_version=self._executorch_release)
 
     @cached_property
@@ -87,5 +95,5 @@ class SideRunners:
         path = checkout.own_path(written)
         return checkout.head.own_path(written) if checkout.head and not path.exists() else path
 
-    def _with(self, bundle: Path) -> SideFiles:
-        return SideFiles(runner=building.add_bundle(bundle, self.folder).name)
+    def _with(self, built: Path) -> SideFiles:
+        return SideFiles(runner=building.add_bundle(built, self.folder).name)

@@ -37,6 +37,7 @@ def spec(name: str, config: Config | None, options: Options) -> TargetSpec:
         required=section.required,
         platform="linux-aarch64" if section.kind == "qemu" else section.platform,
         vector_bits=section.vector_bits,
+        max_model_bytes=section.max_model if section.kind == "qemu" else None,
         serial=section.serial,
         remote=section.remote_device,
         match=Match(**section.match.model_dump()),

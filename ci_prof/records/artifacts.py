@@ -11,6 +11,7 @@ ARTIFACT_FILE = "artifact.json"
 BUNDLE_FILE = "bundle.json"
 MODEL_FILE = "model.pte"
 ONNX_FILE = "model.onnx"
+SCRIPT_FILE = "script.txt"
 ETRECORD_FILE = "model.etrecord"
 ARM_LINUX_PLATFORMS = ("linux-aarch64", "android-arm64")
 Program = Literal["runner", "executor_runner", "onnxruntime_perf_test"]
@@ -28,9 +29,17 @@ class TensorFile(Record):
     shape: tuple[NonNegativeInt, ...]
     dim_order: tuple[NonNegativeInt, ...]
 
+    def spec(self, folder: str = "") -> str:
+        """As the runner reads it."""
+        return f"tensor:{'x'.join(map(str, self.shape))}:{folder}{self.file}"
+
 
 class Scalar(Record):
     value: bool | int | float | str | None
+
+    def spec(self, _folder: str = "") -> str:
+        kind = {bool: "bool", int: "int", float: "double", str: "string", type(None): "none"}[type(self.value)]
+        return f"{kind}:{int(self.value) if isinstance(self.value, bool) else self.value}"
 
 
 class ModelFacts(Record):
@@ -61,6 +70,8 @@ class ModelArtifact(Document):
     # Generated inputs with zeros for integers, for a model that rejects the ones in `inputs`.
     spare_inputs: tuple[TensorFile | Scalar, ...] | None = None
     reference_outputs: tuple[TensorFile, ...] | None
+    # The timed steps of one pass through its script, if it has one. `inputs` then has those of all its calls.
+    steps: NonNegativeInt = 0
     # For ONNX Runtime.
     session: dict[str, str] = Field(default_factory=dict)
     notes: tuple[str, ...] = ()

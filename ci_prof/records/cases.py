@@ -26,12 +26,13 @@ Verdict = Literal[
 State = Literal[
     "identical", "added", "removed", "base-failed", "short-history", "other-environment", "short-budget",
     "isa-unavailable", "unproven", "accepted", "pending", "withheld", "optional", "registered",
+    "too-large", "no-credentials",
 ]  # fmt: skip
 Evidence = Literal["exact", "paired", "stored"]
 
 MetricName = Literal[
     "latency", "tail_latency", "first_inference", "load_time", "peak_memory", "size", "planned_memory",
-    "portable_operators", "instructions",
+    "portable_operators", "instructions", "prefill_rate", "decode_rate",
 ]  # fmt: skip
 
 
@@ -57,13 +58,16 @@ METRICS: dict[MetricName, Metric] = {
     "planned_memory": Metric("planned memory", "bytes", exact=True),
     "portable_operators": Metric("operators outside the delegate", "count", exact=True),
     "instructions": Metric("instructions", "count", exact=True),
+    "prefill_rate": Metric("prefill", "tokens/s", exact=False),
+    "decode_rate": Metric("decode", "tokens/s", exact=False),
 }
 
 
 class Case(Record):
     """`isa` is None for whatever level the target has. `shape` holds arguments of the model's function.
 
-    `runner` names a program of the user's that takes the place of ours.
+    `runner` names a program of the user's that takes the place of ours. `phase` is the timed part of a scenario, and
+    `tokens` are those of one step of a language model.
     """
 
     id: FileName
@@ -79,11 +83,14 @@ class Case(Record):
     runtime: Runtime = "executorch"
     runner: str | None = None
     kleidiai: bool = True
+    phase: str | None = None
+    tokens: PositiveInt | None = None
 
     @property
     def export_key(self) -> tuple[str, ...]:
-        """Cases that differ only in where or how they run share one export."""
-        return self.model, self.method, self.precision, self.backend, *(f"{k}={v}" for k, v in self.shape.items())
+        """Cases that differ only in where or how they run share one model artifact."""
+        sizes = (f"{name}={size}" for name, size in self.shape.items())
+        return self.model, self.method, self.phase or "", self.precision, self.backend, *sizes
 
 
 class Gate(Record):

@@ -33,6 +33,8 @@ class MetricChange(Record):
     # The timed case that decides in this metric's place.
     advisory_for: str | None = None
     verdict: Verdict | None = None
+    # What a report calls it, if not by its name.
+    label: str | None = None
 
 
 class OutputCheck(Record):

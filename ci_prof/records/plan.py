@@ -71,6 +71,8 @@ class TargetSpec(Record):
     required: bool = True
     platform: Platform | None = None
     vector_bits: PositiveInt = DEFAULT_VECTOR_BITS
+    # A larger model is not emulated.
+    max_model_bytes: float | None = None
     serial: str | None = None
     remote: str | None = None
     match: Match = Field(default_factory=Match)
@@ -115,6 +117,14 @@ class PlannedCase(Record):
         return self.base_case if side == "base" and self.base_case else self.case
 
 
+class PrivateStore(Record):
+    """The user's commands that take a file to their own storage and back, and the variables that `put` needs."""
+
+    put: str
+    get: str
+    needs: tuple[str, ...] = ()
+
+
 class Plan(Document):
     noun = "plan"
 
@@ -130,3 +140,4 @@ class Plan(Document):
     notes: tuple[str, ...] = ()
     # A sweep measures head for the history even if it is identical to the base, and confirms each change.
     sweep: bool = False
+    private: PrivateStore | None = None

@@ -135,7 +135,7 @@ def same_work(base: SideResult, head: SideResult) -> bool:
 class Skip(Record):
     """Why a target could not give what the case asks of it."""
 
-    state: Literal["isa-unavailable", "unproven", "pending", "withheld"]
+    state: Literal["isa-unavailable", "unproven", "pending", "withheld", "too-large", "no-credentials"]
     reason: str
 
 

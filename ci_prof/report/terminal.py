@@ -73,7 +73,7 @@ def show_levels(out: Console, each: LevelTable) -> None:
 def _show_overview(out: Console, cases: Sequence[CaseComparison]) -> None:
     if timed := [case for case in cases if case.measure == "latency"]:
         rows = ((case.id, wording.status(case), *wording.main_row(case)[1:5]) for case in timed)
-        table(out, ("Case", "Verdict", ">Base", ">Head", ">Latency", ">Interval"), rows)
+        table(out, ("Case", "Verdict", ">Base", ">Head", ">Change", ">Interval"), rows)
     if counted := [case for case in cases if case.measure == "instructions"]:
         rows = ((c.id, wording.status(c), *wording.main_row(c)[1:4], wording.kernel_level(c)) for c in counted)
         table(out, ("Emulated case", "Verdict", ">Base", ">Head", ">Instructions", "KleidiAI"), rows)

@@ -93,7 +93,7 @@ def gist(case: CaseComparison) -> str:
     if case.verdict == "failed":
         return _kind(case.failure)
     first = re.split(r"; |\. |, so | \(tolerance|, and now |, which ", case.reason)[0].replace("`", "")
-    if first.startswith(case.measure) and (found := causes(case)):
+    if first.startswith((case.measure, f"{case.case.phase} ")) and (found := causes(case)):
         module = found[0].sources[0].module if found[0].sites == 1 and found[0].sources else None
         # A layer of an nn.Sequential has only a number, which says nothing in a headline.
         where = f" of {module}" if module and not module.replace(".", "").isdecimal() else ""
@@ -112,7 +112,9 @@ def status(case: CaseComparison) -> str:
         return _title(case).lower()
     failed = ["outputs"] if any(check.outcome == "wrong" for check in case.outputs) else []
     failed += ["kernels"] if any(check.outcome == "failed" for check in case.kernel_checks) else []
-    failed += [_SHORT_LABELS.get(m.name, METRICS[m.name].label) for m in case.metrics if m.verdict == "regressed"]
+    # One that has a label of its own is told by its rate.
+    worse = (each.name for each in case.metrics if each.verdict == "regressed" and not each.label)
+    failed += [_SHORT_LABELS.get(name, METRICS[name].label) for name in worse]
     detail = case.state if case.state == "accepted" else ", ".join(failed) or case.state
     return f"{case.verdict} ({detail})" if detail else case.verdict
 
@@ -131,8 +133,8 @@ def causes(case: CaseComparison) -> tuple[Cause, ...]:
 
 
 def main_row(case: CaseComparison) -> MetricRow:
-    """Of latency, or under emulation of instructions."""
-    main = case.metric(case.measure)
+    """Of latency or a language model's rate, or under emulation of instructions."""
+    main = case.metric("prefill_rate") or case.metric("decode_rate") or case.metric(case.measure)
     return metric_row(main) if main else MetricRow(case.measure, *[NOTHING] * 6)
 
 
@@ -155,7 +157,7 @@ def metric_row(change: MetricChange) -> MetricRow:
     gates += ["advisory"] if change.advisory_for else []
     gates += [] if change.limit is None else [f"limit {format_quantity(change.limit, metric.unit)}"]
     return MetricRow(
-        metric=metric.label,
+        metric=change.label or metric.label,
         base=NOTHING if change.base is None else format_quantity(change.base, metric.unit),
         head=format_quantity(change.head, metric.unit),
         change="none" if change.base == change.head else moved,
@@ -168,7 +170,7 @@ def metric_row(change: MetricChange) -> MetricRow:
 def _threshold(change: MetricChange) -> str:
     if change.floor:
         return signed(change.floor, METRICS[change.name].unit)
-    return f"+{change.threshold_pct:g}%" if change.threshold_pct else "any rise"
+    return f"{change.threshold_pct:+.3g}%" if change.threshold_pct else "any rise"
 
 
 def signed(value: float, unit: Unit) -> str:

@@ -1,14 +1,14 @@
 """A runner bundle: a relocatable folder, cached by a hash of all that goes into it."""
 
 import mmap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
 from ci_prof import __version__, cache, files, progress
 from ci_prof.errors import InputError
 from ci_prof.records.artifacts import BUNDLE_FILE, RunnerBundle, RunnerFacts
-from ci_prof.runners import programs, sdk
+from ci_prof.runners import linked, programs, sdk
 from ci_prof.tools import compiler
 
 DISABLE_KLEIDIAI = "mlas.disable_kleidiai"
@@ -22,7 +22,7 @@ EXECUTABLES = (
 )
 
 
-def build(version: str, platform: str, *, for_phone: bool = False) -> Path:
+def build(version: str, platform: str, *, for_phone: bool = False, extras: Sequence[Path] = ()) -> Path:
     """The cached bundle for one release of ExecuTorch, from its wheel. A phone's or a cross-built one brings glibc."""
     sdk.check_exists(version, platform)
     cxx = compiler.obtain(platform)
@@ -31,12 +31,12 @@ def build(version: str, platform: str, *, for_phone: bool = False) -> Path:
     def fill(folder: Path) -> None:
         sdk_folder = sdk.obtain(version, platform)
         progress.step(f"Building the runner for ExecuTorch {version} on {platform}")
-        programs.build(cxx, sdk_folder, platform, folder)
+        programs.build(cxx, sdk_folder, platform, folder, extras)
         if brings_libc:
             programs.add_system_libraries(cxx, platform, folder)
         seal(folder, version, platform, cxx.version, {"sdk": sdk.origin(sdk_folder)})
 
-    return cached([version, platform, cxx.argv, cxx.version, brings_libc], fill)
+    return cached([version, platform, cxx.argv, cxx.version, brings_libc, linked.fingerprint(extras)], fill)
 
 
 def cached(inputs: object, fill: Callable[[Path], None]) -> Path:

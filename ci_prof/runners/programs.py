@@ -3,11 +3,13 @@
 import re
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from ci_prof import files, process
 from ci_prof.errors import BuildError
 from ci_prof.records.artifacts import ARM_LINUX_PLATFORMS
+from ci_prof.runners import linked
 from ci_prof.tools.compiler import Compiler
 
 SOURCES = Path(__file__).parent / "native"
@@ -26,7 +28,7 @@ _SYSTEM_LIBRARIES = (
 _DEFINITIONS = ("-DC10_USING_CUSTOM_GENERATED_MACROS", "-DET_EVENT_TRACER_ENABLED")
 
 
-def build(compiler: Compiler, sdk: Path, platform: str, folder: Path) -> None:
+def build(compiler: Compiler, sdk: Path, platform: str, folder: Path, extras: Sequence[Path] = ()) -> None:
     """Fill `folder` with the programs and the libraries that they load from beside themselves."""
     apple = platform.startswith("darwin")
     for name in LIBRARIES:
@@ -37,7 +39,8 @@ def build(compiler: Compiler, sdk: Path, platform: str, folder: Path) -> None:
 
     def link(program: str, *flags: str) -> None:
         sources = (SOURCES / f"{name}.cpp" for name in (program, "executorch", "support", "isa"))
-        compiler.compile([*flags, *sources, *executorch_flags(sdk, platform, folder), f"-o{folder / program}"])
+        own = linked.flags(extras, platform, folder)
+        compiler.compile([*flags, *sources, *own, *executorch_flags(sdk, platform, folder), f"-o{folder / program}"])
 
     link("runner")
     compiler.compile([SOURCES / "conductor.cpp", f"-o{folder / 'conductor'}"])

@@ -13,7 +13,7 @@ from ci_prof import cache, files, process, progress
 from ci_prof.errors import BuildError
 from ci_prof.records.artifacts import ARM_LINUX_PLATFORMS, BUNDLE_FILE, RUNTIME_TITLES
 from ci_prof.records.cases import Isa
-from ci_prof.runners import bundle, programs, variants
+from ci_prof.runners import bundle, linked, programs, variants
 from ci_prof.runners.sources import OUTPUT_FOLDER, Sources
 from ci_prof.runners.variants import Variant
 from ci_prof.tools import compiler
@@ -55,7 +55,15 @@ def build(sources: Sources, variant: Variant, python: str) -> Path:
         bundle.seal(folder, sources.version, variant.platform, toolchain.version, provenance, **about)
 
     return bundle.cached(
-        [sources.version, sources.digest, recipe, variant.for_phone, files.digest_file(Path(__file__))], fill
+        [
+            sources.version,
+            sources.digest,
+            recipe,
+            variant.for_phone,
+            linked.fingerprint(sources.link),
+            files.digest_file(Path(__file__)),
+        ],
+        fill,
     )
 
 
@@ -159,6 +167,7 @@ def _compile(cmake: _CMake, sources: Sources, variant: Variant, definitions: dic
     own = {
         "CI_PROF_CHECKOUT": str(sources.folder),
         "CI_PROF_DELEGATES": ";".join(map(str, sources.delegates)),
+        "CI_PROF_LINK": ";".join(map(str, sources.link)),
         "CI_PROF_OBSERVER": "ON" if observable else "OFF",
     }
     cmake.configure(programs.SOURCES, definitions | own)

@@ -28,6 +28,7 @@ class Sources:
     delegates: tuple[Path, ...]
     temporary: bool
     runtime: Runtime = "executorch"
+    link: tuple[Path, ...] = ()
 
     @classmethod
     def of_onnxruntime(cls, section: OnnxruntimeSection, side: Checkout) -> "Sources | None":

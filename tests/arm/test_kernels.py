@@ -9,6 +9,7 @@ import pytest
 
 from ci_prof.measure.side import SideFolders
 from ci_prof.models import artifact, export
+from ci_prof.models.uses import Use
 from ci_prof.records.cases import Case
 from ci_prof.targets.qemu import QemuTarget
 from ci_prof.tools import qemu
@@ -67,7 +68,7 @@ def test_counts_are_the_same_from_any_folder_and_environment(models, tmp_path):
 
 
 def test_the_first_inference_counts_as_a_later_one_does(models, arm_bundle, tmp_path):
-    name = export.place(artifact.ModelFiles(models / "fast.pte", "fast"), "forward", 0, tmp_path)
+    name = export.place(artifact.ModelFiles(models / "fast.pte", "fast"), Use(), tmp_path)
     target = QemuTarget(512)
     folders = SideFolders.open(tmp_path / name, arm_bundle)
 

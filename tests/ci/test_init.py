@@ -18,6 +18,10 @@ def test_the_projects_own_workflows_are_what_init_writes():
 
 @pytest.mark.parametrize("arguments", [(), ("--action", ELSEWHERE, "--config", "on: device/é #1.yaml")])
 def test_the_linters_find_nothing_in_a_users_workflows(repository, arguments):
+    if not arguments:
+        repository.write(
+            {"ci_prof.yaml": "models: {m: {pte: m.pte, needs: HF_TOKEN}}\nexport_runs_on: [self-hosted, it's]"}
+        )
     repository.run("init", *arguments, code=0)
     for command in ([program("actionlint")], [Path(sys.executable).with_name("zizmor"), "--offline", ".github"]):
         done = subprocess.run(command, cwd=repository.path, capture_output=True, text=True, timeout=60)

@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 
+from ci_prof import files
 from ci_prof.runners import sdk
 from tests.rig import tools
 from tests.rig.act import ONLINE
@@ -17,6 +18,7 @@ from tests.support.repository import Repository
 ELSEWHERE = ("--action", f"someone/ci_prof/action@{'a' * 40}")
 EMULATED = {"kind": "qemu"}
 PHONE = {"kind": "adb", "runs-on": ["self-hosted", ONLINE], "platform": "linux-x86_64"}
+CACHING = "Run Main actions/cache"
 FORK = "stranger/app"
 
 
@@ -82,6 +84,7 @@ def test_one_comment_follows_a_regression_on_a_phone_and_its_fix(
     run = actions.pull_request(flows["pull-request"])
     check(run, prepare="success", hosted_emulated="success", device_phone="success", verdict="failure")
     (comment,) = github.comments
+    assert CACHING in run.log
     assert "Regressed so far" in first[0]
     assert "| Emulated case |" in first[0]
     assert "Rig Phone" not in first[0]
@@ -228,3 +231,41 @@ def test_android_is_built_from_a_checkout_of_executorch_with_the_runners_ndk(
     bundles = [json.loads(inputs.read(name))["facts"] for name in inputs.namelist() if name.endswith("bundle.json")]
     compilers = {facts["platform"]: facts["compiler"] for facts in bundles}
     assert (len(bundles), compilers["android-arm64"]) == (2, "Android NDK 28.1.0")
+
+
+def test_private_weights_reach_the_phone_and_nothing_that_is_uploaded(
+    actions, repository, flows, models, lab, arm_bundle, tmp_path
+):
+    actions.lab, actions.secrets, store = lab, {"STORE": str(tmp_path / "store")}, tmp_path / "store"
+    lab.phone()
+    store.mkdir()
+    private = {"put": 'cp "$CI_PROF_FILE" "$STORE/$CI_PROF_DIGEST"', "needs": "STORE"}
+    private["get"] = f'test -z "$STORE" && cp "{store}/$CI_PROF_DIGEST" "$CI_PROF_FILE"'
+
+    def naming(name):
+        fetch = {}
+        for file in (f"{name}.pte", f"{name}.input.npy", f"{name}.output.npy"):
+            shutil.copy(models / file, store / (digest := files.digest_file(models / file)))
+            fetch[file] = {"sha256": digest, "command": 'cp "$STORE/$CI_PROF_DIGEST" "$CI_PROF_FILE"'}
+        secret = dict(zip(("pte", "inputs", "outputs"), fetch, strict=True)) | {"fetch": fetch, "needs": "STORE"}
+        own = {"models": {"m": secret, "open": "pte:m.pte"}, "private": private, "export_runs_on": ONLINE}
+        return {"ci_prof.yaml": config({"emulated": EMULATED, "phone": PHONE}, **own), "m.pte": models / "nan.pte"}
+
+    repository.write(naming("linear"))
+    repository.run("init", *ELSEWHERE, code=0)
+    repository.change({}, naming("undelegated"))
+    run = actions.pull_request(flows["pull-request"])
+    check(run, prepare="success", device_phone="success", verdict="failure")
+    assert all(part in actions.github.comments[0].body for part in ("Regressed: 2 of 4", "Rig Phone", "instructions +"))
+    assert CACHING not in run.log
+
+    uploads = [zipfile.ZipFile(path) for path in actions.github.artifacts.rglob("*.zip")]
+    uploaded = [archive.read(name) for archive in uploads for name in archive.namelist()]
+    secrets = [(models / f"{name}.pte").read_bytes()[-4000:-3968] for name in ("linear", "undelegated")]
+    secrets += [(models / f"linear.{role}.npy").read_bytes()[-32:] for role in ("input", "output")]
+    assert (len(uploads), all(len(set(secret)) > 8 for secret in secrets)) == (4, True)
+    assert not any(secret in content for secret in secrets for content in uploaded)
+
+    fork = actions.pull_request(flows["pull-request"], FORK)
+    check(fork, prepare="success", verdict="success")
+    assert "skipped (no-credentials)" in fork.summary

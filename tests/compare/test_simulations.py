@@ -57,7 +57,7 @@ KINDS = ("drift", "thermal ramp", "two states", "heavy tails", "launch offsets",
 
 
 def simulate(kind, effect_pct, seed, planned, pairing="lockstep"):
-    sides = [Side(name, None, None, None, None) for name in ("head", "base")]
+    sides = [Side(name, None, None, None, None, None) for name in ("head", "base")]
     launcher = timing.Launcher(Machine(kind, effect_pct, seed), sides, pairing, random.Random(-seed - 1))
     is_clear = functools.partial(paired.is_clear, gates=planned.gates, design=planned.design)
     base, head = timing.summaries(timing.time_sides(launcher, PACE, planned.design, math.inf, is_clear))

@@ -9,6 +9,7 @@ from ci_prof.errors import InputError
 from ci_prof.models import artifact, pte, tensors
 from ci_prof.models.artifact import ModelFiles
 from ci_prof.models.tensors import TensorSpec
+from ci_prof.models.uses import Use
 from ci_prof.records.artifacts import Scalar
 
 
@@ -16,7 +17,7 @@ from ci_prof.records.artifacts import Scalar
 def pack(models, tmp_path_factory):
     def packed(name, seed=0, **others):
         folder = tmp_path_factory.mktemp("artifact")
-        return folder, artifact.pack(ModelFiles(models / f"{name}.pte", name, **others), "forward", seed, folder)
+        return folder, artifact.pack(ModelFiles(models / f"{name}.pte", name, **others), Use(seed=seed), folder)
 
     return packed
 

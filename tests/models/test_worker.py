@@ -10,9 +10,10 @@ import pytest
 import torch
 from torch import nn
 
-from ci_prof.config.schema import ZooName
+from ci_prof.config.models import ZooName
 from ci_prof.errors import InputError
 from ci_prof.models import artifact, origins, pte, source_map
+from ci_prof.models.uses import Use
 from ci_prof.models.worker import main, zoo
 from ci_prof.models.worker.problems import ExportProblem
 from ci_prof.records.cases import Precision
@@ -24,7 +25,7 @@ def export(tmp_path, monkeypatch):
     def exported(builder=None, precision="fp32", backend="xnnpack", **others):
         monkeypatch.setitem(sys.modules, "users_code", types.SimpleNamespace(build=builder))
         request = {"source": builder and "users_code:build", "zoo": None, "args": {}, "seed": 0, "method": "forward"}
-        request |= {"huggingface": None, "name": "the model"}
+        request |= {"huggingface": None, "llm": None, "dims": (), "name": "the model"}
         folder = tmp_path / f"{precision}-{backend}"
         folder.mkdir()
         notes = main.export(request | {"precision": precision, "backend": backend} | others, folder)
@@ -197,7 +198,7 @@ def test_operators_get_their_module_and_line_from_the_graph_and_from_an_etrecord
 def test_a_file_that_is_no_etrecord_costs_only_the_sources(models, tmp_path):
     (tmp_path / "packed").mkdir()
     packed = artifact.pack(
-        artifact.ModelFiles(models / "fast.pte", "m", etrecord=models / "fast.pte"), "forward", 0, tmp_path / "packed"
+        artifact.ModelFiles(models / "fast.pte", "m", etrecord=models / "fast.pte"), Use(), tmp_path / "packed"
     )
     assert "is not a whole ETRecord" in packed.notes[0]
 

@@ -47,6 +47,7 @@ class Actions:
     tool_cache: Path
     lab: Lab | None = None
     variables: dict[str, str] = field(default_factory=dict)
+    secrets: dict[str, str] = field(default_factory=dict)
     _run_ids: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
     def pull_request(self, workflow: Path, source: str = REPOSITORY, job: str | None = None) -> WorkflowRun:
@@ -87,6 +88,7 @@ class Actions:
             *(act, name, "--json", "--workflows", home / "workflow.yml", "--eventpath", home / "event.json"),
             *("--platform", "ubuntu-latest=-self-hosted", "--platform", f"{ONLINE}=-self-hosted"),
             *("--secret", f"GITHUB_TOKEN={'read-only-token' if read_only else 'workflow-token'}"),
+            *(f"--secret={name}={value}" for name, value in self.secrets.items() if not read_only),
             *("--container-daemon-socket", "-", "--action-offline-mode", "--no-skip-checkout", "--no-cache-server"),
             *("--cache-server-addr", "127.0.0.1", "--artifact-server-addr", "127.0.0.1"),
             *(("--job", job) if job else ()),

@@ -17,7 +17,14 @@ from ci_prof.tools import compiler, qemu
 from ci_prof.tools.host import host_platform
 from tests.rig.tools import ANDROID, ARM_CACHE, BIN, BROWSER, PROJECT, RIG, WHEELHOUSE
 
-PROGRAMS = {"act": ">=0.2.87,<0.3", "actionlint": ">=1.7.12,<2", "cmake": ">=3.24", "ninja": "*", "ccache": "*"}
+PROGRAMS = {
+    "act": ">=0.2.87,<0.3",
+    "actionlint": ">=1.7.12,<2",
+    "cmake": ">=3.24",
+    "ninja": "*",
+    "ccache": "*",
+    "git-lfs": "*",
+}
 CONDA_PREFIX = RIG / "conda"
 PIP_TIMEOUT_S = 900
 

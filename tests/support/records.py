@@ -19,7 +19,7 @@ START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 def gates(**written):
-    return config_gates.resolve([GatesSection.model_validate(written)], "fp32")
+    return config_gates.resolve([GatesSection.model_validate(written)], Case(id="m", model="m"))
 
 
 def launch(latency_ns, **others):

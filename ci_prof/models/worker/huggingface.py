@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from .kv_cache import KvCache, causal_mask
 from .problems import ExportProblem, explain
 
 
@@ -19,10 +20,47 @@ class _FirstOutput(nn.Module):
         return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
 
 
+class _Cached(nn.Module):
+    """A causal language model, with our own cache in the place of one that grows."""
+
+    def __init__(self, model: Any, context: int) -> None:
+        super().__init__()
+        config, self.model, self.context = model.config, model, context
+        width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+        self.caches = nn.ModuleList(KvCache(heads, context, width) for _ in range(config.num_hidden_layers))
+
+    def forward(self, tokens: torch.Tensor, places: torch.Tensor) -> Any:
+        from transformers import DynamicCache
+
+        cache: Any = DynamicCache()
+        cache.update = lambda keys, values, layer, *_, **__: self.caches[layer](places, keys, values)
+        mask = causal_mask(places, self.context, self.model.dtype)
+        given = {"position_ids": places[None], "attention_mask": mask, "past_key_values": cache}
+        return self.model(tokens, **given, use_cache=True, logits_to_keep=1).logits[:, 0]
+
+
 def build(
     name: str, /, revision: str | None = None, batch: int = 1, tokens: int = 128, size: int | None = None
 ) -> tuple[nn.Module, tuple[torch.Tensor, ...]]:
     """Of an encoder and a decoder, the encoder. No code from the model's own repository is run."""
+    model = _load(name, revision)
+    config = model.config
+    model.config.use_cache = False
+    inputs = _inputs(model.main_input_name, config, batch, tokens, size)
+    return _FirstOutput(model.get_encoder() if config.is_encoder_decoder else model, list(inputs)), tuple(
+        inputs.values()
+    )
+
+
+def build_llm(name: str, context: int, /, revision: str | None = None) -> tuple[nn.Module, tuple[torch.Tensor, ...]]:
+    model = _load(name, revision)
+    if not model.can_generate() or model.config.is_encoder_decoder:
+        raise ExportProblem("misuse", f"{name} is no decoder-only language model. Remove `llm`.")
+    return _Cached(model, context), (torch.zeros(1, 2, dtype=torch.int64), torch.arange(2))
+
+
+def _load(name: str, revision: str | None) -> Any:
     try:
         import transformers
     except ModuleNotFoundError:
@@ -41,11 +79,7 @@ def build(
             f"Could not load {name} from Hugging Face. Check its name, the network and, if it is private, HF_TOKEN."
         )
         raise ExportProblem("failed", message, explain(error)) from None
-    model.config.use_cache = False
-    inputs = _inputs(model.main_input_name, config, batch, tokens, size)
-    return _FirstOutput(model.get_encoder() if config.is_encoder_decoder else model, list(inputs)), tuple(
-        inputs.values()
-    )
+    return model
 
 
 def _inputs(main: str, config: Any, batch: int, tokens: int, size: int | None) -> dict[str, torch.Tensor]:

@@ -29,8 +29,8 @@ def write_files(
         program.write_to_file(stream)
     graph = {"nodes": nodes, "instructions": program.debug_handle_map[method], "constructors": constructors}
     (folder / "origins.json").write_text(json.dumps(graph | {"delegates": list(program.delegate_map[method])}))
-    _save(tensors_in((example.args, example.kwargs)), folder, "input")
-    _save([*_changed_inputs(program.exported_program(method), reference), *reference.outputs], folder, "output")
+    save_tensors(tensors_in((example.args, example.kwargs)), folder, "input")
+    save_tensors([*_changed_inputs(program.exported_program(method), reference), *reference.outputs], folder, "output")
     return notes
 
 
@@ -58,7 +58,8 @@ def _changed_inputs(program: torch.export.ExportedProgram, reference: EagerRun) 
     return [reference.inputs_afterwards[names.index(name)] for name in changed]
 
 
-def _save(tensors: list[torch.Tensor], folder: Path, prefix: str) -> None:
+def save_tensors(tensors: list[torch.Tensor], folder: Path, prefix: str) -> None:
+    folder.mkdir(exist_ok=True)
     for index, tensor in enumerate(tensors):
         # numpy has no bfloat16, and float32 holds every value of it.
         exact = tensor.float() if tensor.dtype == torch.bfloat16 else tensor

@@ -38,7 +38,7 @@ def export(request: dict[str, Any], folder: Path) -> list[str]:
     import numpy as np
     import torch
 
-    from . import lowering, origins, precision, source
+    from . import lowering, origins, precision, source, uses
 
     # One thread makes sums, and so reference outputs and calibration, the same on every run.
     torch.set_num_threads(1)
@@ -55,6 +55,8 @@ def export(request: dict[str, Any], folder: Path) -> list[str]:
         seed()
         example = source.call_builder(build, request["args"], request["name"])
     constructors = origins.constructors(example.module)
+    if request["llm"] or request["dims"]:
+        example = (uses.as_llm if request["llm"] else uses.as_dynamic)(example, request, folder)
     reference = example.run_eagerly()
     example = precision.convert(example, request["precision"])
     return lowering.write_files(example, reference, request["method"], request["backend"], folder, constructors)

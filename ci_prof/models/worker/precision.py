@@ -1,5 +1,6 @@
 """Casting and quantising an eager model."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -30,7 +31,7 @@ def _half(example: Example) -> Example:
         return tensor.half() if tensor.is_floating_point() else tensor
 
     args, kwargs = tree_map_only(torch.Tensor, cast, (example.args, example.kwargs))
-    return Example(example.module.half(), args, kwargs)
+    return replace(example, module=example.module.half(), args=args, kwargs=kwargs)
 
 
 def _pt2e(example: Example, precision: str) -> Example:
@@ -48,11 +49,11 @@ def _pt2e(example: Example, precision: str) -> Example:
     else:
         quantizer.set_global(config)
     prepared = prepare_pt2e(example.export().module(), quantizer)
-    Example(prepared, example.args, example.kwargs).run_eagerly(keep="activation_post_process")
+    replace(example, module=prepared).run_eagerly(keep="activation_post_process")
     converted = convert_pt2e(prepared)
     if not any("quantized_decomposed" in str(node.target) for node in converted.graph.nodes):
         raise _nothing_to_quantise(precision, "layer that XNNPACK's quantiser takes")
-    return Example(converted, example.args, example.kwargs)
+    return replace(example, module=converted)
 
 
 def _sparing_integers(quantizer: Any) -> Any:

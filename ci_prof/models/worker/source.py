@@ -33,29 +33,47 @@ class Example:
     module: torch.nn.Module
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    # For each tensor input, its dynamic axes.
+    dynamic: tuple[dict[int, Any], ...] = ()
 
     def fresh_inputs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         return copy.deepcopy((self.args, self.kwargs))
 
     def run_eagerly(self, keep: str | None = None) -> EagerRun:
         """Undoes changes to the inputs and to the module's buffers, but for buffers whose name contains `keep`."""
-        args, kwargs = self.fresh_inputs()
+        return self.run_in_turn([self.fresh_inputs()], keep)[0]
+
+    def run_in_turn(
+        self, calls: list[tuple[tuple[Any, ...], dict[str, Any]]], keep: str | None = None
+    ) -> list[EagerRun]:
+        """Each call finds the state that the one before it left."""
         buffers = {name: value.clone() for name, value in self.module.named_buffers() if not (keep and keep in name)}
         with torch.no_grad():
-            outputs = [tensor.clone() for tensor in tensors_in(self.module(*args, **kwargs))]
+            runs = [
+                EagerRun(
+                    [tensor.clone() for tensor in tensors_in(self.module(*args, **kwargs))], tree_leaves((args, kwargs))
+                )
+                for args, kwargs in calls
+            ]
             for name, value in buffers.items():
                 self.module.get_buffer(name).data = value
-        return EagerRun(outputs, tree_leaves((args, kwargs)))
+        return runs
 
     def export(self) -> torch.export.ExportedProgram:
+        inputs = self.fresh_inputs()
+        shapes: Any = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
+        for tensor, axes in zip(tensors_in(inputs), self.dynamic, strict=False):
+            shapes[tensor] = axes
         with torch.no_grad():
-            return torch.export.export(self.module, *self.fresh_inputs())
+            return torch.export.export(self.module, *inputs, dynamic_shapes=shapes if self.dynamic else None)
 
 
 def find_builder(request: dict[str, Any]) -> Callable[..., Any]:
     if request["zoo"]:
         return zoo.MODELS[request["zoo"]]
     if request["huggingface"]:
+        if llm := request["llm"]:
+            return functools.partial(huggingface.build_llm, request["huggingface"], len(llm["tokens"]))
         return functools.partial(huggingface.build, request["huggingface"])
     module_name, _, attribute = request["source"].partition(":")
     try:

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from .kv_cache import KvCache, causal_mask
+
 Built = tuple[nn.Module, tuple[torch.Tensor, ...]]
 
 
@@ -46,6 +48,11 @@ def encoder(layers: int = 2, width: int = 128, tokens: int = 32) -> Built:
     """A transformer encoder, which takes integer token ids and a boolean mask."""
     ids = torch.randint(0, _Encoder.VOCABULARY, (1, tokens))
     return _Encoder(layers, width), (ids, torch.arange(tokens)[None] < max(1, tokens * 3 // 4))
+
+
+def decoder(layers: int = 2, width: int = 128, context: int = 128) -> Built:
+    """A language model with a KV cache. It takes tokens and their positions, and gives the last one's logits."""
+    return _Decoder(layers, width, context), (torch.zeros(1, 2, dtype=torch.int64), torch.arange(2))
 
 
 def _stack(make: Callable[[], nn.Conv2d | nn.Linear], count: int) -> nn.Module:
@@ -97,6 +104,34 @@ class _Encoder(nn.Module):
         return x
 
 
+class _CachedBlock(_Block):
+    def __init__(self, width: int, context: int) -> None:
+        super().__init__(width)
+        self.cache = KvCache(self.HEADS, context, width // self.HEADS)
+
+    def forward(self, x: torch.Tensor, mask: torch.Tensor, places: torch.Tensor) -> Any:  # type: ignore[override]
+        query, key, value = self.project(self.norm(x)).unflatten(-1, (3, self.HEADS, -1)).permute(2, 0, 3, 1, 4)
+        keys, values = self.cache(places, key, value)
+        scores = query @ keys.transpose(-1, -2) * query.shape[-1] ** -0.5 + mask
+        x = x + self.merge((scores.softmax(-1) @ values).transpose(1, 2).flatten(2))
+        return x + self.feed(x)
+
+
+class _Decoder(nn.Module):
+    def __init__(self, layers: int, width: int, context: int) -> None:
+        super().__init__()
+        self.embedding, self.position = nn.Embedding(_Encoder.VOCABULARY, width), nn.Embedding(context, width)
+        self.blocks = nn.ModuleList(_CachedBlock(width, context) for _ in range(layers))
+        self.logits = nn.Linear(width, _Encoder.VOCABULARY)
+
+    def forward(self, tokens: torch.Tensor, places: torch.Tensor) -> Any:
+        x = self.embedding(tokens) + self.position(places)
+        mask = causal_mask(places, self.position.num_embeddings, x.dtype)
+        for block in self.blocks:
+            x = block(x, mask, places)
+        return self.logits(x[:, -1])
+
+
 MODELS: dict[str, Callable[..., Built]] = {
-    builder.__name__: builder for builder in (toy_cnn, conv_stack, linear, conv, matmul, mlp, encoder)
+    builder.__name__: builder for builder in (toy_cnn, conv_stack, linear, conv, matmul, mlp, encoder, decoder)
 }

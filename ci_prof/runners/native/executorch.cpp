@@ -1,14 +1,17 @@
-// One method of one ExecuTorch program.
+// The calls of a script, on one ExecuTorch program.
 
 #include "executorch_workload.h"
 
 #include <deque>
+#include <set>
 
 #include <executorch/devtools/etdump/etdump_flatcc.h>
 #include <executorch/extension/module/module.h>
 #include <executorch/extension/tensor/tensor.h>
 #include <executorch/runtime/core/exec_aten/util/scalar_type_util.h>
 #include <executorch/runtime/platform/runtime.h>
+
+#include "script.h"
 
 // The SDK exports these two functions but not their header.
 namespace executorch::extension::threadpool {
@@ -73,12 +76,16 @@ class Loaded final : public Workload {
  public:
   // `own_tracer` is `tracer`, or null if that is the observer's.
   Loaded(const Options& options, std::unique_ptr<EventTracer> tracer, PausableTracer* own_tracer)
-      : module_(options.model, options.data_files, Module::LoadMode::File, std::move(tracer)),
-        method_(options.method),
-        tracer_(own_tracer) {}
+      : script_(options),
+        module_(options.model, options.data_files, Module::LoadMode::File, std::move(tracer), nullptr, nullptr,
+                script_.shared),
+        tracer_(own_tracer) {
+    for (const Script::Call& call : script_.calls) methods_.insert(call.method);
+  }
 
   uint64_t load() override;
-  void bind_inputs(const std::vector<std::string>& specs) override;
+  void bind_inputs() override;
+  void prepare() override;
   uint64_t infer() override;
   void write_outputs(const std::string& prefix) override;
   void pause_trace(bool paused) override {
@@ -91,13 +98,18 @@ class Loaded final : public Workload {
   }
 
  private:
-  EValue tensor_input(size_t index, const std::string& spec);
-  void bind_unplanned_outputs();
+  std::vector<EValue> inputs_of(const Script::Call& call);
+  EValue tensor_input(const std::string& method, size_t index, const std::string& spec);
+  void bind_unplanned_outputs(const std::string& method);
+  uint64_t make_next_call();
 
+  const Script script_;
+  std::set<std::string> methods_;
   Module module_;
-  const std::string method_;
   PausableTracer* tracer_;
-  std::vector<EValue> inputs_, outputs_;
+  std::vector<std::vector<EValue>> inputs_;
+  size_t next_ = 0;
+  std::vector<EValue> outputs_;
   // What the values above point into.
   std::vector<TensorPtr> tensors_;
   std::deque<std::string> strings_;
@@ -107,36 +119,42 @@ class Loaded final : public Workload {
 uint64_t Loaded::load() {
   const uint64_t start = now_ns();
   check(module_.load(executorch::runtime::Program::Verification::Minimal), "loading the program");
-  check(module_.load_method(method_), "loading the method");
+  for (const std::string& method : methods_) check(module_.load_method(method), "loading the method");
   return now_ns() - start;
 }
 
-void Loaded::bind_inputs(const std::vector<std::string>& specs) {
-  for (const std::string& spec : specs) {
+void Loaded::bind_inputs() {
+  for (const Script::Call& call : script_.calls) inputs_.push_back(inputs_of(call));
+  for (const std::string& method : methods_) bind_unplanned_outputs(method);
+}
+
+std::vector<EValue> Loaded::inputs_of(const Script::Call& call) {
+  std::vector<EValue> inputs;
+  for (const std::string& spec : call.inputs) {
     const size_t colon = spec.find(':');
     const std::string kind = spec.substr(0, colon), text = spec.substr(colon + 1);
     if (kind == "tensor") {
-      inputs_.push_back(tensor_input(inputs_.size(), text));
+      inputs.push_back(tensor_input(call.method, inputs.size(), text));
     } else if (kind == "int") {
-      inputs_.emplace_back(static_cast<int64_t>(std::strtoll(text.c_str(), nullptr, 10)));
+      inputs.emplace_back(static_cast<int64_t>(std::strtoll(text.c_str(), nullptr, 10)));
     } else if (kind == "double") {
-      inputs_.emplace_back(std::strtod(text.c_str(), nullptr));
+      inputs.emplace_back(std::strtod(text.c_str(), nullptr));
     } else if (kind == "bool") {
-      inputs_.emplace_back(text == "1");
+      inputs.emplace_back(text == "1");
     } else if (kind == "string") {
       const std::string& kept = strings_.emplace_back(text);
-      inputs_.emplace_back(&string_views_.emplace_back(kept.data(), kept.size()));
+      inputs.emplace_back(&string_views_.emplace_back(kept.data(), kept.size()));
     } else if (kind == "none") {
-      inputs_.emplace_back();
+      inputs.emplace_back();
     } else {
       fail("unknown kind of input: " + spec);
     }
   }
-  bind_unplanned_outputs();
+  return inputs;
 }
 
-EValue Loaded::tensor_input(size_t index, const std::string& spec) {
-  const auto meta = checked(module_.method_meta(method_), "reading the method's metadata");
+EValue Loaded::tensor_input(const std::string& method, size_t index, const std::string& spec) {
+  const auto meta = checked(module_.method_meta(method), "reading the method's metadata");
   const TensorInfo info = checked(meta.input_tensor_meta(index), "reading an input's metadata");
   auto [sizes, data] = InputFile(spec);
   size_t bytes = elementSize(info.scalar_type());
@@ -148,23 +166,44 @@ EValue Loaded::tensor_input(size_t index, const std::string& spec) {
 }
 
 // A program exported with alloc_graph_output=False leaves the memory of its outputs to the caller.
-void Loaded::bind_unplanned_outputs() {
-  const auto meta = checked(module_.method_meta(method_), "reading the method's metadata");
+void Loaded::bind_unplanned_outputs(const std::string& method) {
+  const auto meta = checked(module_.method_meta(method), "reading the method's metadata");
   for (size_t index = 0; index < meta.num_outputs(); ++index) {
     if (checked(meta.output_tag(index), "reading an output's type") != executorch::runtime::Tag::Tensor) continue;
     const TensorInfo info = checked(meta.output_tensor_meta(index), "reading an output's metadata");
     if (info.is_memory_planned()) continue;
     const TensorPtr& tensor = tensors_.emplace_back(
         tensor_like(info, {info.sizes().begin(), info.sizes().end()}, std::vector<uint8_t>(info.nbytes())));
-    check(module_.set_output(method_, *tensor, index), "setting an output");
+    check(module_.set_output(method, *tensor, index), "setting an output");
   }
 }
 
+void Loaded::prepare() {
+  const bool was_paused = tracer_ && tracer_->paused;
+  pause_trace(true);
+  if (next_ == script_.calls.size()) {
+    next_ = 0;
+    if (script_.reloads) {
+      for (const std::string& method : methods_) module_.unload_method(method);
+      load();
+      for (const std::string& method : methods_) bind_unplanned_outputs(method);
+    }
+  }
+  while (next_ < script_.first_step) make_next_call();
+  pause_trace(was_paused);
+}
+
 uint64_t Loaded::infer() {
+  prepare();
+  return make_next_call();
+}
+
+uint64_t Loaded::make_next_call() {
+  const std::string& method = script_.calls[next_].method;
   // The memory plan reuses an input's space, so each inference needs its inputs again.
-  check(module_.set_inputs(method_, inputs_), "setting the inputs");
+  check(module_.set_inputs(method, inputs_[next_++]), "setting the inputs");
   const uint64_t start = now_ns();
-  auto outputs = module_.execute(method_);
+  auto outputs = module_.execute(method);
   const uint64_t end = now_ns();
   outputs_ = checked(std::move(outputs), "the inference");
   return end > start ? end - start : 1;
@@ -172,11 +211,14 @@ uint64_t Loaded::infer() {
 
 void Loaded::write_outputs(const std::string& prefix) {
   OutputFiles files(prefix);
-  for (const EValue& value : outputs_) {
-    if (!value.isTensor()) continue;
-    const auto& tensor = value.toTensor();
-    files.add(static_cast<int>(tensor.scalar_type()), {tensor.sizes().begin(), tensor.sizes().end()},
-              {tensor.dim_order().begin(), tensor.dim_order().end()}, tensor.const_data_ptr(), tensor.nbytes());
+  for (;; make_next_call()) {
+    for (const EValue& value : outputs_) {
+      if (!value.isTensor()) continue;
+      const auto& tensor = value.toTensor();
+      files.add(static_cast<int>(tensor.scalar_type()), {tensor.sizes().begin(), tensor.sizes().end()},
+                {tensor.dim_order().begin(), tensor.dim_order().end()}, tensor.const_data_ptr(), tensor.nbytes());
+    }
+    if (next_ == script_.calls.size()) return;
   }
 }
 

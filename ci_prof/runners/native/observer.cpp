@@ -164,8 +164,9 @@ int observe(int argc, char** argv) {
   // The host learns from this whether a failure was in the load.
   std::puts("loaded");
   std::fflush(stdout);
-  workload.bind_inputs(options.inputs);
+  workload.bind_inputs();
   while (skipped-- > 0) workload.infer();
+  workload.prepare();
   observing = true;
   resume();
   workload.infer();

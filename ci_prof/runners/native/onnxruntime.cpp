@@ -70,7 +70,7 @@ void open_library() {
 
 class Session final : public Workload {
  public:
-  Session(const Options& options, bool traced) : model_(options.model) {
+  Session(const Options& options, bool traced) : model_(options.model), specs_(options.inputs) {
     environment_ = get(CreateEnv, kLogErrors, "ci_prof");
     must(DisableTelemetryEvents, environment_);
     allocator_ = get(GetAllocatorWithDefaultOptions);
@@ -89,10 +89,10 @@ class Session final : public Workload {
     return now_ns() - start;
   }
 
-  void bind_inputs(const std::vector<std::string>& specs) override {
+  void bind_inputs() override {
     void* memory = get(CreateCpuMemoryInfo, kDeviceAllocator, kDefaultMemory);
-    for (size_t index = 0; index < specs.size(); ++index) {
-      InputFile& file = files_.emplace_back(specs[index].substr(specs[index].find(':') + 1));
+    for (size_t index = 0; index < specs_.size(); ++index) {
+      InputFile& file = files_.emplace_back(specs_[index].substr(specs_[index].find(':') + 1));
       const int type = get<int>(GetTensorElementType, get(CastTypeInfoToTensorInfo, get(SessionGetInputTypeInfo, session_, index)));
       inputs_.push_back(get(CreateTensorWithDataAsOrtValue, memory, file.data.data(), file.data.size(), file.sizes.data(),
                             file.sizes.size(), type));
@@ -140,6 +140,7 @@ class Session final : public Workload {
 
  private:
   const std::string model_;
+  const std::vector<std::string> specs_;
   void *environment_, *allocator_, *options_, *session_ = nullptr;
   std::vector<InputFile> files_;
   std::vector<void*> inputs_, input_names_, outputs_, output_names_;

@@ -93,7 +93,7 @@ int main(int argc, char** argv) {
   // The host learns from this whether a failure was in the load.
   std::puts("loaded");
   std::fflush(stdout);
-  workload.bind_inputs(options.inputs);
+  workload.bind_inputs();
   // The first inference plans memory, and some kernels pack their weights in it.
   workload.infer();
   if (!(log_file = std::fopen(log_name.c_str(), "w"))) fail("cannot write the log " + log_name);

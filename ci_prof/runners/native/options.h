@@ -1,7 +1,7 @@
 // The flags that the runner and the observer share:
 //
 //   --model FILE --method NAME --threads N [--isa LEVEL] [--cpus N,...] [--data FILE]... [--input SPEC]...
-//   [--setting KEY=VALUE]... [--outputs PREFIX]
+//   [--setting KEY=VALUE]... [--script FILE] [--outputs PREFIX]
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@
 namespace ci_prof {
 
 struct Options {
-  std::string model, method = "forward", isa, cpus, outputs;
+  std::string model, method = "forward", isa, cpus, outputs, script;
   std::vector<std::string> data_files, inputs, settings;
   uint32_t threads = 1;
 
@@ -36,6 +36,7 @@ struct Options {
       else if (flag == "--data") data_files.push_back(value);
       else if (flag == "--input") inputs.push_back(value);
       else if (flag == "--setting") settings.push_back(value);
+      else if (flag == "--script") script = value;
       else if (flag == "--outputs") outputs = value;
       else if (!own(flag, value)) fail("unknown flag " + flag);
     }

@@ -5,9 +5,10 @@
 // Every reply is one line of comma-separated integers. The first two come unasked: the load time, and the time of
 // the first inference. Then, from standard input:
 //
-//   turn SETTLE_NS KEEP_COUNT KEEP_NS   discards inferences for SETTLE_NS, then keeps them until both of the other
-//                                       figures are reached, and replies the times of those
-//   finish                              writes the trace, replies the peak memory in bytes, and ends
+//   turn SETTLE_COUNT SETTLE_NS KEEP_COUNT KEEP_NS
+//            discards inferences until the first two figures are reached, keeps them until the others are, and replies
+//            the times of those
+//   finish   writes the trace, replies the peak memory in bytes, and ends
 
 #include <cinttypes>
 #include <cstdio>
@@ -57,7 +58,7 @@ int serve(int argc, char** argv) {
   Workload& workload = *make_workload(options, !trace.empty()).release();
   reply(replies, {workload.load()});
 
-  workload.bind_inputs(options.inputs);
+  workload.bind_inputs();
   workload.pause_trace(true);
   const uint64_t first_ns = workload.infer();
   if (!options.outputs.empty()) workload.write_outputs(options.outputs);
@@ -66,10 +67,11 @@ int serve(int argc, char** argv) {
   std::vector<uint64_t> times;
   char line[128];
   while (std::fgets(line, sizeof line, stdin)) {
-    uint64_t settle_ns, keep_count, keep_ns;
-    if (std::sscanf(line, "turn %" SCNu64 " %" SCNu64 " %" SCNu64, &settle_ns, &keep_count, &keep_ns) == 3) {
+    uint64_t settle_count, settle_ns, keep_count, keep_ns;
+    if (std::sscanf(line, "turn %" SCNu64 " %" SCNu64 " %" SCNu64 " %" SCNu64, &settle_count, &settle_ns, &keep_count,
+                    &keep_ns) == 4) {
       workload.pause_trace(true);
-      repeat(workload, 0, settle_ns, times);
+      repeat(workload, settle_count, settle_ns, times);
       workload.pause_trace(false);
       repeat(workload, keep_count, keep_ns, times);
       reply(replies, times);

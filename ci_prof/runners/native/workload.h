@@ -14,13 +14,16 @@ class Workload {
   // Returns the time taken to load the model and make it ready.
   virtual uint64_t load() = 0;
 
-  // Each of "tensor:2x3:FILE", "int:5", "double:0.5", "bool:1", "string:TEXT" or "none:".
-  virtual void bind_inputs(const std::vector<std::string>& specs) = 0;
+  // Each input is "tensor:2x3:FILE", "int:5", "double:0.5", "bool:1", "string:TEXT" or "none:".
+  virtual void bind_inputs() = 0;
 
-  // Returns the time of one inference, without that of setting its inputs.
+  // The untimed calls that are due before the next step of a script. `infer` makes them itself if need be.
+  virtual void prepare() {}
+
+  // Returns the time of one inference, or of the script's next step, without that of setting its inputs.
   virtual uint64_t infer() = 0;
 
-  // Of the last inference.
+  // Of the last inference. The rest of a script's pass then runs, and adds its own.
   virtual void write_outputs(const std::string& prefix) = 0;
 
   // Leaves inferences out of the trace, if the runtime can.

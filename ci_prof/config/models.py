@@ -1,0 +1,195 @@
+"""A model's section of the config."""
+
+import re
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import Field, GetJsonSchemaHandler, JsonValue, field_validator, model_validator
+from pydantic_core import CoreSchema
+
+from ci_prof.config.gates import GatesSection
+from ci_prof.config.private import FetchSection, Variables
+from ci_prof.config.scenarios import LlmSection, Method, ScenarioSection
+from ci_prof.config.values import (
+    Isas,
+    OneOrMore,
+    Section,
+    Text,
+    Threads,
+    key_error,
+    one_of,
+)
+from ci_prof.records.base import FileName
+from ci_prof.records.cases import Backend, Isa, Precision, Runtime, Variant
+
+ZooName = Literal["toy_cnn", "conv_stack", "linear", "conv", "matmul", "mlp", "encoder", "decoder"]
+MOST_SHAPES = 4
+Precisions = Annotated[OneOrMore[Annotated[Precision, one_of(Precision)]], Field(min_length=1)]
+Backends = Annotated[OneOrMore[Annotated[Backend, one_of(Backend)]], Field(min_length=1)]
+Sizes = Annotated[OneOrMore[Annotated[int, Field(ge=1, lt=2**31)]], Field(min_length=1)]
+
+
+class ExpectSection(Section):
+    """A KleidiAI kernel that must execute. Text alone is taken as `isa`."""
+
+    isa: Annotated[Isa, one_of(Isa)] = "sme2"
+    """The least level of the kernel. A case that runs at a lower level is not held to the rule."""
+    operator: Text | None = None
+    """A name or glob, as `ci_prof kernels` prints it. Every match must have the kernel; without it, one operator."""
+    variant: Annotated[Variant, one_of(Variant)] | None = None
+    """The kind of matrix multiplication."""
+    kernel: Text | None = None
+    """A part of the kernel's name."""
+
+    @classmethod
+    def expand_short_form(cls, data: Any) -> Any:
+        return {"isa": data} if isinstance(data, str) else data
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [handler(core), {"enum": list(get_args(Isa))}]}
+
+
+class ModelSection(Section):
+    """One model, from `source`, `zoo`, `huggingface`, `pte`, `onnx` or `command`. Text alone is a `source`."""
+
+    source: Text | None = None
+    """`module:function`, which returns `(module, example_inputs)`. Also `zoo:`, `huggingface:`, `pte:` and `onnx:`."""
+    zoo: Annotated[ZooName, one_of(ZooName)] | None = None
+    """A bundled model."""
+    huggingface: Text | None = None
+    """A model of Hugging Face's hub, such as `microsoft/resnet-50`, or a folder that holds one."""
+    pte: Text | None = None
+    """A ready .pte, or with `command`, the one that it writes."""
+    onnx: Text | None = None
+    """A ready .onnx, or with `command`, the one that it writes. ONNX Runtime runs it."""
+    command: Text | None = None
+    """A shell command that writes the .pte, into `$CI_PROF_OUTPUT` unless `pte` says where."""
+    args: dict[str, JsonValue] = Field(default_factory=dict)
+    """Keyword arguments for the `source` function or a bundled or hub's model; sizes of an `onnx`'s free dimensions."""
+    shapes: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w{0,30}$")], Sizes] = Field(default_factory=dict)
+    """Arguments that take several sizes, such as `rows: [1, 64]`. Each combination is a case."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Seeds random weights and inputs."""
+    method: Annotated[OneOrMore[Method], Field(min_length=1)] = ("forward",)
+    """The method to measure. Several of a `pte` or a `command` are a case each."""
+    dims: tuple[tuple[Annotated[int, Field(ge=0)] | str, ...], ...] = ()
+    """For each tensor input its shape, with names from `shapes`. One dynamic export then runs at all the sizes."""
+    llm: LlmSection | None = None
+    """Measures a language model's prefill and decode, as a case each."""
+    scenario: ScenarioSection | None = None
+    """Measures a sequence of calls."""
+    fetch: dict[FileName, FetchSection] = Field(default_factory=dict)
+    """Files by name. An export finds them in `$CI_PROF_FILES`, and keys such as `pte` take their names."""
+    needs: Variables = ()
+    """The secrets that it needs, as environment variables. Without them its cases are skipped."""
+    data: OneOrMore[Text] = ()
+    """The .ptd files of `pte`."""
+    inputs: OneOrMore[Text] = ()
+    """One .npy or raw .bin file for each tensor input of `pte`. Without them, inputs are generated."""
+    outputs: OneOrMore[Text] = ()
+    """One .npy or raw .bin file for each output of `pte`: what `inputs` should give."""
+    etrecord: Text | None = None
+    """The ETRecord of `pte`."""
+    files: OneOrMore[Text] = ()
+    """Files, folders or globs that the export reads and git does not hold. The base gets them from head."""
+    precision: Precisions | None = None
+    """Takes the place of the matrix's. For `pte` and `command`, it says what the file holds."""
+    backend: Backends | None = None
+    """Takes the place of the matrix's. For `pte` and `command`, it says what the file holds."""
+    threads: Threads | None = None
+    """Takes the place of the matrix's."""
+    isa: Isas | None = None
+    """Takes the place of the target's and the matrix's."""
+    kleidiai: Annotated[OneOrMore[bool], Field(min_length=1)] = (True,)
+    """For `onnx`: `[on, off]` runs it with and without KleidiAI."""
+    session: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], Annotated[str, Field(pattern=r"^[^\s|\x00]+$")]] = Field(
+        default_factory=dict
+    )
+    """For `onnx`: entries of the session's configuration."""
+    runners: OneOrMore[Text] | None = None
+    """Which of the config's `runners` run it, if not all of its runtime's. With `[]`, ours does."""
+    targets: Annotated[OneOrMore[Text], Field(min_length=1)] | None = None
+    """The targets to run on, if not all."""
+    exclude: OneOrMore[Text] = ()
+    """Ids or globs of this model's cases to leave out."""
+    formerly: OneOrMore[Text] = ()
+    """The model's earlier names, whose history it keeps."""
+    gates: GatesSection = Field(default_factory=GatesSection)
+    """This model's own gates."""
+    expect: OneOrMore[ExpectSection] = ()
+    """The kernels that must execute."""
+
+    @classmethod
+    def expand_short_form(cls, data: Any) -> Any:
+        data = {"source": data} if isinstance(data, str) else data
+        if isinstance(data, dict) and isinstance(data.get("source"), str):
+            kind, _, rest = data["source"].partition(":")
+            if kind in ("zoo", "huggingface", "pte", "onnx") and kind not in data:
+                return {**data, "source": None, kind: rest.strip()}
+        return data
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [handler(core), {"type": "string"}]}
+
+    @property
+    def exported_by_us(self) -> bool:
+        return bool(self.source or self.zoo or self.huggingface)
+
+    @property
+    def runtime(self) -> Runtime:
+        return "onnxruntime" if self.onnx else "executorch"
+
+    @property
+    def ready_file(self) -> str | None:
+        return self.pte or self.onnx
+
+    @field_validator("source")
+    @classmethod
+    def _names_a_function(cls, source: str) -> str:
+        if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", source) or source.partition(":")[0].endswith(".py"):
+            hint = "Put a ready model under `pte`." if source.endswith(".pte") else "Write it as my_app.models:build."
+            raise ValueError(f"'{source}' is not module:function. {hint}")
+        return source
+
+    @model_validator(mode="after")
+    def _keys_fit_together(self) -> Self:
+        origins = [key for key in ("source", "zoo", "huggingface", "command") if getattr(self, key)]
+        origins += [key for key in ("pte", "onnx") if getattr(self, key)][bool(self.command) :]
+        if not origins:
+            raise ValueError("say where the model comes from, with source, zoo, huggingface, pte, onnx or command.")
+        if len(origins) > 1:
+            raise key_error(origins[1], f"the model already comes from `{origins[0]}`. Keep one of the two.")
+        for key in ("data", "inputs", "outputs", "etrecord"):
+            if getattr(self, key) and not (self.pte or (self.onnx and key in ("inputs", "outputs"))):
+                raise key_error(key, "this key goes with `pte`. Add that, or remove this.")
+        for key in {"kleidiai", "session"} & self.model_fields_set if not self.onnx else ():
+            raise key_error(key, "this key goes with `onnx`. For ExecuTorch, `isa` chooses the kernels.")
+        if "mlas.disable_kleidiai" in self.session:
+            raise key_error(
+                "session", "old releases ignore mlas.disable_kleidiai without a word. Write `kleidiai: off`."
+            )
+        for key in ("args", "shapes"):
+            if getattr(self, key) and not (self.exported_by_us or self.onnx or (self.dims and key == "shapes")):
+                raise key_error(key, "this key goes with `source`, `zoo`, `huggingface` or `onnx`. Remove it.")
+        if len(self.shapes) > MOST_SHAPES:
+            raise key_error("shapes", f"at most {MOST_SHAPES} arguments can vary. Move the others to `args`.")
+        for key in ("precision", "backend"):
+            if origins in (["pte"], ["onnx"]) and len(getattr(self, key) or ()) > 1:
+                raise key_error(key, f"a ready file has one {key}. List each file as a model of its own.")
+        return self
+
+    @model_validator(mode="after")
+    def _is_run_in_one_way(self) -> Self:
+        ways = [key for key in ("llm", "scenario", "dims") if getattr(self, key)] + ["method"] * (len(self.method) > 1)
+        if len(ways) > 1:
+            raise key_error(ways[1], f"this does not go with `{ways[0]}`. List the model twice.")
+        if ways and self.onnx:
+            raise key_error(ways[0], "this key is for ExecuTorch. `shapes` alone sizes an ONNX model's inputs.")
+        if ways and (given := "outputs" if self.outputs else "inputs" if self.inputs and not self.scenario else None):
+            raise key_error(given, f"these fit one call, and `{ways[0]}` makes several. Remove them.")
+        if self.exported_by_us and (ways == ["method"] or (self.llm and self.llm.prefill_method)):
+            raise key_error(ways[0], "ci_prof exports one method. Export several with `command`.")
+        if self.dims and {size for shape in self.dims for size in shape if isinstance(size, str)} != set(self.shapes):
+            raise key_error("dims", "its names must be those of `shapes`. Give each name its sizes there.")
+        return self

@@ -1,0 +1,84 @@
+"""The bundled decoder, with its real KV cache."""
+
+import json
+
+import pytest
+
+from ci_prof.compare import rates
+from ci_prof.config import cases, loader
+from ci_prof.measure import pacing
+from ci_prof.measure.launch import Timings, Turn
+from tests.support import records
+from tests.support.cli import ci_prof
+
+MODEL = """
+    import torch
+    from ci_prof.models.worker.zoo import decoder
+
+    class Slower(torch.nn.Module):
+        def __init__(self, inner):
+            super().__init__()
+            self.inner, self.table = inner, torch.rand(12_000)
+
+        def forward(self, x):
+            return self.inner(x) + 1e-9 * torch.atan(self.table + x[0, 0]).sum()
+
+    def build():
+        model, inputs = decoder(layers=1)
+        {change}
+        return model, inputs
+"""
+
+
+def test_a_change_that_slows_only_decode_is_told_in_tokens_a_second(repository, arm_bundle):
+    """The added work is the same for each call, which is little beside a prompt of 120 tokens."""
+    model = {"source": "model:build", "llm": {"prefill": 120, "decode": 6}}
+    config = {"models": {"m": model}, "targets": {"local": {}, "q": {"kind": "qemu"}}}
+    config["gates"] = {"decode_rate": "20%", "prefill_rate": "40%", "instructions": "off", "portable_operators": "off"}
+    config["gates"] |= {"size": "off"}
+    files = {"ci_prof.yaml": json.dumps(config), "model.py": MODEL.format(change="")}
+    repository.change(files, {"model.py": MODEL.format(change="model.logits = Slower(model.logits)")})
+    run = repository.run("check", "--base", "main", "--budget", "10min", "--json", "--output", "../run", code=1)
+    assert {name for name, case in run.cases.items() if case["exit_code"]} == {"m.decode"}
+    for case in run.cases.values():
+        assert [check["outcome"] for check in case["outputs"]] == ["agrees", "agrees"]
+    headline = (repository.path / "../run/report.md").read_text().splitlines()[0]
+    assert all(text in headline for text in ("m.decode", "tokens/s", "atan.out"))
+
+    prefill, decode = ({use["tile"] for use in run.cases[f"m.{phase}.q"]["kernels"]} for phase in ("prefill", "decode"))
+    assert ("2vlx2vl" in prefill - decode, "1x16vl" in decode) == (True, True)
+    manifests = (json.loads(path.read_text()) for path in repository.path.glob("../run/models/*/artifact.json"))
+    assert {(each["steps"], len(each["reference_outputs"])) for each in manifests} == {(1, 1), (6, 6)}
+
+
+def test_a_cache_that_would_overflow_is_refused(tmp_path):
+    (tmp_path / "ci_prof.yaml").write_text(
+        "models: {m: {zoo: decoder, args: {context: 16}, llm: {prefill: 12, decode: 8}}}"
+    )
+    assert "lower `llm`'s counts" in ci_prof("export", "--only", "m.decode", cwd=tmp_path, code=2).stdout
+
+
+def test_gates_on_rates_judge_the_right_phase():
+    config = loader.parse(
+        "models: {m: {zoo: decoder, llm: on}}\n"
+        "gates: {decode_rate: {change: 20%, limit: 50/s}, time_to_first_token: 1s}",
+        "",
+    )
+    prefill, decode = (cases.gates_of(case, config).metrics["latency"] for case in cases.expand(config))
+    assert (prefill.change_pct, prefill.limit, decode.change_pct, decode.limit) == (2, 1e9, 25, 20e6)
+
+
+def test_a_rate_falls_when_latency_rises():
+    slower = records.result(records.side("a", records.launches(10e6)), records.side("b", records.launches(12.5e6)))
+    case = records.judged(records.planned(), slower)
+    told = rates.with_rate(case.replace(case=case.case.replace(phase="prefill", tokens=32)))
+    rate = told.metric("prefill_rate")
+    assert (rate.base, rate.change_pct) == (pytest.approx(3200, rel=0.01), pytest.approx(-20, abs=0.5))
+    assert (rate.verdict, told.reason[:11]) == ("regressed", "prefill -20")
+    assert rate.interval_pct[0] <= rate.change_pct <= rate.interval_pct[1]
+
+
+def test_turns_of_a_scenario_are_counted_so_that_sides_of_any_speed_keep_one_position():
+    probes = [Timings(1, 1, 1, [[time_ns] * 9]) for time_ns in (100_000, 300_000)]
+    pace = pacing.in_steps(pacing.Pacing(Turn(700_000), Turn(400_000, 1, 500_000), 2, 0), probes, steps=32, pass_s=0)
+    assert (pace.warm_up, pace.turn, pace.rounds) == (Turn(settle_count=3), Turn(keep_count=2, settle_count=2), 8)
