@@ -1,4 +1,4 @@
-"""The per-user cache of SDKs, runner bundles and exported models."""
+"""The per-user cache of tools, SDKs, runner bundles, exported models and fetched files."""
 
 import contextlib
 import os
@@ -20,7 +20,11 @@ def root() -> Path:
 
 
 def entry(section: str, key: str) -> Path:
-    return root() / section / key[:32]
+    """Asking for it counts as a use, which keeps it from being trimmed."""
+    path = root() / section / key[:32]
+    with contextlib.suppress(OSError):
+        os.utime(path)
+    return path
 
 
 @contextlib.contextmanager

@@ -102,11 +102,16 @@ def building(folder: Path) -> Iterator[Path]:
     partial.mkdir(parents=True)
     try:
         yield partial
-        if folder.exists():
-            shutil.rmtree(folder)
+        remove_folder(folder)
         partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def remove_folder(folder: Path) -> None:
+    """It is renamed first, so that a kill never leaves a part of it under its own name."""
+    with contextlib.suppress(FileNotFoundError):
+        shutil.rmtree(folder.rename(_partial_name(folder)), ignore_errors=True)
 
 
 def link_file(source: Path | str, destination: Path | str) -> None:

@@ -5,10 +5,10 @@ import re
 import pytest
 
 from ci_prof.cli import cli
-from ci_prof.config import loader
-from ci_prof.config.models import ModelSection
-from ci_prof.config.schema import Config
-from tests.support.cli import PROJECT
+from ci_prof.config import loader, reference
+from ci_prof.config.schema import json_schema
+from tests.support import onnx_models, pages
+from tests.support.cli import FIXTURES, PROJECT
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 TEXT = "\n".join(page.read_text() for page in PAGES)
@@ -33,8 +33,53 @@ def test_example_commands_parse(line):
 
 
 def test_every_command_and_config_key_is_in_the_manual():
-    keys = {*cli.commands, *Config.model_fields, *ModelSection.model_fields} - {"json_schema"}
-    assert {key for key in keys if not re.search(rf"[` ]{key}[`: .]", TEXT)} == set()
+    assert {
+        name for name in cli.commands if not re.search(rf"`{name}[` ]", (PROJECT / "docs/cli.md").read_text())
+    } == set()
+    assert (PROJECT / "docs/reference.md").read_text() == reference.render(json_schema()), "run `make generated`"
+
+
+def test_the_first_check_goes_as_it_is_told(tmp_path):
+    *preparing, check, bisect, init = pages.blocks((PROJECT / "docs/first-check.md").read_text())
+    for block in preparing:
+        pages.run(block, tmp_path)
+    assert "classifier.py:5" in pages.run(check, tmp_path, codes=[1])
+    assert "native_group_norm.out" in (tmp_path / "run/report.md").read_text()
+    assert pages.run("git rev-parse --short=7 HEAD", tmp_path).strip() in pages.run(bisect, tmp_path)
+    assert "ci_prof-pull-request.yml" in pages.run(init, tmp_path)
+
+
+# Other tests run these, with a phone, GitHub, an ETRecord or a longer budget.
+ELSEWHERE = re.compile(r"--serial|--target adb|--noise|--etrecord|kleidiai.yaml|^ci_prof (publish|init)")
+
+
+def test_the_other_commands_run(repository, models, arm_bundle):
+    given = dict.fromkeys(("old.pte", "model.pte", "m.pte"), models / "linear.pte") | {
+        "new.pte": models / "undelegated.pte"
+    }
+    for name in ("old", "new", "model"):
+        onnx_models.save(repository.path / f"{name}.onnx", rows="batch", width=32)
+    config = "models: {encoder: pte:m.pte}\nmeasure: {budget: 0.1s}"
+    trace = {"model.etdump": FIXTURES / "traces/executor_runner-1.4.etdump"}
+    repository.change({"ci_prof.yaml": config, **given, **trace}, {"m.pte": models / "undelegated.pte"})
+    repository.git("update-ref", "refs/remotes/origin/main", "main")
+    repository.git("tag", "v1.4", "main")
+    for name in ("pixel", "mac"):
+        (repository.path / name).symlink_to(FIXTURES / "format-1/run")
+    # The pages on stages come first, since the others read the run that they leave.
+    texts = [
+        page.read_text()
+        for page in sorted(PAGES, key=lambda page: page.name != "cli.md")
+        if page.name != "first-check.md"
+    ]
+    lines = [
+        line.partition("#")[0].strip() for text in texts for block in pages.blocks(text) for line in block.splitlines()
+    ]
+    commands = [line for line in dict.fromkeys(lines) if line.startswith("ci_prof ") and not ELSEWHERE.search(line)]
+    assert len(commands) > 20
+    for line in commands:
+        quick = " --budget 0.1" if line.startswith("ci_prof compare") else ""
+        pages.run(line.replace("v1.4 main", "v1.4 change") + quick, repository.path, codes=(0, 1))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

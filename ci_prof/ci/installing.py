@@ -43,7 +43,13 @@ class Installed:
 
 
 def install(
-    config: Path | None, action: str | None, default_branch: str | None, kit_config: Path | None = None, *, force: bool
+    config: Path | None,
+    action: str | None,
+    default_branch: str | None,
+    kit_config: Path | None,
+    skills: Path | None,
+    *,
+    force: bool,
 ) -> Installed:
     """Nothing is written if anything would be lost."""
     if action and not _ACTION.fullmatch(action):
@@ -59,6 +65,7 @@ def install(
     texts = workflows(action or f"./{VENDORED}", default_branch or _default_branch(root), relative, own)
     wanted = {root / ".github/workflows" / name: text.encode() for name, text in texts.items()}
     wanted |= {} if action else {root / VENDORED / name: content for name, content in vendoring.copy().items()}
+    wanted |= {root / skills / name: content for name, content in vendoring.shipped("skills").items()} if skills else {}
     differing = [path for path, content in wanted.items() if path.exists() and not _same(path, content)]
     if differing and not force:
         raise InputError(

@@ -4,12 +4,13 @@ from ci_prof import files, progress
 from ci_prof.ci import private
 from ci_prof.ci.workspace import Workspace
 from ci_prof.errors import ExitCode, InputError
-from ci_prof.pipeline import building, measuring, nightly
+from ci_prof.pipeline import building, measuring, nightly, trimming
 
 
 def measure(workspace: Workspace, shard: str) -> ExitCode:
     """It fails only if a required device did, so that re-running the failed jobs measures again. It judges nothing."""
     inputs = workspace.inputs
+    trimming.trim()
     plan = inputs.plan()
     cases = [each for each in plan.cases if each.shard == shard]
     if not cases:

@@ -17,24 +17,35 @@ _FOR_GIT = {".gitignore": b"!*.whl\n", ".gitattributes": b"*.sh text eol=lf\n*.w
 
 
 def copy() -> dict[str, bytes]:
-    # A wheel has the action inside the package, and a checkout beside it.
-    action = next(folder for folder in (PACKAGE / "action", PACKAGE.parent / "action") if folder.is_dir())
-    own = {name: (action / name).read_bytes() for name in ("action.yml", "install.sh")}
-    return own | {f"ci_prof-{ci_prof.__version__}-py3-none-any.whl": _wheel(own)} | _FOR_GIT
+    return shipped("action") | {f"ci_prof-{ci_prof.__version__}-py3-none-any.whl": _wheel()} | _FOR_GIT
 
 
-def _wheel(action: dict[str, bytes]) -> bytes:
+def shipped(name: str) -> dict[str, bytes]:
+    """The files of a folder that a wheel has inside the package, and a checkout beside it."""
+    return _files_in(next(folder for folder in (PACKAGE / name, PACKAGE.parent / name) if folder.is_dir()))
+
+
+def _files_in(folder: Path) -> dict[str, bytes]:
+    paths = (
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and "__pycache__" not in path.relative_to(folder).parts
+    )
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def _wheel() -> bytes:
     """From the installed files, which needs no sources and no network. The same files give the same bytes."""
     try:
         installed = metadata.distribution("ci_prof")
     except metadata.PackageNotFoundError:
         raise SetupError("ci_prof is not installed, so it cannot copy itself. Install it, or pass --action.") from None
-    paths = (path for path in PACKAGE.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-    contents = {f"ci_prof/{path.relative_to(PACKAGE).as_posix()}": path.read_bytes() for path in paths}
-    contents |= {f"ci_prof/action/{name}": content for name, content in action.items()}
+    parts = {"ci_prof": _files_in(PACKAGE), "ci_prof/action": shipped("action"), "ci_prof/skills": shipped("skills")}
+    contents = {f"{folder}/{name}": content for folder, own in parts.items() for name, content in own.items()}
     info = f"ci_prof-{ci_prof.__version__}.dist-info"
     contents |= {
-        f"{info}/{name}": (installed.read_text(name) or "").encode() for name in ("METADATA", "entry_points.txt")
+        f"{info}/{name}": (installed.read_text(name) or "").encode()
+        for name in ("METADATA", "entry_points.txt", "licenses/LICENSE")
     }
     contents[f"{info}/WHEEL"] = _WHEEL.encode()
     record = [f"{name},sha256={_digest(content)},{len(content)}\n" for name, content in sorted(contents.items())]

@@ -22,6 +22,8 @@ for _command in (
     setting_up.init,
     setting_up.doctor,
     setting_up.schema,
+    setting_up.cache,
+    setting_up.completion,
     checking.check,
     checking.compare,
     stages.plan,

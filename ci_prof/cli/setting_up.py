@@ -1,6 +1,7 @@
-"""`init`, `schema` and `doctor`: getting a repository and a machine ready."""
+"""Getting a repository and a machine ready."""
 
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,14 @@ from ci_prof.cli import options as flags
     help="Where the workflows get ci_prof.  [default: a copy in .github/ci_prof]",
 )
 @click.option("--from", "kit_config", type=flags.PATH, metavar="FILE", help="A config of Arm's kit, to write as ours.")
+@click.option(
+    "--skills",
+    type=flags.PATH,
+    metavar="[DIR]",
+    is_flag=False,
+    flag_value=".agents/skills",
+    help="Also install the playbooks for coding agents.  [default DIR: .agents/skills]",
+)
 @click.option("--default-branch", metavar="NAME", help="The branch that has baselines.  [default: origin's]")
 @click.option("--force", is_flag=True, help="Replace workflows that differ, as an upgrade does. Never the config.")
 @flags.json_option
@@ -25,6 +34,7 @@ def init(
     config: Path | None,
     action: str | None,
     kit_config: Path | None,
+    skills: Path | None,
     default_branch: str | None,
     force: bool,
     as_json: bool,
@@ -32,7 +42,7 @@ def init(
     """Write the GitHub workflows, and a ci_prof.yaml to start from."""
     from ci_prof.ci import installing
 
-    done = installing.install(config, action, default_branch, kit_config, force=force)
+    done = installing.install(config, action, default_branch, kit_config, skills, force=force)
     if as_json:
         console.print_json({"written": done.written, "kept": done.kept, "settings": installing.SETTINGS})
         return
@@ -42,11 +52,50 @@ def init(
 
 
 @click.command()
-def schema() -> None:
+@click.option("--markdown", is_flag=True, help="Print a table of the keys instead.")
+def schema(markdown: bool) -> None:
     """Print the JSON Schema of ci_prof.yaml, for editors."""
+    from ci_prof.config import reference
     from ci_prof.config.schema import json_schema
 
-    console.print_json(json_schema())
+    if markdown:
+        click.echo(reference.render(json_schema()), nl=False)
+    else:
+        console.print_json(json_schema())
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print the script that completes commands and flags in a shell."""
+    from click.shell_completion import get_completion_class
+
+    completer = get_completion_class(shell)
+    assert completer
+    click.echo(completer(context.find_root().command, {}, "ci_prof", "_CI_PROF_COMPLETE").source())
+
+
+@click.command()
+@click.option("--clear", is_flag=True, help="Empty it. Do that while no other ci_prof runs.")
+@flags.json_option
+def cache(clear: bool, as_json: bool) -> None:
+    """Show what the cache holds, or empty it."""
+    from ci_prof.cache import root
+    from ci_prof.pipeline import trimming
+    from ci_prof.units import format_quantity
+
+    limit, freed = trimming.limit_bytes(), trimming.clear() if clear else 0
+    sizes: Counter[str] = Counter()
+    for entry in trimming.entries():
+        sizes[entry.path.parent.name] += entry.size_bytes
+    if as_json:
+        console.print_json({"path": str(root()), "limit_bytes": limit, "freed_bytes": freed, "sections": sizes})
+        return
+    held, most, gone = (format_quantity(size, "bytes") for size in (sizes.total(), limit, freed))
+    click.echo(f"{root()} holds {held} of {most}.{f' {gone} was freed.' * clear}")
+    for name, size in sizes.most_common():
+        click.echo(f"  {name}: {format_quantity(size, 'bytes')}")
 
 
 @click.command()

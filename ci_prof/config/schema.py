@@ -65,7 +65,7 @@ class ExecutorchSection(Section):
     """The ExecuTorch that the runner is built on. Text alone is taken as `release`."""
 
     release: Text | None = None
-    """A release, whose wheel is used. The next three keys are for a build from sources."""
+    """A release from 1.5.0 on, whose wheel is used. The next three keys are for a build from sources."""
     checkout: Text | None = None
     """The folder of the sources. Without it, `EXECUTORCH_DIR`."""
     cmake: Definitions = Field(default_factory=dict)
@@ -149,7 +149,7 @@ class Config(PolicyKeys):
     export_timeout: Seconds = Field(default="30min", validate_default=True)
     """The most time for `setup`, and for one export."""
     executorch: ExecutorchSection = Field(default_factory=ExecutorchSection)
-    """Without this key, the checkout in `EXECUTORCH_DIR`, or else the release that exports the models."""
+    """Without this key, the checkout in `EXECUTORCH_DIR`, else the release that exports the models, else 1.5.1."""
     onnxruntime: OnnxruntimeSection = Field(default_factory=OnnxruntimeSection)
     """Without this key, the checkout in `ONNXRUNTIME_DIR`, or else the installed release or a recent one."""
     runners: dict[Text, RunnerSection] = Field(default_factory=dict)

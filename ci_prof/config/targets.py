@@ -126,7 +126,7 @@ class TargetSection(Section):
     waits: WaitsSection = Field(default_factory=WaitsSection)
     """The limit of each wait."""
     tuning: TuningSection = Field(default_factory=TuningSection)
-    """Settings for the time of a case."""
+    """Settings that hold while a case runs."""
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:

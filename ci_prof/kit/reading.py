@@ -18,6 +18,7 @@ MAX_BYTES = 256 << 20
 # Where the kit's earlier results go, when a run of ours takes their folder.
 EARLIER = "arm-kit"
 _ENDINGS = {"etdump": ".etdump", "xnntrace_log": "_xnntrace.log", "kernel_csv": "_kernels.csv"}
+_THREADS = re.compile(r"(?<=_t)[1-9]\d{0,2}$")
 _D = TypeVar("_D", bound=BaseModel)
 
 
@@ -124,21 +125,14 @@ def _by_name(folder: Path) -> list[KitRun]:
     groups: dict[Path, dict[str, Path]] = {}
     for key, ending in _ENDINGS.items():
         for path in sorted([*folder.glob(f"*{ending}"), *folder.glob(f"*/*{ending}")]):
-            if not path.parent.name.startswith(EARLIER) or path.parent == folder:
-                groups.setdefault(path.with_name(path.name.removesuffix(ending)), {})[key] = path
+            stem = path.with_name(path.name.removesuffix(ending))
+            if _THREADS.search(stem.name) and (path.parent == folder or not path.parent.name.startswith(EARLIER)):
+                groups.setdefault(stem, {})[key] = path
     runs = []
     for stem, paths in groups.items():
         name = stem.name if stem.parent == folder else f"{stem.parent.name}_{stem.name}"
-        threads = re.search(r"_t([1-9]\d{0,2})$", name)
-        runs.append(
-            KitRun(
-                name,
-                name,
-                "timing" if len(paths) == 1 and "etdump" in paths else "xnntrace",
-                paths,
-                int(threads[1]) if threads else 1,
-            )
-        )
+        mode = "timing" if list(paths) == ["etdump"] else "xnntrace"
+        runs.append(KitRun(name, name, mode, paths, int(_THREADS.findall(name)[0])))
     return runs
 
 

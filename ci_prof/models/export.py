@@ -66,6 +66,7 @@ class Exporter:
     head_config: Config | None = None
     # The cache entries that this one has filled, which serve its other cases even where the cache is not to be used.
     _filled: set[Path] = field(default_factory=set)
+    _failed: dict[Path, CiProfError] = field(default_factory=dict)
 
     def export(self, case: Case) -> Exported:
         model = self._model(case)
@@ -81,7 +82,7 @@ class Exporter:
             used = [
                 p
                 for p in (found.path, *found.data, *found.inputs, *found.outputs)
-                if not p.is_relative_to(cache.entry("files", ""))
+                if not p.is_relative_to(cache.root() / "files")
             ]
             if not (found.path.is_relative_to(self.checkout.root) or model.ready_file in model.fetch):
                 shared += (found.shown_as,)
@@ -90,12 +91,18 @@ class Exporter:
         from_hub = model.huggingface and not self.checkout.own_path(model.huggingface).exists()
         tree = [] if model.zoo or from_hub else self._tree(model)
         entry = cache.entry("exports", self._key(model, case, tree))
+        if entry in self._failed:
+            raise self._failed[entry]
         with cache.locked(entry):
             is_usable = (self.use_cache and tree is not None) or entry in self._filled
             if (reads := self._cached_reads(entry, use) if is_usable else None) is None:
                 progress.step(f"Exporting {case.id} from {self._side}")
-                with files.building(entry) as partial:
-                    reads = self._produce(model, case, partial)
+                try:
+                    with files.building(entry) as partial:
+                        reads = self._produce(model, case, partial)
+                except CiProfError as error:
+                    self._failed[entry] = error
+                    raise
                 self._filled.add(entry)
             elif not (model.zoo or entry in self._filled):
                 progress.step(f"Taking {case.id} of {self._side} from the cache")

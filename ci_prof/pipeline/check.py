@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ci_prof import cache
 from ci_prof.errors import InputError
-from ci_prof.pipeline import building, exporting, measuring, planning, projects, reporting
+from ci_prof.pipeline import building, exporting, measuring, planning, projects, reporting, trimming
 from ci_prof.pipeline.options import Options
 from ci_prof.records.comparison import Comparison
 from ci_prof.records.run_folder import RunFolder
@@ -30,6 +30,7 @@ def new_run_folder(output: Path | None) -> Iterator[RunFolder]:
     output = output or runs / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
     folder, existed = RunFolder(output), output.exists()
     folder.check_usable()
+    trimming.trim()
     try:
         yield folder
     except BaseException:

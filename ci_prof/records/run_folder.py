@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -110,7 +109,7 @@ class RunFolder:
     def discard_result(self, case_id: str) -> None:
         """So that a run that is cut short leaves no earlier result to be taken for its own."""
         if (self.cases / case_id / RESULT_FILE).exists():
-            shutil.rmtree(self.cases / case_id)
+            files.remove_folder(self.cases / case_id)
 
     def check_usable(self) -> None:
         if self.path.exists() and not self.path.is_dir():
@@ -138,7 +137,7 @@ class RunFolder:
     def clear(self) -> None:
         """Removes only what ci_prof wrote. The files that prove it ours go last, in case this is cut short."""
         for folder in self._folders():
-            shutil.rmtree(folder)
+            files.remove_folder(folder)
         for parent in (self.cases, self.models, self.runners):
             with contextlib.suppress(OSError):
                 parent.rmdir()

@@ -53,7 +53,13 @@ def test_init_loses_nothing_and_upgrades_on_request(repository):
     workflow = repository.path / ".github/workflows/ci_prof-baselines.yml"
     assert 'branches: ["master"]' in workflow.read_text()
 
-    repository.write({workflow: "mine", "ci_prof.yaml": "mine", ".github/ci_prof/ci_prof-0.0-py3-none-any.whl": "old"})
+    repository.write(
+        {
+            workflow: "mine",
+            "ci_prof.yaml": "models: {mine: zoo:linear}",
+            ".github/ci_prof/ci_prof-0.0-py3-none-any.whl": "old",
+        }
+    )
     before = repository.state()
     assert "--force" in repository.run("init", code=2).stderr
     assert "whole hash" in repository.run("init", "--force", "--action", "a/b/action@v1", code=2).stderr

@@ -57,7 +57,7 @@ def test_ordinary_ways_to_save_a_config_mean_the_same(load, saved):
         ("models:\n  a: {}", ":2: models.a: say where the model comes from"),
         ("models:\n  a:\n    zoo: mlp\n    pte: x.pte", ":4: models.a.pte: the model already comes from `zoo`"),
         ("models:\n  a:\n    zoo: mlp\n    inputs: x.npy", ":4: models.a.inputs: this key goes with `pte`"),
-        ("models:\n  a: {pte: a.pte, precision: [fp32, int8]}", "a ready .pte has one precision"),
+        ("models:\n  a: {pte: a.pte, precision: [fp32, int8]}", "a ready file has one precision"),
         ("models:\n  a: zoo:mlp\n  a: zoo:linear", ":3: models.a: this key is on line 2 too"),
         ("models:\n  a b: zoo:mlp\n  A_b: zoo:mlp", ":3: models.A_b: its case 'A_b' has the same id as one of 'a b'"),
         ("models:\n  a: {zoo: mlp, targets: locl}", "no target 'locl'. Did you mean 'local'?"),

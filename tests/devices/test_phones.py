@@ -36,7 +36,7 @@ def test_a_remote_phone_compares_two_files_whose_names_are_text(job, lab, models
 def test_files_are_sent_once_unless_damaged_and_the_store_is_bounded(job, lab):
     phone = lab.phone()
     job.configure("fast")
-    assert job.run(code=0).stderr.count("Sending") == 2
+    assert job.run(code=0).stderr.count("Sending") == 3
     assert "Sending" not in job.run(code=0).stderr
     first = stored(phone)
     (model,) = phone.data.glob("ci_prof/store/*/model.pte")
@@ -46,7 +46,7 @@ def test_files_are_sent_once_unless_damaged_and_the_store_is_bounded(job, lab):
     total = sum(path.stat().st_blocks * 512 for path in phone.data.glob("ci_prof/store/*/*"))
     job.configure("retrained", cache=f"{total + 1000}B")
     job.run(code=0)
-    assert (len(stored(phone)), first - stored(phone)) == (2, {model.parent.name})
+    assert (len(stored(phone)), first - stored(phone)) == (3, {model.parent.name})
 
 
 def test_a_pool_is_chosen_by_properties_and_its_phones_work_at_once(job, lab):

@@ -117,7 +117,7 @@ def _local_actions(workflow: Path, home: Path) -> dict[str, Path]:
     """The folder that plays each repository that the workflow takes an action from."""
     # A copy, because act would otherwise pack up the venv too.
     published = home / "published"
-    for folder in ("action", "ci_prof"):
+    for folder in ("action", "ci_prof", "skills"):
         shutil.copytree(PROJECT / folder, published / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for file in (*PROJECT.glob("LICENSE*"), PROJECT / "README.md", PROJECT / "pyproject.toml"):
         shutil.copy(file, published)

@@ -38,12 +38,17 @@ def _lower(example: Example, method: str, backend: str, *, etrecord: bool) -> tu
     # Registers the quantised operators that stay outside the delegate.
     import executorch.extension.pybindings.portable_lib
     import executorch.kernels.quantized  # noqa: F401
-    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import (
+        XnnpackDynamicallyQuantizedPartitioner,
+        XnnpackPartitioner,
+    )
     from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 
+    # As ExecuTorch does for its own language models. In one pass, their quantised layers end up in cycles.
+    first = [XnnpackDynamicallyQuantizedPartitioner()] if example.is_llm else []
     edge = to_edge_transform_and_lower(
         {method: example.export()},
-        partitioner=[XnnpackPartitioner()] if backend == "xnnpack" else [],
+        partitioner=[*first, XnnpackPartitioner()] if backend == "xnnpack" else [],
         compile_config=EdgeCompileConfig(_check_ir_validity=False),
         generate_etrecord=etrecord,
     )

@@ -35,6 +35,7 @@ class Example:
     kwargs: dict[str, Any]
     # For each tensor input, its dynamic axes.
     dynamic: tuple[dict[int, Any], ...] = ()
+    is_llm: bool = False
 
     def fresh_inputs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         return copy.deepcopy((self.args, self.kwargs))

@@ -34,7 +34,9 @@ def as_llm(example: Example, request: dict[str, Any], folder: Path) -> Example:
         own = runs[:1] if use["phase"] == "prefill" else runs[1:]
         save_tensors([tensor for run in own for tensor in run.outputs], folder / use["name"], "output")
     length = Dim("tokens", min=1, max=prefill)
-    return replace(example, args=call(0, prefill)[0], dynamic=({1: length}, {0: length} if has_each_position else {}))
+    return replace(
+        example, is_llm=True, args=call(0, prefill)[0], dynamic=({1: length}, {0: length} if has_each_position else {})
+    )
 
 
 def as_dynamic(example: Example, request: dict[str, Any], folder: Path) -> Example:
