@@ -82,3 +82,8 @@ def test_a_terminal_gets_colour_unless_it_is_unwanted(variables, coloured, tmp_p
                 shown += chunk
     assert (b"Regressed" in shown, bool(re.search(rb"\x1b\[[\d;]*3\dm", shown))) == (True, coloured)
     assert "\x1b" not in ci_prof(*arguments, env=variables, code=1).stdout
+
+
+def test_a_log_that_is_only_ascii_still_gets_the_output(tmp_path):
+    (tmp_path / "ci_prof.yaml").write_text("models: {modèle: zoo:mlp}")
+    assert r"mod\xe8le" in ci_prof("plan", cwd=tmp_path, env={"PYTHONIOENCODING": "ascii"}, code=0).stdout

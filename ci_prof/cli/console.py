@@ -1,6 +1,7 @@
 """Standard error: progress, and the one handler for errors and interrupts."""
 
 import contextlib
+import io
 import json
 import logging
 import os
@@ -87,6 +88,9 @@ def print_json(document: object) -> None:
 
 @contextlib.contextmanager
 def handled() -> Iterator[None]:
+    # A log whose encoding lacks a character still gets the rest of the report.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     progress.logger.addHandler(_progress)
     progress.logger.setLevel(logging.DEBUG)
     progress.logger.propagate = False

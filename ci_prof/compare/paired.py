@@ -43,7 +43,10 @@ def _estimate(name: MetricName, base: Sequence[Launch], head: Sequence[Launch], 
     """From one figure for each launch. For latency it is the median over rounds, whose two turns met the same noise."""
     if name != "latency":
         return statistics.centre(_logs(metrics.per_launch(name, base), metrics.per_launch(name, head)), alpha)
-    rounds = [_logs(old.turns_ns, new.turns_ns) for old, new in zip(base, head, strict=True)]
+    rounds = [
+        _logs(old.turns_ns, new.turns_ns) or _logs([old.latency_ns], [new.latency_ns])
+        for old, new in zip(base, head, strict=True)
+    ]
     enough = min(map(len, rounds)) >= LEAST_ROUNDS_FOR_SPREAD
     spreads = list(map(_median_deviation, rounds)) if enough else None
     return statistics.centre(list(map(plain.median, rounds)), alpha, spreads)

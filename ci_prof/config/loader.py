@@ -80,7 +80,9 @@ def _validated(section: type[S], document: YamlFile) -> S:
     try:
         return section.model_validate(document.data)
     except ValidationError as error:
-        problems = [document.explain(*_describe(details)) for details in error.errors()]
+        # A list whose entries are all wrong is also said to be too short.
+        real = (each for each in error.errors() if each["type"] != "too_short" or not each["input"])
+        problems = [document.explain(*_describe(details)) for details in real]
         raise ConfigError("\n".join(list(dict.fromkeys(problems))[:_MAX_ERRORS])) from None
 
 
@@ -90,6 +92,8 @@ def _describe(details: ErrorDetails) -> tuple[Location, str]:
         return (*location, context["key"]), context["message"]
     if details["type"] == "value_error":
         return location, str(context["error"])
+    if details["type"] == "too_long":
+        return location, f"this has more than {context['max_length']} entries. Remove some."
     wanted = details["msg"].removeprefix("Input ").partition(", unable")[0]
     return location, _MESSAGES.get(details["type"], f"'{str(details['input'])[:80]}' {wanted}.")
 

@@ -10,6 +10,7 @@ from ci_prof.config.gates import GatesSection
 from ci_prof.config.private import FetchSection, Variables
 from ci_prof.config.scenarios import LlmSection, Method, ScenarioSection
 from ci_prof.config.values import (
+    FormerNames,
     Isas,
     OneOrMore,
     Section,
@@ -112,7 +113,7 @@ class ModelSection(Section):
     """The targets to run on, if not all."""
     exclude: OneOrMore[Text] = ()
     """Ids or globs of this model's cases to leave out."""
-    formerly: OneOrMore[Text] = ()
+    formerly: FormerNames = ()
     """The model's earlier names, whose history it keeps."""
     gates: GatesSection = Field(default_factory=GatesSection)
     """This model's own gates."""

@@ -9,6 +9,7 @@ from ci_prof import units
 from ci_prof.config.values import (
     Bytes,
     BytesOrOff,
+    FormerNames,
     Isas,
     OneOrMore,
     Percent,
@@ -101,7 +102,7 @@ class TargetSection(Section):
     """The labels of the runner that measures it in a workflow. Without them, a hosted x86 one."""
     required: bool = True
     """If false, a device that fails or never answers does not fail the check."""
-    formerly: OneOrMore[Text] = ()
+    formerly: FormerNames = ()
     """The target's earlier names, whose history it keeps."""
     isa: Isas | None = None
     """Takes the place of the matrix's."""

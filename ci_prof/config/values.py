@@ -108,6 +108,7 @@ def _count(value: Any) -> float:
 
 _DURATION = "|".join(units.DURATION_NS)
 Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+FormerNames = Annotated[OneOrMore[Text], Field(max_length=10)]
 IsaChoice = Literal[Isa, "native"]
 Isas = Annotated[OneOrMore[Annotated[IsaChoice, one_of(IsaChoice)]], Field(min_length=1)]
 Threads = Annotated[OneOrMore[Annotated[int, Field(ge=1, le=256)]], Field(min_length=1)]

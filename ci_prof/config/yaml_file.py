@@ -40,6 +40,9 @@ class YamlFile:
 
 
 def parse(text: str, shown_as: str) -> YamlFile:
+    # Parsing that many would take seconds.
+    if text.count(",") + text.count("\n") > MAX_VALUES:
+        raise ConfigError(f"{shown_as}: it has more than {MAX_VALUES:,} values or lines. Split it among configs.")
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_DEPTH
     document = YamlFile(shown_as)

@@ -3,6 +3,7 @@
 runners/native/observer.cpp describes the lines.
 """
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -14,6 +15,8 @@ from ci_prof.traces.categories import categorise
 UNATTRIBUTED = "Unattributed delegate work"
 # Aligning two sides takes a byte for each pair of their nodes.
 MAX_NODES = 20_000
+DAMAGED = "The observer's log is damaged. Check the device's free space, and run again."
+_LINE = re.compile(r"tick|end|ran [0-9]{1,20}|(kernel |operator |begin -?)[0-9]{1,20} .*")
 
 
 @dataclass
@@ -92,6 +95,8 @@ def read(log: str) -> tuple[Node, ...]:
     """In the order that they first ran, with the runtime's own work last."""
     reader = _Reader()
     for line in log.splitlines():
+        if not _LINE.fullmatch(line):
+            raise RunnerError(DAMAGED, line[:200])
         reader.read(line)
     if reader.open or not reader.nodes:
         raise RunnerError("The observer saw no whole inference. ExecuTorch must be built with its event tracer.")

@@ -13,6 +13,7 @@ from ci_prof.errors import InputError, RunnerError
 from ci_prof.records.results import Node
 from ci_prof.records.sources import Source
 from ci_prof.traces.categories import categorise
+from ci_prof.traces.observer_log import DAMAGED
 from ci_prof.traces.spans import FRAMEWORK, Label, Spans
 
 MAX_BYTES = 1 << 30
@@ -58,9 +59,12 @@ def observed(profile: Path, log: str) -> tuple[Node, ...]:
     What lies between the nodes is left out, since nearly all of it is the profiler's own work.
     """
     lines = [line.split() for line in log.splitlines()]
-    ticks = [list(map(int, line[1:])) for line in lines if line[0] == "tick"]
-    start_us, times = int(lines[-1][1]), [tick[0] for tick in ticks]
-    totals = np.cumsum([[0, 0, 0], *(tick[1:] for tick in ticks)], axis=0)
+    try:
+        ticks = [list(map(int, line[1:])) for line in lines if line[0] == "tick"]
+        start_us, times = int(lines[-1][1]), [tick[0] for tick in ticks]
+        totals = np.cumsum([[0, 0, 0], *(tick[1:] for tick in ticks)], axis=0)
+    except (ValueError, IndexError):
+        raise RunnerError(DAMAGED) from None
 
     def between(event: _Event) -> Any:
         first, last = (bisect.bisect_right(times, start_us + time_us) for time_us in (event.start_us, event.end_us))

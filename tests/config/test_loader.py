@@ -89,7 +89,7 @@ def test_errors_give_file_line_and_remedy(load, text, message):
 
 def test_every_error_is_reported_at_once(load):
     with pytest.raises(ConfigError) as caught:
-        load("models:\n  a: zoo:nope\n  b: {zoo: mlp, seed: x}\n")
+        load("models:\n  a: zoo:nope\n  b: {zoo: mlp, threads: [x]}\n")
     assert [line.split(": ")[0] for line in caught.value.message.splitlines()] == ["ci_prof.yaml:2", "ci_prof.yaml:3"]
 
 
@@ -105,8 +105,10 @@ LAUGHS = "a0: &a0 [x, x, x, x]\n" + "".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 
         ("#" * 300_000, "the limit is 262,144"),
         (f"models: {{a: zoo:mlp, b: zoo:mlp}}\nmatrix: {{threads: {list(range(1, 257))}, "
          "precision: [fp32, fp16, int8, int4]}", "more than 2,000 cases"),
+        ("a: [" + "1," * 120_000 + "]", "more than 100,000 values or lines"),
+        (f"models: {{a: {{zoo: mlp, formerly: {list('bcdefghijklm')}}}}}", "more than 10 entries"),
     ],
-    ids=["aliases", "cycle", "depth", "size", "matrix"],
+    ids=["aliases", "cycle", "depth", "size", "matrix", "values", "names"],
 )  # fmt: skip
 def test_limits_are_refused(load, text, message):
     with pytest.raises(InputError, match=message):
