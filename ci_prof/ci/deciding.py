@@ -70,13 +70,15 @@ def decide(flow: Flow, suite: str | None, config: Path | None, workspace: Worksp
     needs_torch = android or has_sources or any(map(_exports_models, (head.config, rules)))
     # A pull request that was started by hand runs as the default branch, whose cache every other run would read.
     is_guest = flow == "pull-request" and event.name() == "workflow_dispatch"
+    # Forks' runs can read the cache too.
+    is_secret = plan.private or head.config.secrets or rules.secrets
     request.save(workspace.request_file)
     job.set_outputs(
         {
             "relevant": "true",
             "export": str(bool(needs_torch)).lower(),
             # Each week starts an empty cache, which bounds its size.
-            "cache-key": "" if is_guest or plan.private else f"ci_prof-{__version__}-{datetime.now(UTC):%G-%V}",
+            "cache-key": "" if is_guest or is_secret else f"ci_prof-{__version__}-{datetime.now(UTC):%G-%V}",
         }
     )
 

@@ -10,8 +10,9 @@ from ci_prof.config import loader
 from ci_prof.errors import CredentialsError
 from ci_prof.github import job
 from ci_prof.models import fetching
-from ci_prof.pipeline import building, exporting, measuring, nightly, planning, projects
+from ci_prof.pipeline import building, credentials, exporting, measuring, nightly, planning, projects
 from ci_prof.pipeline.options import Options
+from ci_prof.records.base import Failure
 from ci_prof.records.plan import Plan, PlannedCase, PrivateStore
 from ci_prof.records.results import CaseResult, Skip
 from ci_prof.records.run_folder import RESULT_FILE, RunFolder
@@ -69,6 +70,9 @@ def _privately(
     try:
         fetching.check_credentials(store.needs)
     except CredentialsError as error:
+        failure = credentials.unless_excused(Failure.of(error), planned.case, None)
+        if failure.kind != error.kind:
+            return CaseResult(case=planned.case, head_failure=failure), True
         return known.replace(skip=Skip(state="no-credentials", reason=error.message)), True
     return known, False
 

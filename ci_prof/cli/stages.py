@@ -146,6 +146,8 @@ def build(
 @flags.exporting_options
 @click.option("--resume", is_flag=True, help="Keep the run folder's finished cases, and measure the rest.")
 @click.option("--analysis-only", is_flag=True, help="Measure nothing, and write the run folder's reports again.")
+# Scripts for Arm's kit pass it.
+@click.option("--verbose", is_flag=True, hidden=True, expose_value=False)
 @flags.output_option
 @flags.json_option
 @click.pass_context

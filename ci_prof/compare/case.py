@@ -230,8 +230,11 @@ def _conclude(comparison: CaseComparison, otherwise: Decision, sides: _Sides) ->
     regression = _regression(comparison)
     if regression and (otherwise[0] == "no-baseline" or otherwise[1] not in (None, "identical")):
         notes.append(f"Also, {otherwise[2].rstrip('.')}.")
-    if sides.base and not sides.identical and not comparison.outputs and planned.gates.output_tolerance_pct is not None:
-        notes.append(reasons.outputs_unchecked(paired=sides.result.base is not None))
+    if not comparison.outputs and planned.gates.output_tolerance_pct is not None:
+        if sides.result.outputs_unseen:
+            notes.append(reasons.outputs_unseen(sides.head.runner.program))
+        elif sides.base and not sides.identical:
+            notes.append(reasons.outputs_unchecked(paired=sides.result.base is not None))
     verdict, state, reason = regression or otherwise
     concluded = comparison.replace(verdict=verdict, state=state, reason=reason, notes=tuple(notes))
     return acceptance.apply(concluded, planned.accepted)
@@ -265,7 +268,7 @@ def _no_base(sides: _Sides) -> Decision | None:
     if not planned.history:
         return "no-baseline", None, "it has no stored baseline yet; `ci_prof baseline save` stores one"
     if sides.history is None:
-        other = stored.what_differs(planned.history[-1], sides.head, result.environment)
+        other = stored.what_differs(planned, sides.head, result.environment)
         rest = "instructions were not compared" if planned.target.emulated else "only exact metrics were compared"
         return "incomparable", "other-environment", f"the baseline is from {other}, so {rest}"
     if sides.identical:
@@ -279,7 +282,9 @@ def _too_little_data(sides: _Sides, latency: MetricChange) -> Decision | None:
     if sides.result.base and not latency.interval_pct:
         launches = len(sides.head.launches)
         least = statistics.least_samples(sides.planned.design.alpha("latency", launches))
-        return "inconclusive", "short-budget", reasons.short_budget(latency, launches, least, sides.result.measuring_s)
+        reason = reasons.short_budget(latency, launches, least, sides.result.measuring_s)
+        runs = f", and the runner's `runs`, if it has them, to {least}" if sides.head.runner.program != "runner" else ""
+        return "inconclusive", "short-budget", reason + runs
     return None
 
 

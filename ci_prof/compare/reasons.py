@@ -63,6 +63,10 @@ def outputs_unchecked(*, paired: bool) -> str:
     return f"Outputs were not compared: {why}, and the model has no reference outputs."
 
 
+def outputs_unseen(program: str) -> str:
+    return f"Outputs were not checked: ci_prof cannot get this model's from this {program}. Its own runner checks them."
+
+
 def short_history(latency: MetricChange, missing: int) -> str:
     return (
         f"{changed(latency)}, but how much jobs vary here is not known yet; "

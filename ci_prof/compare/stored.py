@@ -47,6 +47,8 @@ def point_of(baseline: Baseline, drift: Drift | None = None) -> Point:
 
 def comparable(planned: PlannedCase, head: SideResult, environment: Environment | None) -> History | None:
     """None when the newest baseline's model was never measured here: an older model is no stand-in for it."""
+    if planned.history[-1].case.tokens != planned.case.tokens:
+        return None
     points, here = [*planned.earlier, *map(point_of, planned.history)], environment and _setting(environment, head)
     groups: dict[str, list[Point]] = defaultdict(list)
     for point in (point for point in points if point.setting == here):
@@ -55,8 +57,10 @@ def comparable(planned: PlannedCase, head: SideResult, environment: Environment 
     return History(level, list(groups.values())) if level else None
 
 
-def what_differs(baseline: Baseline, head: SideResult, environment: Environment | None) -> str:
-    there = baseline.environment
+def what_differs(planned: PlannedCase, head: SideResult, environment: Environment | None) -> str:
+    there = (baseline := planned.history[-1]).environment
+    if baseline.case.tokens != planned.case.tokens:
+        return f"a prompt of another length ({baseline.case.tokens} tokens)"
     if environment is None or (there.device, there.cores) != (environment.device, environment.cores):
         return f"another device ({there.device}, {there.cores} cores)"
     if there.tuning != environment.tuning:

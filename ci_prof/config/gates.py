@@ -124,12 +124,15 @@ class GatesSection(Section):
 def resolve(layers: Iterable[GatesSection], case: Case) -> Gates:
     """Each layer changes only what it names."""
     gates = Gates(metrics=DEFAULT_GATES, output_tolerance_pct=DEFAULT_TOLERANCE_PCT[case.precision])
+    by_time = by_rate = Gate()
     for layer in layers:
         metrics = {name: _apply(gate, getattr(layer, name)) for name, gate in gates.metrics.items()}
         if case.tokens:
             first_token = layer.time_to_first_token if case.phase == "prefill" else None
             rate = layer.prefill_rate if case.phase == "prefill" else layer.decode_rate
             metrics["latency"] = _apply_rate(_apply(metrics["latency"], first_token), rate, case.tokens)
+            by_time, by_rate = _apply(by_time, first_token), _apply_rate(by_rate, rate, case.tokens)
+            metrics["latency"] = _strictest(metrics["latency"], by_time, by_rate)
         gates = gates.replace(metrics=metrics)
         if "outputs" in layer.model_fields_set:
             gates = gates.replace(output_tolerance_pct=layer.outputs)
@@ -138,6 +141,14 @@ def resolve(layers: Iterable[GatesSection], case: Case) -> Gates:
         if "base_outputs" in layer.model_fields_set:
             gates = gates.replace(base_outputs=layer.base_outputs)
     return gates
+
+
+def _strictest(*gates: Gate) -> Gate:
+    """The gates on a prefill's time and on its rate judge one figure, and neither may loosen the other."""
+    named = {
+        key: [each for gate in gates if (each := getattr(gate, key)) is not None] for key in ("change_pct", "limit")
+    }
+    return gates[0].replace(**{key: min(values, default=None) for key, values in named.items()})
 
 
 def _apply_rate(gate: Gate, section: RateGate | None, tokens: int) -> Gate:

@@ -72,7 +72,7 @@ class ModelSection(Section):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds random weights and inputs."""
     method: Annotated[OneOrMore[Method], Field(min_length=1)] = ("forward",)
-    """The method to measure. Several of a `pte` or a `command` are a case each."""
+    """The method to measure, which a `pte` of one method need not name. Several are a case each."""
     dims: tuple[tuple[Annotated[int, Field(ge=0)] | str, ...], ...] = ()
     """For each tensor input its shape, with names from `shapes`. One dynamic export then runs at all the sizes."""
     llm: LlmSection | None = None
@@ -173,6 +173,9 @@ class ModelSection(Section):
         for key in ("args", "shapes"):
             if getattr(self, key) and not (self.exported_by_us or self.onnx or (self.dims and key == "shapes")):
                 raise key_error(key, "this key goes with `source`, `zoo`, `huggingface` or `onnx`. Remove it.")
+        for key in ("time_to_first_token", "prefill_rate", "decode_rate"):
+            if getattr(self.gates, key) and not self.llm:
+                raise key_error("gates", f"`{key}` is for a model with `llm`. Add that, or use `latency`.")
         if len(self.shapes) > MOST_SHAPES:
             raise key_error("shapes", f"at most {MOST_SHAPES} arguments can vary. Move the others to `args`.")
         for key in ("precision", "backend"):

@@ -95,6 +95,11 @@ def read_event() -> Event:
         raise InputError(f"{path} is not a GitHub event: {problem}. Check GITHUB_EVENT_PATH.") from None
 
 
+def gets_secrets() -> bool:
+    """Whether this is a workflow run that GitHub gives the repository's secrets."""
+    return bool(name()) and not (read_event().from_fork or os.environ.get("GITHUB_ACTOR") == "dependabot[bot]")
+
+
 def current_run() -> Run | None:
     run_id, attempt = os.environ.get("GITHUB_RUN_ID"), os.environ.get("GITHUB_RUN_ATTEMPT") or "1"
     if not run_id:

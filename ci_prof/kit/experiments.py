@@ -34,9 +34,13 @@ class Experiment:
 
     @property
     def failure(self) -> Failure | None:
-        if self.outcome is None:
-            return None
-        return (self.outcome.base_failure if self.side == "base" else None) or self.outcome.head_failure
+        return getattr(self.outcome, f"{self.side}_failure", None)
+
+    @property
+    def error(self) -> str | None:
+        if self.side == "base" and self.outcome and self.outcome.head_failure:
+            return "It was not measured, since the other side failed. Run it alone, with --only."
+        return self.failure.message if self.failure else None
 
     @property
     def status(self) -> str:
@@ -55,7 +59,7 @@ class Experiment:
 
 
 def of_run(folder: RunFolder) -> list[Experiment]:
-    """A case that is in several pairs appears once, from the first in which it was measured."""
+    """A case that is in several pairs appears once, from the first in which it ran. Newer results come first."""
     sides = folder.sides().cases if folder.sides_file.exists() else {}
     found: dict[tuple[str, bool], Experiment] = {}
     for planned in folder.plan().cases:
@@ -64,7 +68,7 @@ def of_run(folder: RunFolder) -> list[Experiment]:
             procedure = sides.get(planned.case.id, {}).get(side, SideFiles()).procedure
             each = Experiment("", planned, side, outcome, procedure)
             key = each.case.id, side == "base" and not planned.pair
-            if key not in found or (found[key].status != "ok" and each.status == "ok"):
+            if key not in found or (found[key].status == "skipped" and each.status != "skipped"):
                 found[key] = each
     short = [replace(each, name=_name(each, whole=False)) for each in found.values()]
     uses = Counter(each.prefix.casefold() for each in short)

@@ -60,5 +60,5 @@ def of_kernels(runs: Sequence[KitRun]) -> Iterator[str]:
 
 def _meant(run: KitRun) -> str | None:
     """By its settings, or else by a whole word of its name. A folder named `office` switches nothing off."""
-    words = re.split(r"[\W_]+", run.experiment.lower())
+    words = re.findall("[a-z]+", run.experiment.lower())
     return run.sme2 or next((word for word in reversed(words) if word in ("on", "off")), None)

@@ -113,7 +113,7 @@ def _listed(entry: _Entry) -> dict[str, Any]:
         "case": each.planned.case.id,
         "side": each.side,
         "sme2": each.sme2,
-        "error": each.failure and each.failure.message,
+        "error": each.error,
     }
     return entry.about | {"status": each.status, "artifacts": artifacts, **own}
 

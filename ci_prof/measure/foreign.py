@@ -112,6 +112,7 @@ def _time(job: Job, programs: Programs) -> CaseResult:
         base=results.get("base"),
         head=results["head"],
         base_agreement=base_agreement(base, head) if head else None,
+        outputs_unseen=not all(probes.values()),
         measuring_s=launcher.clock() - started,
         cpus=programs["head"].side.cpus,
         conditions=tuple(watch.launches),

@@ -102,7 +102,9 @@ class ExecutorRunner(Program):
             "num_executions": executions,
             "cpu_threads": side.threads,
         }
-        values |= {"method_name": model.method} if model.method != "forward" else {}
+        # Unless it is told otherwise, it runs the program's first method, whatever its name.
+        first = pte.method_names(self.folders.model_folder / model.facts.file, "")[0]
+        values |= {"method_name": model.method} if model.method != first else {}
         values |= {"data_path": side.model_folder / model.data_files[0]} if model.data_files else {}
         if lacking := sorted(values.keys() - self.flags) or model.data_files[1:]:
             raise self.failure(

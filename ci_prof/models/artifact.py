@@ -41,9 +41,10 @@ class ModelFiles:
     notes: Sequence[str] = ()
     # What our own export says of its graph, which takes the ETRecord's place.
     origins: Path | None = None
-    # Of an ONNX model: the sizes of its free dimensions, and its session's configuration.
+    # Of an ONNX model: the sizes of free dimensions, its session's configuration, and its fetched files by name.
     sizes: Mapping[str, object] = field(default_factory=dict)
     session: Mapping[str, str] = field(default_factory=dict)
+    fetched: Mapping[str, Path] = field(default_factory=dict)
 
 
 def runtime_of(path: Path) -> Runtime:
@@ -109,7 +110,7 @@ def _pack_onnx(model: ModelFiles, seed: int, folder: Path) -> ModelArtifact:
 
     graph = onnx_model.load(model.path, model.shown_as)
     values, notes = onnx_model.fed(graph), list(model.notes)
-    data_files = onnx_model.copy(graph, model.path, folder)
+    data_files = onnx_model.copy(graph, model.path, model.fetched, folder)
     unset = onnx_model.free_dimensions(graph, model.sizes)
     specs = [onnx_model.spec(value, model.sizes) for value in values]
     # Sizes that the config names win over those of a test data set.
@@ -130,6 +131,8 @@ def _pack_onnx(model: ModelFiles, seed: int, folder: Path) -> ModelArtifact:
         onnx_model.write_for_perf_test(array, value, folder / f"input_{index}.pb")
     if unset and not given:
         notes.append(f"The free dimensions {', '.join(unset)} are 1. Give them sizes under `args`, or with --dim.")
+    if not given and (unnamed := onnx_model.with_unnamed_dimensions(graph)):
+        notes.append(f"The free dimensions of {', '.join(unnamed)} that have no name are 1. Give the model inputs.")
     outputs = onnx_model.read_tensors(expected, graph.graph.output, "output") if expected else []
     reference = tuple(
         tensors.write(folder / f"reference{i}.bin", array, array.dtype.name) for i, array in enumerate(outputs)

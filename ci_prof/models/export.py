@@ -86,7 +86,7 @@ class Exporter:
             ]
             if not (found.path.is_relative_to(self.checkout.root) or model.ready_file in model.fetch):
                 shared += (found.shown_as,)
-            name = place(found, use, self.models_folder, self.checkout.root)
+            name = place(found, producers.with_only_method(model, found, use), self.models_folder, self.checkout.root)
             return Exported(name, self._names(model, used), shared)
         from_hub = model.huggingface and not self.checkout.own_path(model.huggingface).exists()
         tree = [] if model.zoo or from_hub else self._tree(model)

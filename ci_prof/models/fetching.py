@@ -14,9 +14,7 @@ TIMEOUT_S = 3 * 3600
 def check_credentials(needs: Sequence[str]) -> None:
     """GitHub gives a fork's and Dependabot's workflows an empty value for each secret."""
     if lacking := [name for name in needs if not os.environ.get(name)]:
-        raise CredentialsError(
-            f"it needs {', '.join(lacking)}, which this run lacks, as those of forks and Dependabot do"
-        )
+        raise CredentialsError(f"it needs the secret {', '.join(lacking)}, which this run lacks")
 
 
 def obtain(name: str, digest: str, command: str, folder: Path) -> Path:

@@ -32,12 +32,12 @@ def load(path: Path, shown_as: str) -> onnx.ModelProto:
     return model
 
 
-def copy(model: onnx.ModelProto, source: Path, folder: Path) -> list[str]:
+def copy(model: onnx.ModelProto, source: Path, fetched: Mapping[str, Path], folder: Path) -> list[str]:
     """External data gets names of our own, which are returned."""
     names: dict[Path, str] = {}
     for tensor in filter(external_data_helper.uses_external_data, external_data_helper._get_all_tensors(model)):
         for entry in (entry for entry in tensor.external_data if entry.key == "location"):
-            path = source.parent / entry.value
+            path = fetched.get(entry.value, source.parent / entry.value)
             if Path(entry.value).is_absolute() or ".." in Path(entry.value).parts:
                 raise InputError(f"{source.name} takes data from {entry.value}, outside its folder. Save it again.")
             if path not in names:
@@ -102,6 +102,12 @@ def free_dimensions(model: onnx.ModelProto, sizes: Mapping[str, object]) -> list
         if not (isinstance(size, int) and size > 0):
             raise InputError(f"The free dimension {name} is given {size!r}. Give it a whole number above 0.")
     return [name for name in free if name not in sizes]
+
+
+def with_unnamed_dimensions(model: onnx.ModelProto) -> list[str]:
+    """The inputs that have a free dimension which no size can be given for."""
+    shapes = {value.name: value.type.tensor_type.shape.dim for value in fed(model)}
+    return [name for name, dims in shapes.items() if any(dim.dim_value <= 0 and not dim.dim_param for dim in dims)]
 
 
 def spec(value: onnx.ValueInfoProto, sizes: Mapping[str, object], unknown: int = 1) -> TensorSpec:

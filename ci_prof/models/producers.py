@@ -9,6 +9,7 @@ from pathlib import Path
 from ci_prof import process
 from ci_prof.config.models import ModelSection
 from ci_prof.errors import DeadlineError, ExportError, InputError, SourceMissingError
+from ci_prof.models import pte
 from ci_prof.models.artifact import ModelFiles
 from ci_prof.models.environment import WORKER, shell
 from ci_prof.models.isolation import Watch
@@ -105,6 +106,14 @@ def by_command(job: Job) -> ModelFiles:
     return ready(model, job.locate) if declared else _collected(job.output, f"from `{model.command}`", [])
 
 
+def with_only_method(model: ModelSection, found: ModelFiles, use: Use) -> Use:
+    """A ready program of one method needs no `method`."""
+    if not model.pte or {"method", "llm", "scenario"} & {key for key in model.model_fields_set if getattr(model, key)}:
+        return use
+    names = pte.method_names(found.path, found.shown_as)
+    return replace(use, method=names[0]) if len(names) == 1 else use
+
+
 def for_use(produced: ModelFiles, use: Use) -> ModelFiles:
     """Our own export has a folder of inputs and outputs for each use, where they differ."""
     if not (produced.origins and (folder := produced.path.parent / use.name).is_dir()):
@@ -129,6 +138,7 @@ def ready(model: ModelSection, locate: Callable[[str], Path]) -> ModelFiles:
         etrecord=existing(model.etrecord) if model.etrecord else None,
         sizes=model.args if model.onnx else {},
         session=model.session,
+        fetched={name: locate(name) for name in model.fetch if model.onnx},
     )
 
 

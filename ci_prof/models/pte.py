@@ -50,6 +50,12 @@ def read_method(path: Path, name: str, shown_as: str) -> Method:
         return _method(plan, shown_as)
 
 
+def method_names(path: Path, shown_as: str) -> list[str]:
+    """In the program's order."""
+    with _program(path, shown_as) as program:
+        return [plan.text(0) for plan in program.tables(1)]
+
+
 def read_constant(path: Path, name: str) -> int | None:
     """What a method such as get_max_seq_len returns, if the program has it."""
     with contextlib.suppress(InputError):
@@ -74,15 +80,20 @@ def read_partitions(path: Path, name: str) -> dict[int, Partition]:
 @contextlib.contextmanager
 def _opened(path: Path, name: str, shown_as: str) -> Iterator[tuple[Table, Table]]:
     """The program, and its method of that name."""
+    with _program(path, shown_as) as program:
+        plans = {plan.text(0): plan for plan in program.tables(1)}
+        if name not in plans:
+            raise InputError(f"The model {shown_as} has no method '{name}'. {suggest(name, plans)}")
+        yield program, plans[name]
+
+
+@contextlib.contextmanager
+def _program(path: Path, shown_as: str) -> Iterator[Table]:
     size = files.checked_size(path, "model")
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
         _check_header(data[:64], size, shown_as)
         try:
-            program = Table.root(data, 0)
-            plans = {plan.text(0): plan for plan in program.tables(1)}
-            if name not in plans:
-                raise InputError(f"The model {shown_as} has no method '{name}'. {suggest(name, plans)}")
-            yield program, plans[name]
+            yield Table.root(data, 0)
         except (struct.error, TypeError, IndexError, ValueError):
             raise InputError(f"The model {shown_as} is cut off or damaged. Export or copy it again.") from None
 

@@ -16,7 +16,7 @@ from ci_prof.models.artifact import ModelFiles
 from ci_prof.models.uses import Use
 from ci_prof.pipeline import building, check, pairs, planning, reporting, targets
 from ci_prof.pipeline.options import Options
-from ci_prof.records.artifacts import ARTIFACT_FILE, ModelArtifact, SideFiles, Sides
+from ci_prof.records.artifacts import ARTIFACT_FILE, ModelArtifact, SideFiles, Sides, TensorFile
 from ci_prof.records.cases import Case, Gates, Revision, SideName
 from ci_prof.records.comparison import Comparison
 from ci_prof.records.plan import Plan, PlannedCase, TargetSpec
@@ -112,6 +112,7 @@ def prepare_files(
         return name
 
     models = {name: place(*own) for name, own in given.items()}
+    plan = plan.replace(notes=(*plan.notes, *_unequal_inputs([folder.models / name for name in models.values()])))
     runners = {path: building.add_bundle(path, folder).name for path in set(built.values())}
     sides = {
         each.case.id: {name: SideFiles(model=models[name], runner=runners[built[each.case.id, name]]) for name in given}
@@ -119,6 +120,13 @@ def prepare_files(
     }
     plan.save(folder.plan_file)
     Sides(cases=sides).save(folder.sides_file)
+
+
+def _unequal_inputs(models: Sequence[Path]) -> list[str]:
+    inputs = (ModelArtifact.load(model / ARTIFACT_FILE).inputs for model in models)
+    shapes = dict.fromkeys(", ".join(str(list(v.shape)) for v in own if isinstance(v, TensorFile)) for own in inputs)
+    note = f"The sides do different work, on inputs of {' against '.join(shapes)}. See --dim and --input."
+    return [note] if len(shapes) > 1 else []
 
 
 def _across_runtimes(planned: PlannedCase, base: Path, plan: Plan) -> PlannedCase:

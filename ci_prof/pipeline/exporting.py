@@ -12,6 +12,7 @@ from ci_prof.config.schema import Config
 from ci_prof.errors import CiProfError
 from ci_prof.models import environment
 from ci_prof.models.export import Exporter
+from ci_prof.pipeline import credentials
 from ci_prof.pipeline.base_audit import BaseAudit, Outcome
 from ci_prof.pipeline.options import Options
 from ci_prof.pipeline.projects import Project
@@ -52,6 +53,12 @@ def export_models(
                 sides[case.id]["base"] = vetted
             else:
                 added.add(case.id)
+    secrets = {*head.config.secrets, *(base.config.secrets if base else ())}
+    for planned in plan.cases:
+        for side, each in sides.get(planned.case.id, {}).items():
+            if each.failure:
+                failure = credentials.unless_excused(each.failure, planned.case, base.config if base else None)
+                sides[planned.case.id][side] = each.replace(failure=credentials.masked(failure, secrets))
     cases = tuple(p.replace(sides=("head",), added=True) if p.case.id in added else p for p in plan.cases)
     return plan.replace(cases=cases), Sides(cases=sides)
 

@@ -68,9 +68,8 @@ def from_files(plan: Plan, folder: RunFolder) -> Iterator[tuple[CaseResult, bool
 
 def _unmeasured(planned: PlannedCase, opened: Opened) -> CaseResult:
     head, base = opened["head"], opened.get("base")
-    for side in (head, base):
-        if isinstance(side, Failure) and side.kind == CredentialsError.kind:
-            return CaseResult(case=planned.case, skip=Skip(state="no-credentials", reason=side.message))
+    if isinstance(head, Failure) and head.kind == CredentialsError.kind:
+        return CaseResult(case=planned.case, skip=Skip(state="no-credentials", reason=head.message))
     if isinstance(head, Failure):
         return CaseResult(case=planned.case, head_failure=head)
     known = base.unmeasured() if isinstance(base, SideFolders) else None

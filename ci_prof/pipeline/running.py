@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ci_prof import files, progress
 from ci_prof.config import loader
-from ci_prof.config.cases import with_id
+from ci_prof.config.cases import slug, with_id
 from ci_prof.kit import reading
 from ci_prof.pipeline import check, reporting
 from ci_prof.pipeline.options import Options
@@ -27,6 +27,8 @@ def run(options: Options, output: Path | None) -> tuple[Comparison, RunFolder]:
     own = None if output else output_of(options.config)
     if own and (aside := reading.set_aside(own)):
         progress.warn(f"The earlier results of Arm's kit in {own} are now in {aside.name}/ there.")
+    if own and RunFolder(own).comparison_file.exists() and RunFolder(own).plan_file.exists():
+        _set_other_models_aside(RunFolder(own), options.config)
     options = dataclasses.replace(options, pairs=True)
     if own and options.only and RunFolder(own).comparison_file.exists() and RunFolder(own).sides_file.exists():
         with tempfile.TemporaryDirectory(prefix=files.PARTIAL, dir=own) as scratch:
@@ -34,6 +36,14 @@ def run(options: Options, output: Path | None) -> tuple[Comparison, RunFolder]:
             return _update(RunFolder(own), RunFolder(Path(scratch))), RunFolder(own)
     with check.new_run_folder(output or own) as folder:
         return check.check(options, folder), folder
+
+
+def _set_other_models_aside(folder: RunFolder, config: Path | None) -> None:
+    """The kit's configs for the models of one folder share their default output."""
+    earlier = {planned.case.model for planned in folder.plan().cases}
+    if earlier.isdisjoint(loader.load(loader.locate(config)).models):
+        folder.move_to(aside := RunFolder(folder.path / "earlier" / slug(min(earlier))))
+        progress.warn(f"The earlier results of {', '.join(sorted(earlier))} are now in {aside.path}.")
 
 
 def _update(folder: RunFolder, new: RunFolder) -> Comparison:

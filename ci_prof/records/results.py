@@ -152,6 +152,8 @@ class CaseResult(Document):
     base_failure: Failure | None = None
     head_failure: Failure | None = None
     base_agreement: Agreement | None = None
+    # A user's program may have no way to save them.
+    outputs_unseen: bool = False
     skip: Skip | None = None
     # The cores that both sides were pinned to, and the device's state around each launch after the probes.
     cpus: tuple[int, ...] = ()

@@ -144,6 +144,13 @@ class RunFolder:
         for path in self._files():
             path.unlink(missing_ok=True)
 
+    def move_to(self, other: "RunFolder") -> None:
+        """It takes the place of any run there."""
+        other.start()
+        for path in (*self._folders(), *filter(Path.exists, self._files())):
+            (moved := other.path / path.relative_to(self.path)).parent.mkdir(exist_ok=True)
+            path.rename(moved)
+
     def _files(self) -> tuple[Path, ...]:
         return *self.views, *self.kit_files, self.sides_file, self.comparison_file, self.plan_file
 

@@ -11,7 +11,10 @@ MATRIX: tuple[Category, ...] = ("Convolution", "GEMM")
 # Tried in order on the operator's name in snake case, without its overload, layout and types.
 _RULES: tuple[tuple[Category, str], ...] = (
     ("Convolution", r"(de)?conv(olution)?(\dd)?"),
-    ("GEMM", r"fully_connected|matrix_multiply|matmul|linear|q?gemm|b?mm|(b?add)b?mm|mv|addmv|dot|einsum"),
+    (
+        "GEMM",
+        r"fully_connected|matrix_multiply|matmul|(?<!quantize_)linear|q?gemm|b?mm|b?addb?mm|(add)?mv|dot|einsum",
+    ),
     (
         "Data Movement",
         r"transpose|permute|reshape|view|copy|clone|convert|(de)?quantize|pack|unpack|pad|cat|concat(enate)?\d?|stack"

@@ -58,23 +58,50 @@ def test_only_keeps_the_other_experiments_and_refuses_a_wrong_name(kit):
 
 
 def test_a_crash_yields_no_number_even_after_a_good_run(kit):
-    kit.write(kit.experiment("a", "build", runs=2))
+    def statuses():
+        return {each["experiment"]: each["status"] for each in kit.read("manifest.json")["results"]}
+
+    kit.write(*(kit.experiment(name, name, runs=2) for name in "ab"))
     kit.run()
-    kit.write(kit.experiment("a", "build", logs="crash", runs=2))
+    kit.experiment("b", "b", logs="crash")
+    kit.run("--only", "b", code=3)
+    assert (statuses(), list(kit.results.glob("*_b_t1*"))) == ({"a": "ok", "b": "failed"}, [])
     assert kit.run("--json", code=3).case["verdict"] == "failed"
-    assert (kit.read("manifest.json")["results"][0]["status"], kit.read("metrics.json")["results"]) == ("failed", [])
+    assert (statuses(), kit.read("metrics.json")["results"]) == ({"a": "skipped", "b": "failed"}, [])
     assert not list(kit.results.rglob("*.etdump"))
     kit("validate", "--results", kit.results, code=1)
 
 
+def test_another_models_config_sets_the_results_aside_and_an_old_runner_admits_to_checking_no_outputs(kit):
+    kit.write(kit.experiment("a", "build", "0.7", runs=2))
+    assert "Outputs were not checked" in kit.run("--json", "--verbose").case["notes"][0]
+    mistyped = kit.folder / "model_profiling/configs/my.json"
+    mistyped.write_text(mistyped.read_text().replace("fp16", "fp61"))
+    kit.run(code=2)
+    kit("validate", kit.results / "earlier/toy_cnn_xnnpack_fp16")
+
+
+def test_a_stock_runner_is_told_any_method_but_the_first(kit, repository, models):
+    runners = {
+        name: {"path": str(kit.checkout / f"cmake-out/{name}/executor_runner"), "runs": 1} for name in ("old", "new")
+    }
+    kit.experiment("", "old", "0.7"), kit.experiment("", "new")
+    own = {"m": {"pte": str(models / "methods.pte"), "method": ["decode", "encode"]}}
+    own["one"] = {"pte": str(models / "external.pte"), "data": str(models / "external.ptd"), "runners": []}
+    repository.commit({"ci_prof.yaml": json.dumps({"models": own, "runners": runners})})
+    cases = repository.run("run", "--json", "--budget", "0.1", code=3).cases
+    assert ({name for name, case in cases.items() if case["failure"]}, len(cases)) == ({"m.encode.old"}, 5)
+    assert "method_name" in cases["m.encode.old"]["reason"]
+
+
 def test_traces_give_registered_kernels_and_no_time(kit):
     def trace(on, off, code=0):
-        kit.write(*(kit.experiment(f"sme2_{n}", n, logs=log, mode="xnntrace") for n, log in (("on", on), ("off", off))))
-        return kit.run("--json", code=code).cases["toy_cnn_xnnpack_fp16.sme2_on"]
+        kit.write(*(kit.experiment(f"sme2{n}", n, logs=log, mode="xnntrace") for n, log in (("on", on), ("off", off))))
+        return kit.run("--json", code=code).cases["toy_cnn_xnnpack_fp16.sme2on"]
 
     case = trace(SME2, NEON)
     assert (case["state"], case["metrics"]) == ("registered", [])
-    (row,) = rows(kit.results / "toy_cnn_xnnpack_fp16_sme2_on_t1_kernels.csv")
+    (row,) = rows(kit.results / "toy_cnn_xnnpack_fp16_sme2on_t1_kernels.csv")
     assert (row["has_sme"], row["has_sme2"], row["evidence"]) == ("1", "1", "registered")
     assert "Registered kernel" in (kit.results / "report.md").read_text()
     assert "latency_ms" not in json.dumps(kit.read("metrics.json"))

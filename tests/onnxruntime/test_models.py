@@ -7,6 +7,7 @@ import pytest
 
 from ci_prof.errors import InputError
 from ci_prof.traces import profile
+from ci_prof.traces.categories import categorise
 from tests.support import onnx_models
 from tests.support.cli import FIXTURES, WIDE, ci_prof
 
@@ -98,3 +99,23 @@ def test_a_real_profile_gives_shares_of_one_inference(tmp_path):
     (tmp_path / "cut.json").write_bytes(path.read_bytes()[:900])
     with pytest.raises(InputError, match="cut off"):
         profile.read(tmp_path / "cut.json")
+
+
+def test_sides_on_inputs_of_different_shapes_are_said_to_be(tmp_path):
+    for name in "ab":
+        onnx_models.save(tmp_path / name / "m.onnx", rows="n", width=8)
+    onnx_models.save_tensor(tmp_path / "a/test_data_set_0/input_0.pb", np.ones((64, 8), np.float32))
+    (note,) = ci_prof("compare", "a/m.onnx", "b/m.onnx", "--budget", "0.1", "--json", cwd=tmp_path).json["notes"]
+    assert "[64, 8] against [1, 8]" in note
+
+
+@pytest.mark.parametrize(
+    ("name", "category"),
+    [
+        *((f"{start}uantizeLinear", "Data Movement") for start in ("Q", "Deq", "DynamicQ")),
+        *((name, "GEMM") for name in ("DynamicQuantizeMatMul", "QLinearMatMul", "MatMulNBits")),
+        *((name, "Convolution") for name in ("FusedConv", "QLinearConv")),
+    ],
+)
+def test_operators_get_their_category(name, category):
+    assert categorise(name) == category

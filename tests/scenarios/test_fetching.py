@@ -5,6 +5,7 @@ import os
 
 from ci_prof import files
 from tests.rig import tools
+from tests.support import onnx_models
 
 
 def config(path, digest=None, **model):
@@ -41,3 +42,30 @@ def test_the_base_gets_its_own_lfs_file_and_a_pointer_is_named(repository, model
     assert repository.check(code=1).case["pairing"] == "lockstep"
     repository.write({"m.pte": repository.git("show", "HEAD:m.pte")})
     assert "git lfs pull" in repository.run("export", code=2).stdout
+
+
+def test_a_lacking_secret_never_switches_the_check_off(repository, models, tmp_path):
+    needing = {"ci_prof.yaml": "models: {m: {pte: m.pte, needs: NOPE}}"}
+    repository.change({"ci_prof.yaml": "models: {m: pte:m.pte}", "m.pte": models / "fast.pte"}, needing)
+    assert "The base needs no secret" in repository.check(code=3).case["reason"]
+    pushed = {"GITHUB_EVENT_NAME": "push"}
+    assert "init --force" in repository.run("run", "--json", env=pushed, code=3).case["reason"]
+    repository.run("run", env=pushed | {"GITHUB_ACTOR": "dependabot[bot]"}, code=0)
+
+
+def test_a_failed_export_does_not_give_its_secret_away(repository, tmp_path):
+    repository.commit({"ci_prof.yaml": "models: {m: {command: 'echo with $TOKEN >&2; false', needs: TOKEN}}"})
+    run = repository.run("run", "--json", "--output", tmp_path / "run", env={"TOKEN": "hunter22"}, code=3)
+    assert run.case["failure"]["evidence"] == "with ***"
+    assert not [path for path in (tmp_path / "run").rglob("*.*") if b"hunter22" in path.read_bytes()]
+
+
+def test_a_fetched_onnx_model_finds_its_fetched_data(repository, tmp_path):
+    onnx_models.save(tmp_path / "m.onnx", rows=None, save_as_external_data=True, location="m.data")
+    fetch = {
+        name: {"sha256": files.digest_file(tmp_path / name), "command": f'cp "{tmp_path / name}" "$CI_PROF_FILE"'}
+        for name in ("m.onnx", "m.data")
+    }
+    repository.commit({"ci_prof.yaml": json.dumps({"models": {"m": {"onnx": "m.onnx", "fetch": fetch}}})})
+    assert "that have no name are 1" in repository.run("export", "--output", tmp_path / "run", code=0).stderr
+    assert files.digest_file(next(tmp_path.glob("run/models/*/data0.bin"))) == fetch["m.data"]["sha256"]

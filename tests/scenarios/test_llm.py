@@ -82,3 +82,20 @@ def test_turns_of_a_scenario_are_counted_so_that_sides_of_any_speed_keep_one_pos
     probes = [Timings(1, 1, 1, [[time_ns] * 9]) for time_ns in (100_000, 300_000)]
     pace = pacing.in_steps(pacing.Pacing(Turn(700_000), Turn(400_000, 1, 500_000), 2, 0), probes, steps=32, pass_s=0)
     assert (pace.warm_up, pace.turn, pace.rounds) == (Turn(settle_count=3), Turn(keep_count=2, settle_count=2), 8)
+
+
+@pytest.mark.parametrize(("rate", "limit"), [("20/s", 4e8), ("off", 4e8), ("320/s", 2e8)])
+def test_the_stricter_of_a_prefills_two_gates_holds(rate, limit):
+    gates = f"gates: {{time_to_first_token: 400ms, prefill_rate: {rate}}}"
+    config = loader.parse(f"models: {{m: {{zoo: decoder, llm: {{prefill: 64}}}}}}\n{gates}", "")
+    assert cases.gates_of(next(cases.expand(config)), config).metrics["latency"].limit == limit
+
+
+def test_a_baseline_with_another_prompt_gives_no_rate():
+    stored, planned = records.baseline(records.side("a")), records.planned(sides=("head",))
+    planned = planned.replace(
+        case=planned.case.replace(phase="prefill", tokens=64),
+        history=(stored.replace(case=stored.case.replace(tokens=16)),),
+    )
+    case = records.judged(planned, records.result(None, records.side("b")))
+    assert (case.verdict, "16 tokens" in case.reason, case.metric("prefill_rate").base) == ("incomparable", True, None)

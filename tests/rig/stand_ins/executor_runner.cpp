@@ -47,11 +47,13 @@ int main(int argc, char** argv) {
   threadpool::get_threadpool()->_unsafe_reset_threadpool(std::stoi(flags["cpu_threads"]));
   auto* tracer = new executorch::etdump::ETDumpGen;
   Module module(flags["model_path"], Module::LoadMode::File, std::unique_ptr<executorch::runtime::EventTracer>(tracer));
-  const auto sizes = module.method_meta("forward")->input_tensor_meta(0)->sizes();
+  if (module.load() != executorch::runtime::Error::Ok) return 1;
+  const std::string method = flags["method_name"].empty() ? *module.program()->get_method_name(0) : flags["method_name"];
+  const auto sizes = module.method_meta(method)->input_tensor_meta(0)->sizes();
   auto input = ones({sizes.begin(), sizes.end()});
   if (!flags["inputs"].empty()) std::ifstream(flags["inputs"]).read(input->mutable_data_ptr<char>(), input->nbytes());
   for (int count = std::stoi(flags["num_executions"]); count > 0; --count) {
-    const auto output = module.forward(input)->at(0).toTensor();
+    const auto output = module.execute(method, input)->at(0).toTensor();
     if (count == 1) std::cout << "Output 0: tensor([" << *output.const_data_ptr<float>() << "])\n";
     if (!flags["output_file"].empty())
       std::ofstream(flags["output_file"] + "-0.bin").write(output.const_data_ptr<char>(), output.nbytes());

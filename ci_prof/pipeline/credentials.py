@@ -1,0 +1,36 @@
+"""The secrets that models need: when their lack may skip a case, and keeping their values out of every file."""
+
+import os
+from collections.abc import Iterable
+
+from ci_prof.config.schema import Config
+from ci_prof.errors import CredentialsError, ExitCode
+from ci_prof.github import event
+from ci_prof.records.base import Failure
+from ci_prof.records.cases import Case
+
+# Masking a shorter value would hide ordinary text, and so give the value away.
+_LEAST_MASKED_CHARS = 4
+
+
+def unless_excused(failure: Failure, case: Case, base: Config | None) -> Failure:
+    """A lack that would switch the check off becomes a failure of its own kind, which no longer skips the case."""
+    if failure.kind != CredentialsError.kind:
+        return failure
+    if event.gets_secrets():
+        remedy = "Add the secret to the repository, and run `ci_prof init --force`."
+    elif base and case.model in base.models and not base.models[case.model].needs:
+        remedy = "The base needs no secret, so this change has to be checked with it."
+    else:
+        return failure
+    message = f"{case.model} was not measured: {failure.message}. {remedy}"
+    return Failure(kind="missing-secret", message=message, exit_code=ExitCode.NOT_MEASURED)
+
+
+def masked(failure: Failure, names: Iterable[str]) -> Failure:
+    """GitHub masks its log, and neither comments nor artifacts."""
+    values = {line.strip() for name in names for line in os.environ.get(name, "").splitlines()}
+    message, evidence = failure.message, failure.evidence
+    for value in sorted((each for each in values if len(each) >= _LEAST_MASKED_CHARS), key=len, reverse=True):
+        message, evidence = message.replace(value, "***"), evidence.replace(value, "***")
+    return failure.replace(message=message, evidence=evidence)
