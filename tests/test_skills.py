@@ -29,10 +29,10 @@ def test_a_playbook_is_valid_listed_and_whole(page):
 
 def test_the_commands_work_in_order(repository, arm_bundle):
     repository.commit({})
+    repository.run("init", "--skills", code=0)
     for page in ORDER[:-1]:
         for block in pages.blocks(page.read_text()):
             pages.run(block, repository.path)
-    repository.run("init", "--skills", code=0)
     assert len(list(repository.path.glob(".agents/skills/*/SKILL.md"))) == len(ORDER)
 
 

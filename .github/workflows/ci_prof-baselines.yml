@@ -56,7 +56,8 @@ jobs:
             ~/.cache/ci_prof/observations
           key: ${{ steps.plan.outputs.cache-key }}-work-prepare-${{ github.sha }}
           restore-keys: ${{ steps.plan.outputs.cache-key }}-work-prepare-
-      # The models' own packages can be installed here, or by `setup` in the config.
+      # `setup` in the config installs the models' packages. A step here can too, if it also installs executorch and
+      # torch; a CPU build of torch saves several GB.
       - uses: ./action # zizmor: ignore[self-repository]
         if: steps.plan.outputs.relevant
         id: exporter

@@ -76,7 +76,11 @@ class Checkout:
             return Revision(label="working tree")
         branch = git.attempt(self.root, "symbolic-ref", "--short", "--quiet", "HEAD").stdout.strip()
         dirty = bool(git.ask(self.root, "status", "--porcelain"))
-        return Revision(label=branch or "HEAD", commit=git.commit_of(self.root, "HEAD"), dirty=dirty)
+        commit = git.commit_of(self.root, "HEAD")
+        # GitHub checks out a merge of its own making, which no clone has.
+        merged = git.parents(self.root, commit)[1:] if commit and not branch else []
+        label = branch or (f"the merge of {merged[0][:7]}" if merged else "HEAD")
+        return Revision(label=label, commit=commit, dirty=dirty)
 
 
 def _ignored(root: Path, but: Sequence[Path]) -> Iterator[Path]:

@@ -12,7 +12,7 @@ import jinja2
 from ci_prof import files
 from ci_prof.checkouts import git
 from ci_prof.ci import vendoring, workspace
-from ci_prof.config import loader
+from ci_prof.config import loader, yaml_file
 from ci_prof.config.schema import Config
 from ci_prof.errors import InputError
 
@@ -42,6 +42,27 @@ class Installed:
     kept: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class _Earlier:
+    """What an earlier `init` chose, which an upgrade keeps."""
+
+    action: str | None = None
+    default_branch: str | None = None
+    config: Path | None = None
+
+    @classmethod
+    def in_workflows_of(cls, root: Path) -> "_Earlier":
+        path = root / ".github/workflows/ci_prof-baselines.yml"
+        try:
+            flow = yaml_file.parse(files.read_text(path, "workflow", yaml_file.MAX_BYTES), path.name).data
+            steps = (step for step in flow["jobs"]["prepare"]["steps"] if "install-only" in step.get("with", ()))
+            action, config = next(steps)["uses"], root / flow["env"]["CI_PROF_CONFIG"]
+            branch = flow["on"]["push"]["branches"][0].replace("\\", "")
+            return cls(action if _ACTION.fullmatch(action) else None, branch, config if config.is_file() else None)
+        except (InputError, LookupError, TypeError, AttributeError, StopIteration):
+            return cls()
+
+
 def install(
     config: Path | None,
     action: str | None,
@@ -57,14 +78,19 @@ def install(
             f"--action {action} is not OWNER/REPO/action@SHA. Pin it by the commit's whole hash, since a tag can move."
         )
     root = git.top_level(Path.cwd()) or Path.cwd().resolve()
-    config_file = loader.locate(config or loader.find(Path.cwd()) or Path(loader.FILE_NAMES[0]))
+    earlier = _Earlier.in_workflows_of(root)
+    action = action or earlier.action or f"./{VENDORED}"
+    config_file = loader.locate(config or loader.find(Path.cwd()) or earlier.config or Path(loader.FILE_NAMES[0]))
     if not config_file.is_relative_to(root) or config_file.is_dir():
         raise InputError(f"The config {config_file} must be a file in the repository {root}. Name another.")
     relative = config_file.relative_to(root).as_posix()
     own = loader.load(config_file) if config_file.exists() else None
-    texts = workflows(action or f"./{VENDORED}", default_branch or _default_branch(root), relative, own)
-    wanted = {root / ".github/workflows" / name: text.encode() for name, text in texts.items()}
-    wanted |= {} if action else {root / VENDORED / name: content for name, content in vendoring.copy().items()}
+    wanted: dict[Path, bytes] = {}
+    if not (skills and earlier.action):
+        texts = workflows(action, default_branch or earlier.default_branch or _default_branch(root), relative, own)
+        wanted = {root / ".github/workflows" / name: text.encode() for name, text in texts.items()}
+    is_vendored = bool(wanted) and action == f"./{VENDORED}"
+    wanted |= {root / VENDORED / name: content for name, content in vendoring.copy().items()} if is_vendored else {}
     wanted |= {root / skills / name: content for name, content in vendoring.shipped("skills").items()} if skills else {}
     differing = [path for path, content in wanted.items() if path.exists() and not _same(path, content)]
     if differing and not force:
@@ -87,7 +113,7 @@ def install(
         if is_new:
             files.write_bytes(path, content)
         (done.written if is_new else done.kept).append(os.path.relpath(path))
-    for outdated in {*(root / VENDORED).glob("ci_prof-*.whl")} - wanted.keys() if not action else ():
+    for outdated in {*(root / VENDORED).glob("ci_prof-*.whl")} - wanted.keys() if is_vendored else ():
         outdated.unlink()
     return done
 

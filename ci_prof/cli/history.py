@@ -50,6 +50,7 @@ def history(config: Path | None, only: tuple[str, ...], html: Path | None, as_js
 @click.argument("good")
 @click.argument("bad")
 @flags.config_option
+@flags.suite_option
 @flags.only_option
 @flags.device_options
 @flags.threads_option

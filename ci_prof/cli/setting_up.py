@@ -25,7 +25,7 @@ from ci_prof.cli import options as flags
     metavar="[DIR]",
     is_flag=False,
     flag_value=".agents/skills",
-    help="Also install the playbooks for coding agents.  [default DIR: .agents/skills]",
+    help="Install the playbooks for coding agents, and leave existing workflows alone.  [default DIR: .agents/skills]",
 )
 @click.option("--default-branch", metavar="NAME", help="The branch that has baselines.  [default: origin's]")
 @click.option("--force", is_flag=True, help="Replace workflows that differ, as an upgrade does. Never the config.")

@@ -24,10 +24,7 @@ _BY_ROLE = {
     "native_layer_norm": "XNNPACK has no layer norm, so each one ends a partition. Use fewer, or on smaller tensors.",
     "matrix": "XNNPACK takes it with constant weights, in fp32, fp16 or a supported quantisation. Check those first.",
 }
-_NOT_DELEGATED = (
-    "Write it with operators that XNNPACK takes, or move it to the model's start or end. The partitioner's debug log "
-    "says why it was refused."
-)
+_NOT_DELEGATED = "Write it with operators that XNNPACK takes, or move it to the model's start or end."
 
 Side = Literal["base", "head"]
 
@@ -63,7 +60,15 @@ def _left_delegate(case: CaseComparison) -> Iterator[Finding]:
 
     costs = {name: _total(rows_of(name), "head") for name in case.new_portable_operators}
     names = sorted(costs, key=lambda name: -costs[name])
-    for name in names[:MOST_OF_A_KIND]:
+    largest = {name: max(rows_of(name), key=lambda row: row.head or 0, default=None) for name in names}
+    sources = {name: row and row.source for name, row in largest.items()}
+    # The operators that one line brings, and one remedy removes, are one finding.
+    groups: dict[object, list[str]] = defaultdict(list)
+    for name, source in sources.items():
+        groups[(source.file, source.line, _BY_ROLE.get(role(name))) if source and source.line else name].append(name)
+    shown = list(groups.values())
+    shown[MOST_OF_A_KIND - 1 :] = filter(None, [[name for group in shown[MOST_OF_A_KIND - 1 :] for name in group]])
+    for name, *rest in shown:
         rows, count = rows_of(name), case.new_portable_operators[name]
         verb = (
             "left the delegate"
@@ -72,11 +77,10 @@ def _left_delegate(case: CaseComparison) -> Iterator[Finding]:
         )
         cost = f", and takes {_cost(case, costs[name])}" if costs[name] else ""
         detail = f"`{name}` {verb}{f' in {count} calls' if count > 1 else ''}{cost}."
-        if name == names[:MOST_OF_A_KIND][-1] and (rest := names[MOST_OF_A_KIND:]):
+        if rest:
             detail += f" So {'is' if len(rest) == 1 else 'are'} {', '.join(f'`{each}`' for each in rest[:10])}."
-        largest = max(rows, key=lambda row: row.head or 0, default=None)
         remedy = _BY_ROLE.get(role(name), _NOT_DELEGATED)
-        yield Finding(kind="left-delegate", new=True, detail=detail, remedy=remedy, source=largest and largest.source)
+        yield Finding(kind="left-delegate", new=True, detail=detail, remedy=remedy, source=sources[name])
 
 
 def _split(case: CaseComparison, base: SideResult | None, head: SideResult) -> Iterator[Finding]:

@@ -16,6 +16,9 @@ models:
   # classifier:
   #   pte: models/classifier.pte
 
+# Installs what the models import besides torch, for each side:
+# setup: pip install -r requirements.txt
+
 targets:
   emulated: {kind: qemu}  # Kernels and instruction counts, on any x86 Linux machine.
   # phone: {kind: adb, runs-on: [self-hosted, android, sme2]}

@@ -64,6 +64,7 @@ class Exporter:
     use_cache: bool = True
     # For the base: head's config, so that the change which first declares a file is not failed for it.
     head_config: Config | None = None
+    title: str = "head"
     # The cache entries that this one has filled, which serve its other cases even where the cache is not to be used.
     _filled: set[Path] = field(default_factory=set)
     _failed: dict[Path, CiProfError] = field(default_factory=dict)
@@ -96,7 +97,7 @@ class Exporter:
         with cache.locked(entry):
             is_usable = (self.use_cache and tree is not None) or entry in self._filled
             if (reads := self._cached_reads(entry, use) if is_usable else None) is None:
-                progress.step(f"Exporting {case.id} from {self._side}")
+                progress.step(f"Exporting {case.id} from {self.title}")
                 try:
                     with files.building(entry) as partial:
                         reads = self._produce(model, case, partial)
@@ -105,7 +106,7 @@ class Exporter:
                     raise
                 self._filled.add(entry)
             elif not (model.zoo or entry in self._filled):
-                progress.step(f"Taking {case.id} of {self._side} from the cache")
+                progress.step(f"Taking {case.id} of {self.title} from the cache")
             if (refusal := entry / f"{use.name}.txt").exists():
                 raise InputError(refusal.read_text())
             return Exported(_link(entry / use.name, self.models_folder), tuple(reads), shared)
@@ -149,10 +150,6 @@ class Exporter:
         if own := model.fetch.get(written):
             return fetching.obtain(written, own.sha256, own.command, self.checkout.project)
         return self.checkout.own_path(written)
-
-    @property
-    def _side(self) -> str:
-        return "the base" if self.checkout.head else "head"
 
     def _key(self, model: ModelSection, case: Case, tree: object) -> str:
         declared = isolation.declared_files(self.checkout, model.files)

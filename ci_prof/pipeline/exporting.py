@@ -78,9 +78,9 @@ def _export_side(
             prepared = environment.prepare(checkout, python, config.setup, config.export_timeout, Path(scratch))
         except CiProfError as error:
             return failed(Failure.of(error))
-        exporter = Exporter(
-            checkout, config, prepared, folder.models, options.use_cache, head if checkout.head else None
-        )
+        exporter = Exporter(checkout, config, prepared, folder.models, options.use_cache)
+        if checkout.head:
+            exporter = replace(exporter, head_config=head, title=str(project.revision.commit)[:7])
         distinct = {(case := planned.case_of(side)).export_key: case for planned, side in reversed(wanted)}
         exporter.export_bundled(list(distinct.values()))
         exported = {key: _export_case(exporter, distinct[key]) for key in reversed(distinct)}

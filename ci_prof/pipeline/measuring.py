@@ -113,7 +113,7 @@ class _Run:
 
     def _is_identical(self, planned: PlannedCase, opened: Opened) -> bool:
         sides = [side for side in opened.values() if isinstance(side, SideFolders)]
-        if planned.pair or not self.plan.skip_identical or len(sides) != 2:
+        if planned.pair or planned.untried or not self.plan.skip_identical or len(sides) != 2:
             return False
         return same_work(*(side.unmeasured() for side in sides)) and sides[0].procedure == sides[1].procedure
 

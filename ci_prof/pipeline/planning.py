@@ -38,6 +38,7 @@ def make_plan(head: Project, base: Project | None, options: Options, review: Rev
         known = targets.BUILT_IN | head.config.targets
         raise InputError(f"No case runs on --target {options.target}. {suggest(options.target or '', known)}")
     base_cases = _cases(base.config, options) if base else {}
+    tried = set(base_cases) if base and not base.borrowed else set()
     # An exclusion loosens the check, so like a gate it applies from the next change on.
     excluded = (case for case in config_cases.combinations(head_config) if case.id in base_cases and not review)
     head_cases = {case.id: case for case in excluded} | head_cases
@@ -91,6 +92,7 @@ def make_plan(head: Project, base: Project | None, options: Options, review: Rev
             design=design(policy.false_alarm_pct, max(1, timed), gates),
             measuring=measuring.replace(timed=False, logs_kernels=True) if logs_kernels else measuring,
             added=base is not None and case.id not in base_cases,
+            untried=not review and case.id in base_cases and case.id not in tried,
             base_case=formerly.get(case.id),
             accepted=config_cases.newly_accepted(case, head.config, before) if base and not review else None,
         )

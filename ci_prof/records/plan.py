@@ -102,6 +102,8 @@ class PlannedCase(Record):
     history_failure: Failure | None = None
     # The plan has a base, and the base lacks this case.
     added: bool = False
+    # The base has the model and no check of it, so the case is measured even if its sides are identical.
+    untried: bool = False
     # The base's case, where the change gave it another precision, or where this is a `pair` of two cases of head.
     base_case: Case | None = None
     pair: bool = False

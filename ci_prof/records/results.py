@@ -119,6 +119,13 @@ class SideResult(Record):
     # The inferences at the start of each of its traces that do not count.
     cold_inferences: NonNegativeInt = 0
 
+    @model_validator(mode="after")
+    def _has_whole_traces(self) -> Self:
+        counts = {len(each.launches_ns) for each in self.operators}
+        if len(counts) > 1 or 0 in counts:
+            raise ValueError("its operators lack the times of some launches")
+        return self
+
     @property
     def instructions(self) -> int | None:
         return self.observation.instructions if self.observation else None

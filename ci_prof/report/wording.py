@@ -1,5 +1,6 @@
 """The plain-text phrases and table cells that the Markdown and terminal reports share."""
 
+import itertools
 import re
 import shlex
 from collections import Counter
@@ -124,7 +125,8 @@ def stopped(text: str) -> str:
 
 
 def sentence(text: str) -> str:
-    return stopped(text[:1].upper() + text[1:])
+    """A name at its start, such as m:build, keeps its case."""
+    return stopped(text[:1].upper() + text[1:] if re.match(r"[a-z']+(,? |$)", text) else text)
 
 
 def causes(case: CaseComparison) -> tuple[Cause, ...]:
@@ -255,6 +257,15 @@ def _revision(revision: Revision) -> str:
     named = revision.label != "HEAD" and not (commit and revision.label.startswith(commit))
     text = f"{revision.label} ({commit})" if named and commit else revision.label if named else commit or "HEAD"
     return f"{text} with uncommitted changes" if revision.dirty else text
+
+
+def bisect_command(comparison: Comparison) -> str:
+    """For a check that a regression has failed."""
+    words = comparison.reproduce
+    if words[:2] != ("check", "--base") or not any(c.verdict == "regressed" and c.exit_code for c in comparison.cases):
+        return ""
+    kept = (pair for pair in itertools.pairwise(words) if pair[0] in ("--config", "--target", "--only"))
+    return shlex.join(["ci_prof", "bisect", *words[2:3], "HEAD", *itertools.chain(*kept)])
 
 
 def reproduce_command(comparison: Comparison) -> str:

@@ -43,6 +43,15 @@ def test_what_act_cannot_show_holds_in_the_text():
     assert "checkout" not in str(flows["pull-request"]["jobs"]["device"])
 
 
+def test_an_upgrade_keeps_the_earlier_choices_and_playbooks_leave_the_workflows_alone(repository):
+    repository.run("init", "--action", ELSEWHERE, "--default-branch", "trunk+", "--config", "ml/perf.yaml", code=0)
+    assert repository.run("init", "--force", "--json", code=0).json["written"] == []
+    repository.write({".github/workflows/ci_prof-nightly.yml": "mine"})
+    assert all(".agents" in name for name in repository.run("init", "--skills", "--json", code=0).json["written"])
+    repository.run("init", "--force", "--action", "./.github/ci_prof", code=0)
+    assert list(repository.path.glob(".github/ci_prof/*.whl"))
+
+
 def test_init_loses_nothing_and_upgrades_on_request(repository):
     repository.git("switch", "-c", "master")
     repository.commit({})

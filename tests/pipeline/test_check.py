@@ -186,3 +186,9 @@ def test_fail_on_adds_to_the_defaults_and_pass_on_takes_from_them(repository, mo
         repository.commit({"ci_prof.yaml": f"{ONE}\n{policy}", "m.pte": "broken"})
         repository.write({"m.pte": models / "fast.pte"})
         assert repository.check("--budget", "1ms", code=code).case["state"] == "base-failed"
+
+
+def test_the_change_that_adds_the_check_runs_a_model_that_the_base_has_too(repository, models):
+    config = "models: {m: {pte: m.pte, inputs: input.npy}}"
+    repository.change({"m.pte": models / "nan.pte", "input.npy": models / "nan.input.npy"}, {"ci_prof.yaml": config})
+    assert "NaN" in repository.check(code=1).case["reason"]

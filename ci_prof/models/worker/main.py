@@ -29,7 +29,12 @@ def answer(folder: Path) -> None:
     except ExportProblem as problem:
         reply = {"error": problem.reply}
     except (Exception, SystemExit) as error:  # noqa: BLE001 - users' code and torch may raise anything
-        message = "{name} failed to export as {precision} for {backend}. Mend what it reports.".format_map(request)
+        remedy = (
+            "Install what it lacks, as `setup` in the config can."
+            if isinstance(error, ImportError)
+            else "Mend what it reports."
+        )
+        message = "{name} failed to export as {precision} for {backend}. ".format_map(request) + remedy
         reply = {"error": ExportProblem("failed", message, explain(error)).reply}
     (folder / "reply.json").write_text(json.dumps(reply))
 
