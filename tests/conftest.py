@@ -1,6 +1,6 @@
+import gc
 import os
-import subprocess
-import sys
+import shutil
 from pathlib import Path
 
 import filelock
@@ -16,11 +16,12 @@ from tests.rig import act, namespace, tools
 from tests.rig import lab as lab_rig
 from tests.rig.fake_github import FakeGitHub
 from tests.support import stock_runner
-from tests.support.cli import FIXTURES
 from tests.support.repository import Repository
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+# As in the export worker, which some tests call in this process.
+gc.set_threshold(100_000, 20, 20)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -30,6 +31,8 @@ def shared_folder(tmp_path_factory):
     folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CI_PROF_CACHE", str(folder / "cache"))
+        # numpy's idle threads spin as it loads, in each of a thousand short processes.
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")
         for name in ("CI_PROF_DEBUG", "EXECUTORCH_DIR", "ONNXRUNTIME_DIR", "ANDROID_NDK", "ANDROID_NDK_HOME"):
             patch.delenv(name, raising=False)
         yield folder
@@ -45,15 +48,10 @@ def own_devices(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def models(shared_folder):
-    """The folder of real models that fixtures/make_models.py exports."""
-    folder = shared_folder / "models"
-    with filelock.FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            with files.building(folder) as partial:
-                made = subprocess.run([sys.executable, FIXTURES / "make_models.py", partial], capture_output=True)
-                assert made.returncode == 0, made.stderr.decode()
-    return folder
+def models(tmp_path_factory):
+    """The folder of real models that rig/make_models.py exports."""
+    tools.require((tools.RIG / "models.stamp").exists(), f"there are no models: {tools.INSTALL_HINT}")
+    return shutil.copytree(tools.MODELS, tmp_path_factory.mktemp("models"), dirs_exist_ok=True)
 
 
 @pytest.fixture(scope="session")

@@ -54,6 +54,7 @@ def test_a_wheel_and_a_git_url_give_a_whole_ci_prof_without_torch(
     variables = {
         "PATH": f"{tmp_path / 'venv/bin'}{os.pathsep}{os.defpath}",
         "PYTHONPATH": "",
+        "PYTHONDONTWRITEBYTECODE": "",
         "LINEAR": str(models / "linear.pte"),
     }
     said = pages.run(commands, repository.path, **variables)

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
 import gc
 
 import click
@@ -46,5 +47,6 @@ for _command in (
 def main() -> None:
     # Most of a short command is imports, whose objects all live on. Looking among them for garbage is wasted time.
     gc.set_threshold(100_000, 50, 100)
+    atexit.register(gc.freeze)
     with handled():
         cli(prog_name="ci_prof")

@@ -10,12 +10,14 @@ import sysconfig
 import tempfile
 import tomllib
 from collections.abc import Callable
+from importlib import metadata
 from pathlib import Path
 
+from ci_prof import files
 from ci_prof.runners import onnxruntime, sdk
 from ci_prof.tools import compiler, qemu
 from ci_prof.tools.host import host_platform
-from tests.rig.tools import ANDROID, ARM_CACHE, BIN, BROWSER, PROJECT, RIG, WHEELHOUSE
+from tests.rig.tools import ANDROID, ARM_CACHE, BIN, BROWSER, MODELS, PROJECT, RIG, WHEELHOUSE
 
 PROGRAMS = {
     "act": ">=0.2.87,<0.3",
@@ -26,6 +28,7 @@ PROGRAMS = {
     "git-lfs": "*",
 }
 CONDA_PREFIX = RIG / "conda"
+MAKE_MODELS = Path(__file__).with_name("make_models.py")
 PIP_TIMEOUT_S = 900
 
 
@@ -48,6 +51,14 @@ def fill_wheelhouse(requirements: list[str]) -> None:
     shutil.rmtree(WHEELHOUSE, ignore_errors=True)
     pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--disable-pip-version-check"]
     subprocess.run([*pip, "--wheel-dir", WHEELHOUSE, *requirements], check=True, timeout=PIP_TIMEOUT_S)
+
+
+def export_models(_: list[str]) -> None:
+    shutil.rmtree(MODELS, ignore_errors=True)
+    MODELS.mkdir()
+    made = subprocess.run([sys.executable, MAKE_MODELS, MODELS], capture_output=True, text=True, check=False)
+    if made.returncode:
+        sys.exit(f"Could not export the tests' models:\n{made.stderr}")
 
 
 def fetch_for_arm(_: list[str]) -> None:
@@ -105,6 +116,8 @@ def main() -> None:
     requirements = [*project["build-system"]["requires"], *project["project"]["dependencies"]]
     ensure("programs", specs, [BIN / name for name in PROGRAMS], install_programs)
     ensure("wheelhouse", requirements, [WHEELHOUSE], fill_wheelhouse)
+    recipe = [files.digest_file(MAKE_MODELS), *map(metadata.version, ("torch", "executorch"))]
+    ensure("models", recipe, [MODELS], export_models)
     if sys.platform == "linux":
         for_arm = [
             *qemu.PACKAGES,

@@ -15,6 +15,7 @@ ARM_CACHE = RIG / "arm"
 ANDROID = RIG / "android"
 # Debian's Chromium, unpacked.
 BROWSER = RIG / "browser"
+MODELS = RIG / "models"
 INSTALL_HINT = "run `python -m tests.rig.install`"
 
 

@@ -8,9 +8,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support import forked
+
 PROJECT = Path(__file__).parents[2]
 FIXTURES = PROJECT / "tests" / "fixtures"
 COMMAND = [sys.executable, "-m", "ci_prof"]
+TIMEOUT_S = 600
 # Far below the differences between the test models, and far above any noise, so every run stops at an early look.
 WIDE = ["--threshold", "40", "--budget", "10min"]
 
@@ -36,14 +39,13 @@ class Outcome:
 
 
 def ci_prof(*arguments, cwd=None, env=None, code=None, prefix=()):
-    finished = subprocess.run(
-        [*prefix, *COMMAND, *map(str, arguments)],
-        cwd=cwd,
-        env=os.environ | (env or {}),
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
+    words = list(map(str, arguments))
+    # Variables and prefixes can change how Python itself starts.
+    if env or prefix:
+        options = {"env": os.environ | (env or {}), "capture_output": True, "text": True}
+        finished = subprocess.run([*prefix, *COMMAND, *words], cwd=cwd, timeout=TIMEOUT_S, **options)
+    else:
+        finished = forked.run(words, cwd, TIMEOUT_S)
     output = finished.stdout + finished.stderr
     assert "Traceback" not in finished.stderr, output
     assert "fault of its own" not in output, output

@@ -1,0 +1,23 @@
+"""What the fork server of tests.support.forked loads once, which is most of the time of a short command."""
+
+import contextlib
+import gc
+import importlib
+import pkgutil
+
+import jinja2
+
+import ci_prof
+from ci_prof.records.base import Document
+from ci_prof.report import markdown, pages
+
+for module in pkgutil.walk_packages(ci_prof.__path__, "ci_prof."):
+    if not module.name.startswith(("ci_prof.models.worker", "ci_prof.__main__")):
+        importlib.import_module(module.name)
+for document in Document.__subclasses__():
+    document.model_rebuild()
+for environment in (markdown._environment(), pages._environment()):
+    for name in environment.list_templates():
+        with contextlib.suppress(jinja2.TemplateAssertionError):  # The other one's filters.
+            environment.get_template(name)
+gc.freeze()
