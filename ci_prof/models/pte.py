@@ -94,7 +94,7 @@ def _program(path: Path, shown_as: str) -> Iterator[Table]:
         _check_header(data[:64], size, shown_as)
         try:
             yield Table.root(data, 0)
-        except (struct.error, TypeError, IndexError, ValueError):
+        except (struct.error, TypeError, IndexError, ValueError, OverflowError):
             raise InputError(f"The model {shown_as} is cut off or damaged. Export or copy it again.") from None
 
 

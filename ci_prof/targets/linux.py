@@ -86,4 +86,4 @@ def host_conditions(files: Files, known: Sequence[Cluster]) -> Conditions:
 
 
 def number(text: str | None) -> int | None:
-    return int(text) if text and re.fullmatch(r"\s*-?\d{1,18}\s*", text) else None
+    return int(text) if text and re.fullmatch(r"\s*-?\d{1,18}\s*", text, re.ASCII) else None

@@ -153,3 +153,7 @@ def test_settings_from_before_a_restart_are_forgotten():
     ledger.write("board", "tuning", [["/proc/sys/kernel/random/boot_id", "earlier"], governor])
     with tuning.applied(machine := Stubborn(), "board", Tuning()):
         assert (machine.commands, ledger.read("board", "tuning")) == ([], [])
+
+
+def test_a_reading_with_a_control_character_is_no_number():
+    assert [linux.number(text) for text in (" 4\n", "-4", "\x1d4", "")] == [4, -4, None, None]
