@@ -9,7 +9,7 @@ demo: .venv/.ready
 # More workers than a small machine has cores, since many tests wait for a lock or a phone.
 test: lint
 	$(BIN)/python -m compileall -q ci_prof
-	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
+	$(BIN)/python -m pytest --numprocesses 3 --maxschedchunk 1
 
 lint: setup
 	$(BIN)/ruff check .

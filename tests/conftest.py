@@ -24,6 +24,12 @@ settings.load_profile("seeded")
 gc.set_threshold(100_000, 20, 20)
 
 
+def pytest_collection_modifyitems(items):
+    """Those that run whole commands come first, so that no worker ends alone with a long one."""
+    for fixtures in ({"tmp_path"}, {"models", "export"}, {"arm_bundle", "repository"}):
+        items.sort(key=lambda item: fixtures.isdisjoint(item.fixturenames))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def shared_folder(tmp_path_factory):
     """One folder for all workers of a session. The cache lives there, so the user's own is never touched."""

@@ -1,6 +1,7 @@
 """The manual's examples and tables against the code."""
 
 import re
+import shlex
 
 import pytest
 
@@ -78,8 +79,9 @@ def test_the_other_commands_run(repository, models, arm_bundle):
     commands = [line for line in dict.fromkeys(lines) if line.startswith("ci_prof ") and not ELSEWHERE.search(line)]
     assert len(commands) > 20
     for line in commands:
-        quick = " --budget 0.1" if line.startswith("ci_prof compare") else ""
-        pages.run(line.replace("v1.4 main", "v1.4 change") + quick, repository.path, codes=(0, 1))
+        words = shlex.split(line.replace("v1.4 main", "v1.4 change"))[1:]
+        outcome = repository.run(*words, *(("--budget", "0.1") if words[0] == "compare" else ()))
+        assert outcome.code in (0, 1), (line, outcome)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
