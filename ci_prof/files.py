@@ -60,6 +60,13 @@ def read_text(path: Path, what: str, max_bytes: int) -> str:
         raise InputError(f"{path}:{line}: the {what} is not UTF-8 text. Save it as UTF-8.") from None
 
 
+def read_or_empty(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
 def digest_file(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -14,6 +14,7 @@ from ci_prof.config.values import (
     Isas,
     OneOrMore,
     Section,
+    SectionOrText,
     Text,
     Threads,
     key_error,
@@ -50,7 +51,7 @@ class ExpectSection(Section):
         return {"anyOf": [handler(core), {"enum": list(get_args(Isa))}]}
 
 
-class ModelSection(Section):
+class ModelSection(SectionOrText):
     """One model, from `source`, `zoo`, `huggingface`, `pte`, `onnx` or `command`. Text alone is a `source`."""
 
     source: Text | None = None
@@ -128,10 +129,6 @@ class ModelSection(Section):
             if kind in ("zoo", "huggingface", "pte", "onnx") and kind not in data:
                 return {**data, "source": None, kind: rest.strip()}
         return data
-
-    @classmethod
-    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        return {"anyOf": [handler(core), {"type": "string"}]}
 
     @property
     def exported_by_us(self) -> bool:

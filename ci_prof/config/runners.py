@@ -3,18 +3,17 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, GetJsonSchemaHandler, model_validator
-from pydantic_core import CoreSchema
+from pydantic import Field, model_validator
 
 from ci_prof.config.targets import Cores
-from ci_prof.config.values import Definitions, OneOrMore, Section, Text, Threads, key_error, one_of
+from ci_prof.config.values import Definitions, OneOrMore, Section, SectionOrText, Text, Threads, key_error, one_of
 from ci_prof.records.artifacts import RELEASE_PATTERN, Program
 from ci_prof.records.cases import Case, Isa, Precision, Runtime
 
 _Mode = Literal["timing", "xnntrace"]
 
 
-class RunnerSection(Section):
+class RunnerSection(SectionOrText):
     """An `executor_runner` or an `onnxruntime_perf_test` of your own. Text alone is its `path`."""
 
     path: Text | None = None
@@ -38,10 +37,6 @@ class RunnerSection(Section):
     def expand_short_form(cls, data: Any) -> Any:
         return {"path": data} if isinstance(data, str) else data
 
-    @classmethod
-    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        return {"anyOf": [handler(core), {"type": "string"}]}
-
     @property
     def runs_models_of(self) -> Runtime:
         return self.runtime or ("onnxruntime" if "perf_test" in (self.path or "").rpartition("/")[2] else "executorch")
@@ -57,7 +52,7 @@ class RunnerSection(Section):
         return self
 
 
-class OnnxruntimeSection(Section):
+class OnnxruntimeSection(SectionOrText):
     """The ONNX Runtime that our runner loads. Text alone is taken as `release`."""
 
     release: Text | None = None
@@ -72,10 +67,6 @@ class OnnxruntimeSection(Section):
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:
         return data if isinstance(data, dict) else {"release": data}
-
-    @classmethod
-    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        return {"anyOf": [handler(core), {"type": "string"}]}
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:

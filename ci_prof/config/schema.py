@@ -3,8 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, GetJsonSchemaHandler, field_validator, model_validator
-from pydantic_core import CoreSchema
+from pydantic import Field, field_validator, model_validator
 
 from ci_prof.config.gates import GatesSection
 from ci_prof.config.models import Backends, ExpectSection, ModelSection, Precisions
@@ -20,6 +19,7 @@ from ci_prof.config.values import (
     Percent,
     Seconds,
     Section,
+    SectionOrText,
     Text,
     Threads,
     key_error,
@@ -61,7 +61,7 @@ class OverrideSection(Section):
     """Takes the place of the model's."""
 
 
-class ExecutorchSection(Section):
+class ExecutorchSection(SectionOrText):
     """The ExecuTorch that the runner is built on. Text alone is taken as `release`."""
 
     release: Text | None = None
@@ -79,10 +79,6 @@ class ExecutorchSection(Section):
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:
         return data if isinstance(data, dict) else {"release": data}
-
-    @classmethod
-    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        return {"anyOf": [handler(core), {"type": "string"}]}
 
     @model_validator(mode="after")
     def _is_a_release_or_sources(self) -> Self:

@@ -45,6 +45,14 @@ class Section(BaseModel):
         return {key: value for key, value in data.items() if value is not None}
 
 
+class SectionOrText(Section):
+    """A section whose short form is one piece of text."""
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [handler(core), {"type": "string"}]}
+
+
 def key_error(key: str, message: str) -> PydanticCustomError:
     """An error that a section's own validator pins on one of its keys."""
     return PydanticCustomError("key", "{message}", {"key": key, "message": message})

@@ -44,7 +44,7 @@ class Lease:
 
     @property
     def holder(self) -> str:
-        return _read(self._holder) or "another job"
+        return files.read_or_empty(self._holder)[:200] or "another job"
 
     @property
     def held_here(self) -> bool:
@@ -90,10 +90,3 @@ def _tell(path: Path, text: str) -> None:
     with contextlib.suppress(OSError):
         files.write_text(path, text)
         path.chmod(0o644)
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace")[:200]
-    except OSError:
-        return ""

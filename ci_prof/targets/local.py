@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from ci_prof import process
+from ci_prof import files, process
 from ci_prof.errors import RunnerError
 from ci_prof.records.devices import Conditions
 from ci_prof.records.plan import TargetSpec
@@ -46,8 +46,8 @@ class LocalSession:
         if sys.platform == "darwin":
             return macos.conditions()
         clusters = self.environment.clusters
-        files = Host().read((*linux.HOST_CONDITION_FILES, *linux.clock_files(clusters).values()))
-        return linux.host_conditions(files, clusters)
+        readings = Host().read((*linux.HOST_CONDITION_FILES, *linux.clock_files(clusters).values()))
+        return linux.host_conditions(readings, clusters)
 
     def kernel_log(self) -> str:
         return ""
@@ -67,7 +67,7 @@ class Host:
 
     def read(self, patterns: Iterable[str]) -> dict[str, str]:
         paths = (path for pattern in patterns for path in glob.glob(pattern))  # noqa: PTH207
-        return {path: text.strip() for path in paths if (text := _read(Path(path)))}
+        return {path: text.strip() for path in paths if (text := files.read_or_empty(Path(path)))}
 
 
 @dataclass(frozen=True)
@@ -90,9 +90,11 @@ def environment() -> Environment:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if sys.platform == "darwin":
         return macos.environment(cores)
-    cpuinfo = _read(Path("/proc/cpuinfo"))
+    cpuinfo = files.read_or_empty(Path("/proc/cpuinfo"))
     features = linux.cpu_features(cpuinfo)
-    board = _read(Path("/sys/devices/soc0/machine")) or _read(Path("/proc/device-tree/model"))
+    board = files.read_or_empty(Path("/sys/devices/soc0/machine")) or files.read_or_empty(
+        Path("/proc/device-tree/model")
+    )
     return Environment(
         device=linux.cpu_name(cpuinfo) or "unknown",
         cores=cores,
@@ -108,18 +110,11 @@ def environment() -> Environment:
 
 def free_memory_bytes(root: Path) -> int | None:
     """What Linux says is available, or less where a container has a limit of its own."""
-    available = linux.available_bytes(_read(root / "proc/meminfo"))
+    available = linux.available_bytes(files.read_or_empty(root / "proc/meminfo"))
     figures = [] if available is None else [available]
     group = root / "sys/fs/cgroup"
-    limit = _read(group / "memory.max").strip()
-    anonymous = re.search(r"^anon (\d+)", _read(group / "memory.stat"), re.MULTILINE)
+    limit = files.read_or_empty(group / "memory.max").strip()
+    anonymous = re.search(r"^anon (\d+)", files.read_or_empty(group / "memory.stat"), re.MULTILINE)
     if limit.isdigit() and anonymous:
         figures.append(int(limit) - int(anonymous[1]))
     return min(figures, default=None)
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""

@@ -14,8 +14,8 @@ from ci_prof.runners import counter
 from ci_prof.targets import Session, T
 from ci_prof.targets.local import LocalSession
 from ci_prof.tools import qemu
+from ci_prof.tools.compiler import CROSS_PLATFORM
 
-PLATFORM = "linux-aarch64"
 # QEMU shows the guest these in place of the host's, whose number of cores would otherwise reach the counts.
 _CPU_FILES = {
     **dict.fromkeys(("kernel_max", "online", "possible", "present"), "0"),
@@ -55,7 +55,7 @@ class QemuTarget:
 
     def environment(self) -> Environment:
         device = f"QEMU {self.qemu.version} with {self.vector_bits}-bit vectors"
-        return Environment(device=device, cores=1, os="Linux", platform=PLATFORM, isa="sme2", emulated=True)
+        return Environment(device=device, cores=1, os="Linux", platform=CROSS_PLATFORM, isa="sme2", emulated=True)
 
     @contextlib.contextmanager
     def session(self) -> Iterator[QemuSession]:
