@@ -17,10 +17,11 @@ LAYERS, REAL_TRIALS = 8, 4
 PHASES = ("prefill", "decode")
 
 
-def small(size: int, scratch: Path) -> None:
+def small(size: int, threshold_pct: float, budget_s: float, scratch: Path) -> None:
     models = {f"d{n}": {"zoo": "decoder", "args": {"layers": n}, "llm": {}} for n in (LAYERS, LAYERS + 1)}
     (scratch / "ci_prof.yaml").write_text(json.dumps({"models": models}))
-    exported = sides.export(Options(config=scratch / "ci_prof.yaml", threshold_pct=1, budget_s=5), scratch)
+    options = Options(config=scratch / "ci_prof.yaml", threshold_pct=threshold_pct, budget_s=budget_s)
+    exported = sides.export(options, scratch)
     print("| Comparison | Regressed | Unchanged | Change, mean ± s.d. |\n|:--|--:|--:|--:|")
     for condition in ("quiet", "loaded"):
         with bursty_load() if condition == "loaded" else contextlib.nullcontext():
@@ -63,10 +64,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.llm", description=__doc__)
     parser.add_argument("model", choices=["small", "real"])
     parser.add_argument("--size", type=int, default=100, help="self-comparisons for each condition")
+    parser.add_argument("--threshold", type=float, default=1, help="percent, for the small model")
+    parser.add_argument("--budget", type=float, default=5, help="seconds, for the small model")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         if arguments.model == "small":
-            small(arguments.size, Path(name))
+            small(arguments.size, arguments.threshold, arguments.budget, Path(name))
         else:
             real(Path(name))
 
