@@ -80,7 +80,7 @@ def _cause_row(cause: Cause, unit: Unit) -> Row:
     before, after = cause.base_ns or cause.base_instructions or 0, cause.head_ns or cause.head_instructions or 0
     inputs = cause.sources[0].inputs if cause.sources else None
     remarks = [
-        plural(cause.sites, "site") if cause.sites > 1 else "",
+        _sites(cause.sites, cause.sources),
         _RUNS_IN[cause.kind],
         f"was `{cause.base_operator}`" if cause.base_operator else "",
         f"takes {inputs}, was {cause.base_inputs}" if cause.base_inputs else "",
@@ -91,6 +91,13 @@ def _cause_row(cause: Cause, unit: Unit) -> Row:
     )
     change = wording.signed(cause.change_ns or after - before, unit)
     return Row(cause.operator, "; ".join(filter(None, remarks)), cause.sources, base, head, change, cause.share)
+
+
+def _sites(count: int, sources: tuple[Source, ...]) -> str:
+    """A row's figures are those of all its sites, and must not be read as those of the few that it names."""
+    if count == 1:
+        return ""
+    return plural(count, "site") + (", largest named" if 0 < len(sources) < count else "")
 
 
 def costliest(case: CaseComparison) -> list[Row]:
@@ -104,9 +111,10 @@ def costliest(case: CaseComparison) -> list[Row]:
     total, found = sum(amounts.values()) or 1, []
     for name in sorted(amounts, key=lambda name: -amounts[name])[:MOST_COSTLIEST]:
         largest, count = kinds[name][0], len(kinds[name])
-        remark = "; ".join(filter(None, (plural(count, "site") if count > 1 else "", _RUNS_IN[largest.kind])))
+        sources = tuple(filter(None, [largest.source]))
+        remark = "; ".join(filter(None, (_sites(count, sources), _RUNS_IN[largest.kind])))
         amount = format_quantity(amounts[name], unit_of(case))
-        found.append(Row(name, remark, tuple(filter(None, [largest.source])), "", amount, "", amounts[name] / total))
+        found.append(Row(name, remark, sources, "", amount, "", amounts[name] / total))
     return found
 
 
