@@ -10,6 +10,7 @@ from ci_prof import runtimes
 from ci_prof.config.accuracy import AccuracySection, is_function
 from ci_prof.config.gates import GatesSection
 from ci_prof.config.private import FetchSection, Variables
+from ci_prof.config.rewrites import Rewrites
 from ci_prof.records.base import FileName
 from ci_prof.records.cases import Backend, Isa, KernelVariant, Precision
 from ci_prof.runtimes.protocol import Runtime
@@ -103,6 +104,12 @@ class ModelSection(SectionOrText):
     """The same as `samples`, to calibrate `int8` and `int8-tensor` on. Without it, the example inputs are used."""
     etrecord: Text | None = None
     """The ETRecord of `pte`."""
+    keep_etrecord: bool = False
+    """Whether a model that ci_prof exports gets an ETRecord, for ExecuTorch's own tools. Reports need none."""
+    rewrites: Rewrites = ()
+    """Rewrites of the graph that make it faster, applied in every export."""
+    paths: OneOrMore[Text] = ()
+    """Globs of all the files that the export depends on. An edit to any other file then never repeats it."""
     files: OneOrMore[Text] = ()
     """Files, folders or globs that the export reads and git does not hold. The base gets them from head."""
     precision: Precisions | None = None

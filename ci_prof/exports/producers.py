@@ -71,7 +71,7 @@ def run_worker(exports: Sequence[Export]) -> process.Finished:
         )
     for export in exports:
         case = export.case
-        request = {key: getattr(export.model, key) for key in ("source", "zoo", "huggingface", "args", "seed", "dims")}
+        request = export.model.model_dump(mode="json")
         uses = [{"name": use.name, "phase": use.phase, "shapes": use.shapes} for use in export.uses]
         llm = export.model.llm and {"prefill": export.model.llm.prefill, "tokens": export.uses[0].tokens}
         request |= {"method": export.model.method[0], "uses": uses, "llm": llm}

@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch import nn
 
-from ci_prof.config.models import ZooName
+from ci_prof.config.models import ModelSection, ZooName
 from ci_prof.errors import InputError
 from ci_prof.exports.worker import huggingface, main, zoo
 from ci_prof.exports.worker.precision import convert
@@ -27,15 +27,9 @@ from tests.support.cli import PROJECT, ci_prof
 def export(tmp_path, monkeypatch):
     def exported(builder=None, precision="fp32", backend="xnnpack", **others):
         monkeypatch.setitem(sys.modules, "users_code", types.SimpleNamespace(build=builder))
-        request = {"source": builder and "users_code:build", "zoo": None, "args": {}, "seed": 0, "method": "forward"}
-        request |= {
-            "huggingface": None,
-            "llm": None,
-            "dims": (),
-            "name": "the model",
-            "samples": None,
-            "calibration": None,
-        }
+        request = ModelSection(zoo="linear").model_dump(mode="json")
+        request |= {"source": builder and "users_code:build", "zoo": None, "method": "forward", "name": "the model"}
+        request |= {"keep_etrecord": True}
         folder = tmp_path / f"{precision}-{backend}"
         folder.mkdir()
         notes = main.export(request | {"precision": precision, "backend": backend} | others, folder)["notes"]
@@ -257,7 +251,7 @@ def test_gpt2s_layers_are_quantised_and_weights_that_stay_are_told():
     def quantised(rows):
         example = Example(nn.Sequential(nn.Embedding(rows, 64), Conv1D(32, 64)), (torch.tensor([[1, 2]]),), {})
         before = example.run_eagerly().outputs[0]
-        converted, notes = convert(example, "int8-dynamic", [])
+        converted, notes = convert(example, {"precision": "int8-dynamic"}, [])
         assert torch.allclose(converted.run_eagerly().outputs[0], before, atol=0.02)
         return notes
 

@@ -46,7 +46,7 @@ def export(request: dict[str, Any], folder: Path) -> dict[str, Any]:
     import numpy as np
     import torch
 
-    from . import lowering, origins, precision, samples, sketches, source, uses
+    from . import lowering, origins, samples, sketches, source, transforming, uses
 
     # One thread makes sums, and so reference outputs and calibration, the same on every run.
     torch.set_num_threads(1)
@@ -75,7 +75,7 @@ def export(request: dict[str, Any], folder: Path) -> dict[str, Any]:
     reference, eager = example.run_eagerly(), sketches.of_modules(example)
     notes = list(getattr(example.module, "ci_prof_notes", ()))
     seed()
-    converted, said = precision.convert(example, request["precision"], calibration)
+    converted, said = transforming.transform(example, request, calibration)
     exported = eager if converted is example else sketches.of_converted(converted, eager)
     (folder / "layers.json").write_text(json.dumps({"format_version": 1, "eager": eager, "exported": exported}))
     said += lowering.write_files(converted, reference, request["method"], request["backend"], folder, constructors)

@@ -20,8 +20,9 @@ _PT2E_OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def convert(example: Example, precision: str, calibration: Iterable[Arguments]) -> tuple[Example, list[str]]:
+def convert(example: Example, request: dict[str, Any], calibration: Iterable[Arguments]) -> tuple[Example, list[str]]:
     """Returns notes for the report too. Only the static precisions read `calibration`."""
+    precision = request["precision"]
     if precision == "fp32":
         return example, []
     if precision == "fp16":
