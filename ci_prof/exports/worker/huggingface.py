@@ -41,10 +41,16 @@ class _Cached(nn.Module):
 
 
 def build(
-    name: str, /, revision: str | None = None, batch: int = 1, tokens: int = 128, size: int | None = None
+    name: str,
+    /,
+    revision: str | None = None,
+    batch: int = 1,
+    tokens: int = 128,
+    size: int | None = None,
+    attention: str = "eager",
 ) -> tuple[nn.Module, tuple[torch.Tensor, ...]]:
     """Of an encoder and a decoder, the encoder. No code from the model's own repository is run."""
-    model = _load(name, revision)
+    model = _load(name, revision, attention)
     config = model.config
     model.config.use_cache = False
     is_picture = model.main_input_name == "pixel_values"
@@ -55,14 +61,18 @@ def build(
     return _FirstOutput(measured, list(inputs), notes), tuple(inputs.values())
 
 
-def build_llm(name: str, context: int, /, revision: str | None = None) -> tuple[nn.Module, tuple[torch.Tensor, ...]]:
-    model = _load(name, revision)
+def build_llm(
+    name: str, context: int, /, revision: str | None = None, attention: str = "eager"
+) -> tuple[nn.Module, tuple[torch.Tensor, ...]]:
+    model = _load(name, revision, attention)
     if not model.can_generate() or model.config.is_encoder_decoder:
         raise ExportProblem("misuse", f"{name} is no decoder-only language model. Remove `llm`.")
     return _Cached(model, context), (torch.zeros(1, 2, dtype=torch.int64), torch.arange(2))
 
 
-def _load(name: str, revision: str | None) -> Any:
+def _load(name: str, revision: str | None, attention: str) -> Any:
+    if attention not in ("eager", "default"):
+        raise ExportProblem("misuse", f"The `attention` of {name} is '{attention}'. Write eager or default.")
     try:
         import transformers
     except ModuleNotFoundError:
@@ -74,8 +84,9 @@ def _load(name: str, revision: str | None) -> Any:
     try:
         config = transformers.AutoConfig.from_pretrained(name, **options)
         kind: Any = getattr(transformers, (config.architectures or ["AutoModel"])[0], transformers.AutoModel)
-        # torch's fused attention is exported with a guard against empty rows, which runs outside the delegate.
-        model = kind.from_pretrained(name, dtype=torch.float32, attn_implementation="eager", **options)
+        # The default is mostly torch's fused attention, whose guard against empty rows runs outside the delegate.
+        chosen = None if attention == "default" else attention
+        model = kind.from_pretrained(name, dtype=torch.float32, attn_implementation=chosen, **options)
     except (OSError, ValueError) as error:
         message = (
             f"Could not load {name} from Hugging Face. Check its name, the network and, if it is private, HF_TOKEN."

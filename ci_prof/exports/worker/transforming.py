@@ -1,12 +1,33 @@
 """All that the config asks to have done to a model before it is lowered."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
-from . import precision
+from torch.export import ExportedProgram
+
+from . import precision, rewrites
 from .source import Arguments, Example
 
 
+@dataclass(frozen=True)
+class _Rewritten(Example):
+    """Its module runs as before, and its export is the rewritten graph."""
+
+    program: ExportedProgram = field(kw_only=True)
+
+    def export(self) -> ExportedProgram:
+        return self.program
+
+
 def transform(example: Example, request: dict[str, Any], calibration: Iterable[Arguments]) -> tuple[Example, list[str]]:
-    """Returns notes for the report too."""
-    return precision.convert(example, request, calibration)
+    """Returns notes for the report too.
+
+    The rewrites come last, or a quantiser would round the masks and sums that they bring in.
+    """
+    converted, notes = precision.convert(example, request, calibration)
+    if not request["rewrites"]:
+        return converted, notes
+    program, idle = rewrites.rewrite(converted.export(), request["rewrites"])
+    notes += [f"The rewrite `{name}` found nothing to change as {request['precision']}." for name in idle]
+    return _Rewritten(**vars(converted), program=program), notes
