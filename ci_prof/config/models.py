@@ -29,6 +29,7 @@ from ci_prof.sections.values import (
 )
 
 ZooName = Literal["toy_cnn", "conv_stack", "linear", "conv", "matmul", "mlp", "encoder", "decoder"]
+MemoryFormat = Literal["channels-last"]
 MOST_SHAPES = 4
 _FILE_KEYS = {each.key: each for each in runtimes.RUNTIMES.values()}
 ORIGIN_KEYS = ("source", "zoo", "huggingface", *_FILE_KEYS, "command")
@@ -108,6 +109,10 @@ class ModelSection(SectionOrText):
     """Whether a model that ci_prof exports gets an ETRecord, for ExecuTorch's own tools. Reports need none."""
     rewrites: Rewrites = ()
     """Rewrites of the graph that make it faster, applied in every export."""
+    keep_fp32: OneOrMore[Text] = ()
+    """Modules that stay in fp32 at every precision, by their paths or globs, such as `encoder.layer.5.*`."""
+    memory_format: Annotated[MemoryFormat, one_of(MemoryFormat)] | None = None
+    """With `channels-last`, the exported model takes its four-dimensional inputs in NHWC order."""
     paths: OneOrMore[Text] = ()
     """Globs of all the files that the export depends on. An edit to any other file then never repeats it."""
     files: OneOrMore[Text] = ()
@@ -198,6 +203,9 @@ class ModelSection(SectionOrText):
                 origins = ["source", "zoo", "huggingface"] if key in ("args", "shapes") else []
                 origins += [name for name, each in _FILE_KEYS.items() if key in each.file_keys]
                 raise key_error(key, f"this key goes with {_either([f'`{each}`' for each in origins])}. Remove it.")
+        for key in ("keep_fp32", "memory_format"):
+            if getattr(self, key) and not self.exported_by_us:
+                raise key_error(key, "this key is for a model that ci_prof exports. Remove it.")
         for name in self.session.keys() & self.runtime.refused_settings.keys():
             raise key_error("session", self.runtime.refused_settings[name])
         for key in ("time_to_first_token", "prefill_rate", "decode_rate"):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ci_prof.checkouts.checkout import Checkout
 from ci_prof.errors import InputError
@@ -57,6 +57,16 @@ class RuntimeSection(SectionOrText):
     @property
     def builds_with_torch(self) -> bool:
         return False
+
+
+class SessionChoice(NamedTuple):
+    """Entries of a model's `session` that are worth a try. Those that are not `exact` change the arithmetic."""
+
+    name: str
+    entries: Mapping[str, str]
+    exact: bool = True
+    lowers_precision: bool = False
+    needs_threads: bool = False
 
 
 class Runtime(ABC):
@@ -147,6 +157,10 @@ class Runtime(ABC):
 
     def settings(self, model: ModelArtifact, runner: RunnerFacts, case: Case) -> Mapping[str, str]:
         return model.session
+
+    def session_choices(self, platform: str) -> Sequence[SessionChoice]:
+        """What `tune` tries on a target of that platform, the most promising first."""
+        return ()
 
     @abstractmethod
     def read_trace(self, path: Path, *, by_node: bool) -> Spans: ...

@@ -21,7 +21,7 @@ from ci_prof.runners.toolchains import ANDROID
 from ci_prof.runtimes.onnxruntime import library, onnx_profile
 from ci_prof.runtimes.onnxruntime.perf_test import PerfTest
 from ci_prof.runtimes.onnxruntime.section import OnnxruntimeSection
-from ci_prof.runtimes.protocol import Runtime
+from ci_prof.runtimes.protocol import Runtime, SessionChoice
 from ci_prof.tools.compiler import CROSS_PLATFORM
 from ci_prof.traces.spans import Spans
 
@@ -99,6 +99,17 @@ class OnnxRuntime(Runtime):
     def settings(self, model: ModelArtifact, runner: RunnerFacts, case: Case) -> Mapping[str, str]:
         switches = not case.kleidiai and runner.kleidiai == "switchable"
         return model.session | ({library.DISABLE_KLEIDIAI: "1"} if switches else {})
+
+    def session_choices(self, platform: str) -> Sequence[SessionChoice]:
+        bfloat16 = {"mlas.enable_gemm_fastmath_arm64_bfloat16": "1"}
+        return (
+            *([] if "x86" in platform else [SessionChoice("bfloat16", bfloat16, exact=False, lowers_precision=True)]),
+            SessionChoice("fast-gelu", {"optimization.enable_gelu_approximation": "1"}, exact=False),
+            SessionChoice("flush-denormals", {"session.set_denormal_as_zero": "1"}),
+            SessionChoice("qdq-cleanup", {"session.enable_quant_qdq_cleanup": "1"}, exact=False),
+            SessionChoice("no-prepacking", {"session.disable_prepacking": "1"}),
+            SessionChoice("small-blocks", {"session.dynamic_block_base": "4"}, needs_threads=True),
+        )
 
     def read_trace(self, path: Path, *, by_node: bool) -> Spans:
         return onnx_profile.read(path, by_node=by_node)
