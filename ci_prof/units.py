@@ -1,7 +1,7 @@
 """Quantities as people write and read them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 Unit = Literal["ns", "bytes", "count", "tokens/s", "%"]
@@ -110,6 +110,11 @@ def format_age(seconds: float) -> str:
     units = (("day", 86400), ("hour", 3600), ("minute", 60))
     unit, size = next((each for each in units if seconds >= 2 * each[1]), ("second", 1))
     return plural(max(0, int(seconds / size)), unit)
+
+
+def listed(words: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def plural(count: int, noun: str, nouns: str | None = None) -> str:

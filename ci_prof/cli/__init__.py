@@ -6,7 +6,7 @@ import gc
 import click
 
 from ci_prof import __version__
-from ci_prof.cli import baseline, checking, ci, history, inspecting, kernels, publish, setting_up, stages
+from ci_prof.cli import baseline, checking, ci, history, inspecting, kernels, profile, publish, setting_up, stages
 from ci_prof.cli.console import handled
 
 
@@ -33,6 +33,7 @@ for _command in (
     stages.run,
     stages.report,
     publish.publish,
+    profile.profile,
     inspecting.analyze,
     kernels.kernels,
     kernels.calibrate,

@@ -33,36 +33,35 @@ def analyze(
     as_json: bool,
 ) -> None:
     """Show where the time goes, in an ETDump, a profile of ONNX Runtime, a run folder, or a folder of Arm's kit."""
+    from ci_prof.commands import analyzing
     from ci_prof.report import analysis, terminal
-    from ci_prof.runtimes import trace_files
 
     if model and not etrecord:
         raise InputError("--model goes with --etrecord, which holds the sources. Name that too.")
-    if not (path.is_dir() or etrecord):
-        profiles = {path.name: trace_files.read(path, by_node=nodes)}
-    else:
-        from ci_prof.commands import analyzing
-        from ci_prof.kit import judging, reading
-        from ci_prof.records.run_folder import RunFolder
-
-        given = analyzing.sources_in(etrecord, model, method) if etrecord else None
-        if reading.is_kit_folder(path):
-            profiles = judging.profiles(path, only, by_node=nodes or bool(given))
-            profiles = {name: analyzing.with_sources(each, given) if given else each for name, each in profiles.items()}
-        elif path.is_dir():
-            profiles = analyzing.profiles(RunFolder(path), "base" if side == "base" else "head", only, nodes, given)
-        else:
-            profiles = {path.name: analyzing.with_sources(trace_files.read(path, by_node=True), given)}
+    wanted = analyzing.Traces(path, "base" if side == "base" else "head", only, etrecord, model, method)
+    profiles = wanted.profiles(by_node=nodes)
+    run = wanted.run() if not (as_json and profiles) else None
+    counted = [case for case in run.cases if case.measure == "instructions" and case.operators] if run else []
+    if not (profiles or counted):
+        raise InputError(f"{path} has no trace of {side}. Only a side that was timed or emulated has one; run it.")
     if as_json:
         documents = [{"id": title, **analysis.as_json(each)} for title, each in profiles.items()]
+        documents += [{"id": case.id, **analysis.counted_as_json(case, nodes)} for case in counted]
         # A single trace's keys stand at the top too, so that a file and a folder of one case read alike.
         console.print_json(
             (documents[0] if len(documents) == 1 else {}) | ({"cases": documents} if path.is_dir() else {})
         )
         return
     out = terminal.console()
+    if run and not etrecord:
+        analysis.show_openings(out, run)
+    else:
+        for title, each in (profiles if nodes or etrecord else wanted.profiles(by_node=True)).items():
+            analysis.show_opening_of_trace(out, title, each, wanted.case_of(each))
     for title, each in profiles.items():
         analysis.show(out, title, each, top)
+    for case in counted:
+        analysis.show_counted(out, case, nodes, top)
 
 
 @click.command()

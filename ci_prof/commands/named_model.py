@@ -87,7 +87,9 @@ def _exported(kind: str, name: str, options: Options, about: FileOptions) -> Nam
         raise InputError(f"There is no bundled model '{name}'. {suggest(name, get_args(ZooName))}")
     is_folder = kind == "huggingface" and Path(name).is_dir()
     origin = str(Path(name).resolve()) if is_folder else name
-    return _alone(Path(origin).name, {kind: origin, "args": dict(about.dims)}, options)
+    # As the library's users export it, which is what they would ship.
+    args = {"attention": "default"} if kind == "huggingface" else {}
+    return _alone(Path(origin).name, {kind: origin, "args": {**args, **about.dims}}, options)
 
 
 def _alone(name: str, keys: dict[str, Any], options: Options) -> NamedModel:

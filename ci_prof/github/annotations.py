@@ -10,6 +10,11 @@ from ci_prof.report import operators, wording
 MOST_LINES = 9
 
 
+def _subject(row: operators.Row, sites: int) -> str:
+    """A replacement's remark says it all."""
+    return f"{row.operator}{f', in {sites} sites together' * (sites > 1)}" if row.operator else row.remark
+
+
 def mark(comparison: Comparison) -> None:
     """Each line gets what the gravest case that names it says."""
     lines: dict[tuple[str, int | None], tuple[bool, list[str]]] = {}
@@ -18,8 +23,7 @@ def mark(comparison: Comparison) -> None:
         said = [
             (
                 source,
-                f"{row.operator}{f', in {sites} sites together' * (sites > 1)}: {row.change} "
-                f"({row.part} of the change in {what}).",
+                f"{_subject(row, sites)}: {row.change} ({row.part} of the change in {what}).",
             )
             for row, sites in zip(operators.cause_rows(case), (cause.sites for cause in case.causes), strict=False)
             for source in row.sources

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ci_prof import files, process, progress
 from ci_prof.launching.failures import SideError
@@ -17,6 +17,7 @@ from ci_prof.records.cases import SideName
 from ci_prof.records.results import CaseResult, SideResult, Skip
 from ci_prof.records.run_folder import SYSTEM_LOG_FILE
 from ci_prof.traces import locating
+from ci_prof.traces.locating import S
 from ci_prof.units import format_quantity
 
 # The log also holds the crashes of whatever else runs on a phone.
@@ -55,9 +56,14 @@ def measure(case_run: CaseRun, folders: Mapping[SideName, SideFolders]) -> CaseR
 
 def _located(side: SideResult, folders: SideFolders) -> SideResult:
     source_map, seen = artifact.sources_of(folders.model_folder), side.observation
+    model = folders.model_folder / folders.runtime.model_file
+
+    def described(sites: Sequence[S]) -> tuple[S, ...]:
+        traits = folders.runtime.traits(sites, model, folders.artifact.method) if sites else {}
+        return locating.with_traits(locating.located(sites, source_map), traits)
+
     return side.replace(
-        operators=locating.located(side.operators, source_map),
-        observation=seen and seen.replace(nodes=locating.located(seen.nodes, source_map)),
+        operators=described(side.operators), observation=seen and seen.replace(nodes=described(seen.nodes))
     )
 
 

@@ -119,6 +119,7 @@ def operator_times(profiles: list[Profile]) -> tuple[OperatorTime, ...]:
             name=profile.without_number(operator.name),
             instruction=operator.instruction,
             source=operator.source,
+            trait=operator.trait,
             kind=operator.kind,
             category=operator.category,
             calls=operator.calls,

@@ -40,6 +40,8 @@ class Options:
     timed: bool = True
     # Whether the config's `pairs` apply, where there is no base.
     pairs: bool = False
+    # Off where a model is looked at by itself.
+    with_baselines: bool = True
     # Off where a run asks what a budget can resolve, and not whether a change may pass.
     overtime: bool = True
     # Off where an emulated case is run for its counts.

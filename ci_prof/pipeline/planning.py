@@ -48,7 +48,7 @@ def make_plan(head: Project, base: Project | None, options: Options, review: Rev
         notes=planner.notes(cases),
         private=PrivateStore(**store.model_dump()) if store else None,
     )
-    uses_stored = options.timed and not review and (base is None or options.stored)
+    uses_stored = options.timed and options.with_baselines and not review and (base is None or options.stored)
     return planned_baselines.with_baselines(plan, base or head) if uses_stored else plan
 
 

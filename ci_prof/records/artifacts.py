@@ -65,6 +65,13 @@ class InputFacts(Record):
         return "×".join(map(str, self.shape)) or "a scalar"
 
 
+class WeightSizes(Record):
+    """Weights that operators read as the file has them, and those that the runtime lays out anew as it loads."""
+
+    in_place_bytes: NonNegativeInt
+    packed_bytes: NonNegativeInt
+
+
 class ModelFacts(Record):
     """What is known of a model without running it."""
 
@@ -80,6 +87,7 @@ class ModelFacts(Record):
     # Its tensors, or in a script those of the first timed call.
     inputs: tuple[InputFacts, ...] = ()
     samples_digest: str | None = None
+    weights: WeightSizes | None = None
 
     @property
     def portable_calls(self) -> int:

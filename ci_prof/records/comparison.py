@@ -10,13 +10,18 @@ from ci_prof.records.base import Document, Failure, Record
 from ci_prof.records.cases import Case, Evidence, Isa, KernelVariant, Revision, SideName, State, Verdict
 from ci_prof.records.devices import ConditionsSummary
 from ci_prof.records.metrics import MetricName
-from ci_prof.records.results import Category, Divergence, Environment, OperatorKind, Pairing, Unchecked
+from ci_prof.records.results import Category, Divergence, Environment, OperatorKind, Pairing, Trait, Unchecked
 from ci_prof.records.samples import Truth
 from ci_prof.records.sources import Source
 from ci_prof.records.work import Range, WorkKind
 
 # The change is spread thinly, the traces disagree about it, or they do not show it.
 NoCause = Literal["thin", "uneven", "unseen"]
+FindingKind = Literal[
+    "left-delegate", "split", "lost-sme2", "data-movement", "sme2-headroom", "threads", "memory-growth",
+    "safe-softmax", "idle-copies", "matrix-outside", "outside-delegate", "conversions", "unquantised", "dequantised",
+    "no-sme2-kernel", "never-delegated",
+]  # fmt: skip
 
 
 class MetricChange(Record):
@@ -115,6 +120,9 @@ class Cause(Record):
     # What the largest site was in the base, where that differs.
     base_operator: str | None = None
     base_inputs: str | None = None
+    # Where operators took the place of others, the kinds on each side, costliest first. The figures are of them all.
+    replaced: tuple[str, ...] = ()
+    replacements: tuple[str, ...] = ()
 
 
 class OperatorChange(Record):
@@ -130,16 +138,29 @@ class OperatorChange(Record):
     base_partition: int | None = None
     head_partition: int | None = None
     source: Source | None = None
+    trait: Trait | None = None
 
 
 class Finding(Record):
     """One that is not `new` holds for the base too, or there is no base: it is advice, and no fault of the change."""
 
-    kind: Literal["left-delegate", "split", "lost-sme2", "data-movement", "sme2-headroom", "threads", "memory-growth"]
+    kind: FindingKind
     new: bool
     detail: str
     remedy: str
     source: Source | None = None
+    # What it costs in an inference, in the unit of its case's `measure`, and as a part of the whole.
+    cost: float | None = None
+    share: float | None = None
+
+
+class MemoryUse(Record):
+    """By owner. Weights count at their size in the file. `rest_bytes` is what those leave of a measured peak."""
+
+    weights_bytes: int
+    packed_weights_bytes: int
+    plan_bytes: int
+    rest_bytes: int | None = None
 
 
 class Reading(Record):
@@ -161,6 +182,8 @@ class KernelUse(Record):
     tile: str | None
     variant: KernelVariant | None
     operators: dict[str, int]
+    # Of those operators, where it is known.
+    sources: dict[str, Source] = Field(default_factory=dict)
 
 
 class KernelCheck(Record):
@@ -237,6 +260,9 @@ class CaseFigures(Record):
     # The emulated case whose instruction counts the causes are, where the traces had none to offer.
     causes_from: str | None = None
     operators: tuple[OperatorChange, ...] = ()
+    # Head's calls to a delegate.
+    partitions: int | None = None
+    memory: dict[SideName, MemoryUse] = Field(default_factory=dict)
     # The median of each launch.
     launches_ns: dict[SideName, tuple[float, ...]] = Field(default_factory=dict)
     temperatures: tuple[Reading, ...] = ()

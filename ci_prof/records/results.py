@@ -19,6 +19,10 @@ BASELINE_NAME = re.compile(r"\d{8}T\d{12}Z-\w+-[0-9a-f]{8}\.json")
 
 Category = Literal["Convolution", "GEMM", "Data Movement", "Elementwise", "Other"]
 OperatorKind = Literal["delegated", "portable", "overhead", "builtin"]
+# What its runtime can tell of a site beyond its name. A `softmax-guard` gives zeros for a wholly masked row of
+# attention, an `idle-copy` returns its input, and a `conversion` changes the layout between convolutions.
+# A matrix operator may have constant weights, and a `dequantising` site expands such weights in every inference.
+Trait = Literal["softmax-guard", "idle-copy", "conversion", "float-weights", "quantised-weights", "dequantising"]
 Pairing = Literal["lockstep", "process-pairs", "solo", "not-measured"]
 
 
@@ -91,6 +95,7 @@ class Site(Record):
     category: Category
     instruction: int | None = None
     source: Source | None = None
+    trait: Trait | None = None
 
 
 class OperatorTime(Site):

@@ -4,9 +4,12 @@ from ci_prof import runtimes
 from ci_prof.compare.explain import leads
 from ci_prof.compare.judged import JudgedCase, Lead
 from ci_prof.records.comparison import Finding
-from ci_prof.units import format_quantity, plural
+from ci_prof.runtimes.protocol import Runtime
+from ci_prof.traces.categories import categorise
+from ci_prof.units import format_quantity, listed, plural
 
 MOST_NAMED = 10
+MOST_KINDS = 3
 _FOR_LOST_SME2 = {
     "builtin": "Check what changed in its type or shape. `ci_prof kernels` shows which nodes execute SME.",
     "portable": "Bring it back into the delegate, which is the only way to KleidiAI.",
@@ -17,14 +20,25 @@ _FOR_LOST_SME2 = {
 
 def finding(lead: Lead, case: JudgedCase) -> Finding:
     kind, detail, remedy = _worded(lead, case)
-    return Finding.model_validate(
-        {"kind": kind, "new": lead.new, "detail": detail, "remedy": remedy, "source": lead.source}
-    )
+    told = {"kind": kind, "new": lead.new, "detail": detail, "remedy": remedy, "source": lead.source}
+    cost = _cost_of(lead)
+    return Finding.model_validate(told | ({"cost": cost.amount, "share": cost.part} if cost else {}))
+
+
+def _cost_of(lead: Lead) -> leads.Cost | None:
+    """More threads cost time only where they are slower than fewer."""
+    if isinstance(lead, leads.PoorScaling):
+        lost_ns = max(0, lead.latency_ns - lead.fewest_ns)
+        return leads.Cost(lost_ns, lost_ns / lead.latency_ns)
+    cost: leads.Cost | None = getattr(lead, "cost", None)
+    return cost
 
 
 def _worded(lead: Lead, case: JudgedCase) -> tuple[str, str, str]:
     runtime = runtimes.named(case.case.runtime)
     match lead:
+        case leads.Avoidable():
+            return lead.kind, *_avoidable(lead, case, runtime)
         case leads.LeftDelegate((name, *others), calls, was_delegated, cost):
             detail = f"`{name}` {'left' if was_delegated else 'is new outside'} the delegate"
             detail += f" in {calls} calls" if calls > 1 else ""
@@ -61,6 +75,41 @@ def _worded(lead: Lead, case: JudgedCase) -> tuple[str, str, str]:
     raise TypeError(f"There are no words for {lead}")
 
 
+def _avoidable(lead: leads.Avoidable, case: JudgedCase, runtime: Runtime) -> tuple[str, str]:
+    cost, advice, first = _cost(lead.cost, case), runtime.advice, lead.operators[0]
+    shown = [f"`{name}`" for name in lead.operators[:MOST_KINDS]]
+    others = lead.operators[MOST_KINDS:]
+    names = listed([*shown, plural(len(others), "other kind")] if others else shown)
+    calls = f"{plural(lead.calls, 'call')} to {names}"
+    transposes = f", with the {plural(lead.transposes, 'transpose')} that this brings" if lead.transposes else ""
+    match lead.kind:
+        case "safe-softmax":
+            return f"Attention's safe softmax takes {cost}. It guards against wholly masked rows.", advice.softmax_guard
+        case "idle-copies":
+            return f"Copies that change nothing take {cost}: {calls}.", advice.idle_copies
+        case "matrix-outside":
+            has_weights = any(row.name == first and row.trait == "float-weights" for row in case.operators)
+            is_product = has_weights and categorise(first) == "GEMM"
+            remedy = advice.matrix_outside if is_product else runtime.delegation_advice(first)
+            return f"Matrix operators outside the delegate take {cost}: {calls}{transposes}.", remedy
+        case "split":
+            detail = f"Operators between the delegate's {case.partitions} partitions take {cost}: {calls}{transposes}."
+            return detail, runtime.delegation_advice(first)
+        case "outside-delegate":
+            return f"`{first}` runs outside the delegate, and takes {cost}.", runtime.delegation_advice(first)
+        case "conversions":
+            return f"Changes of layout between convolutions take {cost}: {calls}.", advice.conversions
+        case "unquantised":
+            return f"Layers that missed quantisation take {cost}: {calls}.", advice.unquantised
+        case "dequantised":
+            return f"Turning weights back into floats in every inference takes {cost}: {calls}.", advice.dequantised
+        case "no-sme2-kernel":
+            return f"Layers whose precision has no SME2 kernel take {cost}: {calls}.", runtime.sme2_advice(first)
+        case "never-delegated":
+            detail = f"The model was never delegated, so plain reference kernels take {cost}. The largest is `{first}`."
+            return detail, advice.never_delegated
+
+
 def _cost(cost: leads.Cost, case: JudgedCase) -> str:
     if case.measure == "instructions":
         return f"{format_quantity(cost.amount, 'count')} instructions, {cost.part:.0%} of an inference"
@@ -84,6 +133,8 @@ def _scaling(lead: leads.PoorScaling, case: JudgedCase) -> tuple[str, str]:
     portable = _cost(lead.portable, case)
     remedies = {
         "cores": f"It had only {plural(lead.cores, 'core')}. Use no more threads than that.",
+        "slower": "The threads wait for each other, as they do when other programs use the cores. Measure again on an "
+        f"idle device, and if it is the same there, ship {plural(lead.fewest_threads, 'thread')}.",
         "portable": f"Operators outside the delegate mostly use one thread, and take {portable}. Delegate them.",
         "sme-unit": "The cores of a cluster share one SME unit. Ship fewer threads, which also saves power.",
         "small": "Its operators are too small to share out, or are bound by memory. Ship fewer threads.",

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ci_prof.records.comparison import CaseComparison, LevelTable
+from ci_prof.report import memory as by_owner
 from ci_prof.report import operators
 from ci_prof.traces.categories import CATEGORIES, categorise
 from ci_prof.units import Unit, format_quantity
@@ -71,7 +72,12 @@ def levels(table: LevelTable) -> list[Stack]:
     return _stacks(totals, "ns" if table.unit == "ns" else "count")
 
 
-def _stacks(totals: Mapping[str, Mapping[str, float]], unit: Unit) -> list[Stack]:
+def memory(case: CaseComparison) -> list[Stack]:
+    totals = {str(side): by_owner.owners(use) for side, use in case.memory.items()}
+    return _stacks(totals, "bytes", by_owner.OWNERS)
+
+
+def _stacks(totals: Mapping[str, Mapping[str, float]], unit: Unit, names: Sequence[str] = CATEGORIES) -> list[Stack]:
     sums = {label: total for label, own in totals.items() if (total := sum(own.values()))}
     return [
         Stack(
@@ -83,7 +89,7 @@ def _stacks(totals: Mapping[str, Mapping[str, float]], unit: Unit) -> list[Stack
                     round(100 * part / max(sums.values()), 2),
                     f"{name}: {format_quantity(part, unit)} ({part / total:.0%})",
                 )
-                for index, name in enumerate(CATEGORIES)
+                for index, name in enumerate(names)
                 if (part := totals[label].get(name))
             ],
         )

@@ -16,7 +16,7 @@ from ci_prof.records.cases import Expectation, rank
 from ci_prof.records.comparison import CaseComparison, LevelTable
 from ci_prof.records.results import Node, Observation
 from ci_prof.records.work import CostProfile, WorkKind, amount, bytes_moved, multiplies, total
-from ci_prof.report import checks, costs, escaping, terminal, wording
+from ci_prof.report import checks, costs, escaping, operators, profiling, terminal, wording
 from ci_prof.report.wording import NOTHING
 from ci_prof.units import format_quantity, plural
 
@@ -61,11 +61,11 @@ def as_json(sightings: Sequence[Sighting]) -> dict[str, Any]:
 def _case_as_json(sighting: Sighting) -> dict[str, Any]:
     case, observation = sighting.case, sighting.observation
     nodes = observation.nodes if observation else ()
-    operators = [
+    rows = [
         {"name": label, "kind": node.kind, "category": node.category, "ran_on": _provider(node, case.case.runtime)}
         | {"instructions": node.instructions if observation and observation.counted else None, "kernels": node.kernels}
         | _work_as_json([node], sighting.profiles)
-        | {"bound": _bound(node, sighting.profiles) or None}
+        | {"bound": _bound(node, sighting.profiles) or None, "source": node.source and node.source.model_dump()}
         for label, node in zip(alignment.labels(nodes), nodes, strict=True)
     ]
     return {
@@ -76,7 +76,7 @@ def _case_as_json(sighting: Sighting) -> dict[str, Any]:
         **_work_as_json(nodes, sighting.profiles),
         "profiles": {each.name: estimates.estimate_ms(nodes, [each]) for each in sighting.profiles},
         "kernels": [use.model_dump(mode="json") for use in case.kernels or ()],
-        "operators": operators,
+        "operators": rows,
         **case.model_dump(mode="json", include={"kernel_checks", "outputs", "unchecked", "failure", "environment"}),
         "problems": sighting.problems,
     }
@@ -209,13 +209,15 @@ def _show_case(out: Console, sighting: Sighting, top: int) -> None:
     else:
         terminal.say(out, "No KleidiAI kernel executed.")
 
+    has_sources = any(node.source for node in observation.nodes)
+
     def row(label: str, node: Node) -> list[str]:
         cells = [f"{node.instructions:,}", f"{node.instructions / count:.1%}"] if count else []
         if profiles:
             cells += [f"{multiplies(node.work):,}", format_quantity(amount(node.work, "distinct_bytes"), "bytes")]
             cells += [costs.time_range(estimates.estimate_ms([node], profiles)), _bound(node, profiles)]
         ran_on = "" if node.kind == "overhead" else checks.ran_on(node, case.case.runtime).replace("`", "")
-        return [label, *cells, ran_on]
+        return [label, *cells, ran_on, *([operators.place(node.source)] if has_sources else [])]
 
     def size(node: Node) -> tuple[float, bool]:
         return sum(estimates.cost(node, each) for each in profiles) or node.instructions, bool(node.kernels)
@@ -224,10 +226,13 @@ def _show_case(out: Console, sighting: Sighting, top: int) -> None:
     largest = sorted(range(len(named)), key=lambda index: size(named[index][1]), reverse=True)
     headings = ["Operator", *([">Instructions", ">Share"] if count else [])]
     headings += [">Multiplies", ">From memory", ">Estimate", "Bound by"] if profiles else []
-    terminal.table(out, [*headings, "Ran on"], (row(*named[index]) for index in sorted(largest[:top])))
+    headings += ["Ran on", "Source"] if has_sources else ["Ran on"]
+    terminal.table(out, headings, (row(*named[index]) for index in sorted(largest[:top])))
     if rest := [named[index][1] for index in largest[top:]]:
         own = sum(_provider(node, case.case.runtime) == "xnnpack" for node in rest)
         terminal.say(out, f"{len(rest)} more are not listed (see --top); {own} of them ran on XNNPACK's own kernels.")
+    if remedy := profiling.missing_sources(case):
+        terminal.say(out, remedy, "dim")
     for detail in (check.detail for check in case.kernel_checks if check.outcome == "met"):
         terminal.say(out, wording.sentence(detail))
     for detail in (check.detail for check in case.outputs if check.outcome != "wrong"):

@@ -15,7 +15,7 @@ from ci_prof.errors import InputError
 from ci_prof.records.cases import Verdict
 from ci_prof.records.comparison import CaseComparison, Comparison
 from ci_prof.records.sources import Source
-from ci_prof.report import escaping, levels, operators, platforms, samples, wording
+from ci_prof.report import escaping, levels, operators, platforms, profiling, samples, sharing, wording
 from ci_prof.units import format_change, format_quantity
 
 OWN_TEMPLATE = ".github/ci_prof/report.md.j2"
@@ -65,6 +65,11 @@ def render(
             if own:
                 raise
             progress.warn(f"{error.message} The usual template is used.")
+    if profiling.applies(comparison):
+        text = template("profile.md.j2").render(links, comparison=comparison)
+        # The usual template can leave cases out.
+        if max_chars is None or len(text) <= max_chars:
+            return text
     return by(template("report.md.j2"))
 
 
@@ -81,6 +86,7 @@ def fitted(with_cases: Callable[[int], str], cases: int, max_chars: int | None) 
 
 def _values(comparison: Comparison, shown: Sequence[CaseComparison]) -> dict[str, object]:
     notable = [case for case in shown if not wording.is_quiet(case)]
+    is_one_line = sharing.is_one_line(comparison)
     whole = len(shown) == len(comparison.cases)
     return {
         "comparison": comparison,
@@ -88,9 +94,10 @@ def _values(comparison: Comparison, shown: Sequence[CaseComparison]) -> dict[str
         "detailed": notable[: wording.MOST_IN_DETAIL],
         "brief": notable[wording.MOST_IN_DETAIL :],
         "quiet": shown[len(notable) :],
-        "level_tables": comparison.levels[: levels.MOST_TABLES] if whole else (),
+        "is_one_line": is_one_line,
+        "level_tables": comparison.levels[: levels.MOST_TABLES] if whole and not is_one_line else (),
         "targets": platforms.grid(comparison) if whole else None,
-        "advice": operators.advice(comparison)[: operators.MOST_ADVICE] if whole else (),
+        "advice": sharing.advice(comparison) if whole and not is_one_line else (),
         "left_out": len(comparison.cases) - len(shown),
     }
 
@@ -142,5 +149,5 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {"code": escaping.code, "text": escaping.text, "block": escaping.block, "source": _source}
     environment.filters |= {"quantity": format_quantity, "change": format_change}
     environment.globals |= {"wording": wording, "levels": levels, "operators": operators, "icons": ICONS}
-    environment.globals["samples"] = samples
+    environment.globals |= {"samples": samples, "profiling": profiling, "sharing": sharing}
     return environment

@@ -3,20 +3,21 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from ci_prof.records.comparison import CaseComparison, Cause, Comparison, Finding
+from ci_prof.compare.explain import alignment
+from ci_prof.records.comparison import CaseComparison, Cause, KernelUse
 from ci_prof.records.sources import Source
 from ci_prof.report import wording
 from ci_prof.units import Unit, format_quantity, plural
 
 BAR_WIDTH = 8
 MOST_COSTLIEST = 5
-MOST_ADVICE = 10
+MOST_CALLERS = 4
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _RUNS_IN = {"portable": "outside the delegate", "delegated": "", "builtin": "", "overhead": "runtime"}
 
 
 class Row(NamedTuple):
-    """`remark` says how the operator differs. The row of the remainder has no `operator`."""
+    """`remark` says how the operator differs. A replacement has no `operator`, and nor has the remainder."""
 
     operator: str
     remark: str
@@ -72,6 +73,21 @@ def place(source: Source | None) -> str:
     return " at ".join(filter(None, (module_of(source), line_of(source))))
 
 
+def callers(use: KernelUse) -> list[str]:
+    """The lines that call a kernel, each with its first module, and those with the most calls first."""
+    by_line: dict[str, list[str]] = defaultdict(list)
+    for label in use.operators:
+        source = use.sources.get(label)
+        by_line[(line_of(source) if source else "") or alignment.family(label)].append(label)
+    ranked = sorted(by_line.values(), key=lambda labels: -sum(use.operators[label] for label in labels))
+    named = [
+        (place(use.sources.get(first)) or first) + (f", and {len(others)} more like it" if others else "")
+        for first, *others in ranked[:MOST_CALLERS]
+    ]
+    rest = sum(map(len, ranked[MOST_CALLERS:]))
+    return [*named, plural(rest, "more operator")] if rest else named
+
+
 def cause_rows(case: CaseComparison) -> list[Row]:
     """With the remainder last, so that the parts add up."""
     rows = [_cause_row(cause, "count" if case.causes_from else unit_of(case)) for cause in wording.causes(case)]
@@ -101,6 +117,9 @@ def _cause_row(cause: Cause, unit: Unit) -> Row:
         for value, calls in ((before, cause.base_calls), (after, cause.head_calls))
     )
     change = wording.signed(cause.change_ns or after - before, unit)
+    if cause.replaced:
+        told = wording.replacement(cause) + (f" in {cause.sites} places" if cause.sites > 1 else "")
+        return Row("", told, cause.sources, base, head, change, cause.share)
     return Row(cause.operator, "; ".join(filter(None, remarks)), cause.sources, base, head, change, cause.share)
 
 
@@ -108,7 +127,8 @@ def _sites(count: int, sources: tuple[Source, ...]) -> str:
     """A row's figures are those of all its sites, and must not be read as those of the few that it names."""
     if count == 1:
         return ""
-    return plural(count, "site") + (", largest named" if 0 < len(sources) < count else "")
+    shown = "; the largest is shown" if len(sources) == 1 else "; the largest are shown"
+    return plural(count, "call") + (shown if 0 < len(sources) < count else "")
 
 
 def costliest(case: CaseComparison) -> list[Row]:
@@ -127,8 +147,3 @@ def costliest(case: CaseComparison) -> list[Row]:
         amount = format_quantity(amounts[name], unit_of(case))
         found.append(Row(name, remark, sources, "", amount, "", amounts[name] / total))
     return found
-
-
-def advice(comparison: Comparison) -> list[tuple[CaseComparison, Finding]]:
-    """The findings that are no fault of the change."""
-    return [(case, finding) for case in comparison.cases for finding in case.findings if not finding.new]

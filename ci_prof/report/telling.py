@@ -35,7 +35,8 @@ def _first_cause(case: JudgedCase) -> str:
     module = first.sources[0].module if first.sites == 1 and first.sources else None
     # A layer of an nn.Sequential has only a number, which says nothing in a headline.
     where = f" of {module}" if module and not module.replace(".", "").isdecimal() else ""
-    return f", {'mostly' if first.share > 0.5 else 'most of all'} in {first.operator}{where}"
+    what = f"where {wording.replacement(first).replace('`', '')}" if first.replaced else f"in {first.operator}{where}"
+    return f", {'mostly' if first.share > 0.5 else 'most of all'} {what}"
 
 
 def _output_check(check: OutputVerdict) -> OutputCheck:

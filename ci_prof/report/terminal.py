@@ -1,6 +1,6 @@
 """Comparisons and tables on a terminal, or in a log."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from rich import box
 from rich.console import Console
@@ -9,8 +9,8 @@ from rich.text import Text
 
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Verdict
-from ci_prof.records.comparison import CaseComparison, Comparison, LevelTable
-from ci_prof.report import costs, devices, levels, operators, platforms, samples, wording
+from ci_prof.records.comparison import CaseComparison, Comparison, Finding, LevelTable
+from ci_prof.report import costs, devices, levels, operators, platforms, samples, sharing, wording
 
 # Where there is no terminal to fit, no figure or name should be wrapped.
 LOG_WIDTH = 200
@@ -47,15 +47,44 @@ def show(out: Console, comparison: Comparison) -> None:
     else:
         say(out)
     notable = [case for case in comparison.cases if not (several and wording.is_quiet(case))]
-    for case in notable[: wording.MOST_IN_DETAIL]:
-        show_case(out, case, f"{case.id}: " if several else "")
+    detailed = notable[: wording.MOST_IN_DETAIL]
+    told = sharing.repeated(detailed, wording.remarks) | sharing.repeated(detailed, _small_print)
+    for case in detailed:
+        show_case(out, case, f"{case.id}: " if several else "", told)
+        told |= {finding.remedy for finding in case.findings if finding.new}
+    for note in [*sharing.notes(detailed, wording.remarks), *sharing.notes(detailed, _small_print)]:
+        say(out, f"{note.cases}: {note.text}")
+    _show_advice(out, comparison, [case.id for case in notable])
     for case in notable[wording.MOST_IN_DETAIL :]:
         say(out, f"{case.id}: {wording.sentence(case.reason)}")
     if grid := platforms.grid(comparison):
         table(out, ("Latency of", *(f">{name}" for name in grid.targets)), grid.rows)
     for each in comparison.levels[: levels.MOST_TABLES]:
         show_levels(out, each)
-    for note in comparison.notes:
+    show_footer(out, comparison, comparison.notes)
+
+
+def _small_print(case: CaseComparison) -> list[str]:
+    return [*wording.about_export(case), *costs.about_estimate(case), *devices.conditions(case)] if case.metrics else []
+
+
+def _show_advice(out: Console, comparison: Comparison, shown: Collection[str]) -> None:
+    if advice := [each for each in sharing.advice(comparison) if each.case.id in shown]:
+        say(out, "Room to be faster, with or without this change:")
+        for each in advice:
+            _show_finding(out, each.finding, f"{each.case.id}: " if comparison.cases[1:] else "", ())
+        say(out)
+
+
+def _show_finding(out: Console, finding: Finding, title: str, told: Collection[str]) -> None:
+    where = f" ({operators.place(finding.source)})" if finding.source else ""
+    say(out, f"  - {title}{finding.detail}{where}")
+    if finding.remedy not in told:
+        say(out, f"    {finding.remedy}", "dim")
+
+
+def show_footer(out: Console, comparison: Comparison, notes: Sequence[str]) -> None:
+    for note in notes:
         say(out, f"Note: {note}")
     say(out, wording.provenance(comparison), "dim")
     if comparison.reproduce:
@@ -93,32 +122,39 @@ def _named(row: operators.Row) -> tuple[str, str]:
     return ", ".join(filter(None, (row.operator, row.remark))), operators.place(next(iter(row.sources), None))
 
 
-def show_case(out: Console, case: CaseComparison, title: str) -> None:
+def show_problem(out: Console, case: CaseComparison, title: str, told: Collection[str] = ()) -> None:
     say(out, title + wording.sentence(case.reason), _STYLES.get(case.verdict, "yellow"))
     show_evidence(out, case.failure)
     for remark in wording.remarks(case):
-        say(out, f"  - {remark}")
-    for finding in case.findings:
-        where = f" ({operators.place(finding.source)})" if finding.source else ""
-        say(out, f"  - {finding.detail}{where}")
-        say(out, f"    {finding.remedy}", "dim")
+        if remark not in told:
+            say(out, f"  - {remark}")
+
+
+def show_costliest(out: Console, case: CaseComparison) -> None:
+    if costliest := operators.costliest(case):
+        cells = ((*_named(row), row.head, row.part, operators.bar(row.share)) for row in costliest)
+        table(out, ("Operator", "Source", f">{operators.heading(case)}", ">Part", ""), cells)
+
+
+def show_case(out: Console, case: CaseComparison, title: str, told: Collection[str] = ()) -> None:
+    """`told` are the sentences that the report has elsewhere."""
+    show_problem(out, case, title, told)
+    for finding in (finding for finding in case.findings if finding.new):
+        _show_finding(out, finding, "", told)
     if changed := samples.rows(case):
         say(out, f"  - {samples.tally(case)}.")
         table(out, samples.HEADINGS, changed)
     if causes := operators.cause_rows(case):
         rows = (
-            (*_named(r), r.operator and f"{r.base} → {r.head}", r.change, r.part, operators.bar(r.share))
-            for r in causes
+            (*_named(r), r.head and f"{r.base} → {r.head}", r.change, r.part, operators.bar(r.share)) for r in causes
         )
         table(out, ("Operator", "Source", f">{operators.heading(case, of_causes=True)}", ">Change", ">Part", ""), rows)
     if case.registered:
         table(out, ("Registered kernel, which may not have executed", "ISA"), wording.registered(case))
-    if costliest := operators.costliest(case):
-        cells = ((*_named(row), row.head, row.part, operators.bar(row.share)) for row in costliest)
-        table(out, ("Operator", "Source", f">{operators.heading(case)}", ">Part", ""), cells)
+    show_costliest(out, case)
     if case.metrics:
         headings = ("Metric", ">Base", ">Head", ">Change", ">Interval", ">Gate", "Evidence")
         table(out, headings, map(wording.metric_row, case.metrics))
-        told = wording.sentence(wording.method(case)), *wording.about_export(case), *costs.about_estimate(case)
-        say(out, " ".join([*told, *devices.conditions(case)]), "dim")
+        own = (sentence for sentence in _small_print(case) if sentence not in told)
+        say(out, " ".join([wording.sentence(wording.method(case)), *own]), "dim")
     say(out)

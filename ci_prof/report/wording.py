@@ -17,7 +17,7 @@ from ci_prof.records.metrics import METRICS, MetricName
 from ci_prof.records.results import Divergence
 from ci_prof.report import costs, devices, samples
 from ci_prof.traces import kleidiai
-from ci_prof.units import Unit, format_change, format_points, format_quantity, plural
+from ci_prof.units import Unit, format_change, format_points, format_quantity, listed, plural
 
 NOTHING = "-"
 # Further cases that need attention get a row and a line, which keeps a large report readable.
@@ -134,6 +134,11 @@ def sentence(text: str) -> str:
 def causes(case: CaseFigures) -> tuple[Cause, ...]:
     """Not those of a speed-up in a case that regressed: they would seem to explain the verdict."""
     return () if case.verdict == "regressed" and _change_pct(case) < 0 else case.causes
+
+
+def replacement(cause: Cause) -> str:
+    gone, new = (listed([f"`{name}`" for name in own]) for own in (cause.replaced, cause.replacements))
+    return f"{gone} {'were' if cause.replaced[1:] else 'was'} replaced by {new}"
 
 
 def _change_pct(case: CaseFigures) -> float:
@@ -256,14 +261,6 @@ def _inputs(inputs: Sequence[InputFacts]) -> str:
     return ", ".join(each) + (f" and {len(inputs) - MOST_INPUTS} more" if len(inputs) > MOST_INPUTS else "")
 
 
-def exports_of(cases: Sequence[CaseComparison]) -> dict[str, list[str]]:
-    """What `about_export` says, once for each model and text, under the first case that it is said of."""
-    first: dict[tuple[str, ...], CaseComparison] = {}
-    for case in cases:
-        first.setdefault((case.case.model, *about_export(case)), case)
-    return {case.id: told for case in first.values() if (told := about_export(case))}
-
-
 def registered(case: CaseComparison) -> list[tuple[str, str]]:
     """Each kernel with its level, highest first."""
     levels = ((name, kleidiai.describe(name).isa) for name in case.registered)
@@ -309,7 +306,9 @@ def provenance(comparison: Comparison) -> str:
     machines = {machine(case) for case in comparison.cases if case.launches or case.isa or case.registered}
     measured = f" Measured on {'; '.join(sorted(machines))}." if machines else ""
     worst = devices.worst(comparison.cases)
-    return f"Head is {_revision(comparison.head)}{base}.{measured}{worst and ' '}{worst}"
+    # A profile's model may have nothing to do with the repository that it was made in.
+    sides = "" if comparison.reproduce[:1] == ("profile",) else f"Head is {_revision(comparison.head)}{base}."
+    return f"{sides}{measured}{worst and ' '}{worst}".lstrip()
 
 
 def machine(case: CaseComparison) -> str:
@@ -348,4 +347,8 @@ def how_to_accept(comparison: Comparison) -> str:
 
 
 def reproduce_command(comparison: Comparison) -> str:
-    return shlex.join(["ci_prof", *comparison.reproduce]) if comparison.reproduce else ""
+    return command(comparison.reproduce) if comparison.reproduce else ""
+
+
+def command(words: Sequence[str]) -> str:
+    return shlex.join(["ci_prof", *words])

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from ci_prof.models.uses import Use
 from ci_prof.records.artifacts import ModelArtifact, RunnerFacts
 from ci_prof.records.cases import Case
 from ci_prof.records.metrics import MetricName
-from ci_prof.records.results import Node
+from ci_prof.records.results import Node, Site, Trait
 from ci_prof.records.work import Work
 from ci_prof.runners.sources import Sources
 from ci_prof.sections.values import SectionOrText, Text
@@ -69,6 +70,20 @@ class SessionChoice(NamedTuple):
     needs_threads: bool = False
 
 
+@dataclass(frozen=True)
+class Advice:
+    """A runtime's remedy for each finding that its traits can lead to, and for a model without sources."""
+
+    softmax_guard: str = ""
+    idle_copies: str = ""
+    matrix_outside: str = ""
+    conversions: str = ""
+    unquantised: str = ""
+    dequantised: str = ""
+    never_delegated: str = ""
+    no_sources: str = ""
+
+
 class Runtime(ABC):
     # Its stored name, which is also its wheel's, its flag's and that of its section in the config.
     name: str
@@ -97,6 +112,7 @@ class Runtime(ABC):
 
     remedies = Remedies()
     growth_advice = ""
+    advice = Advice()
 
     @property
     def model_file(self) -> str:
@@ -179,6 +195,14 @@ class Runtime(ABC):
     def chose_sme(self, operators: Sequence[str]) -> bool | None:
         """Whether the names in a trace show the matrix unit in use. None if they cannot."""
         return None
+
+    def traits(self, sites: Sequence[Site], model: Path | None, method: str) -> Mapping[int, Trait]:
+        """By the index of each site, in the order of execution. A trace may come without its model."""
+        return {}
+
+    def sme2_advice(self, operator: str) -> str:
+        """For a matrix operator whose precision has no SME2 kernel, which one has. Empty for any other."""
+        return ""
 
     def delegation_advice(self, operator: str) -> str:
         """How to bring it into the delegate."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ci_prof import runtimes
 from ci_prof.records.cases import SideName
+from ci_prof.runtimes.protocol import Runtime
 from ci_prof.traces import profile
 from ci_prof.traces.profile import Profile
 from ci_prof.traces.spans import Spans, joined
@@ -29,9 +30,13 @@ def read(path: Path, *, by_node: bool = False, cold: int = 0) -> Profile:
     return profile.of(spans_in(path, by_node=by_node).after(cold))
 
 
-def spans_in(path: Path, *, by_node: bool) -> Spans:
+def runtime_of(path: Path) -> Runtime:
     fitting = (each for each in runtimes.RUNTIMES.values() if each.trace_ending.endswith(path.suffix.lower() or "/"))
-    return next(fitting, runtimes.DEFAULT).read_trace(path, by_node=by_node)
+    return next(fitting, runtimes.DEFAULT)
+
+
+def spans_in(path: Path, *, by_node: bool) -> Spans:
+    return runtime_of(path).read_trace(path, by_node=by_node)
 
 
 def spans_in_all(paths: Sequence[Path], *, by_node: bool, cold: int) -> Spans:

@@ -1,10 +1,10 @@
-"""Gives the operators that ran their sources."""
+"""Gives the operators that ran their sources and traits."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from ci_prof.records.results import Site
+from ci_prof.records.results import Site, Trait
 from ci_prof.records.sources import Call, Source, SourceMap
 from ci_prof.traces.categories import role
 
@@ -23,6 +23,10 @@ def located(sites: Sequence[S], source_map: SourceMap) -> tuple[S, ...]:
         for index, source in zip(indices, sources, strict=True):
             found[index] = sites[index].replace(source=source)
     return tuple(found)
+
+
+def with_traits(sites: Sequence[S], traits: Mapping[int, Trait]) -> tuple[S, ...]:
+    return tuple(site.replace(trait=traits[at]) if at in traits else site for at, site in enumerate(sites))
 
 
 def _within(call: Call, ran: Sequence[str]) -> list[Source | None]:

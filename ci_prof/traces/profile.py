@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ci_prof.records.results import Category, OperatorKind
+from ci_prof.records.results import Category, OperatorKind, Trait
 from ci_prof.records.sources import Source
 from ci_prof.traces.categories import categorise
 from ci_prof.traces.spans import Ints, Spans
@@ -30,6 +30,7 @@ class Operator:
     instruction: int | None = None
     order: int = 0
     source: Source | None = None
+    trait: Trait | None = None
 
     @property
     def label(self) -> str:
@@ -82,8 +83,9 @@ def _aggregate(spans: Spans) -> tuple[Operator, ...]:
             share=float(times.sum() / total_ns),
             instruction=instruction,
             source=source,
+            trait=trait,
             order=int(firsts[index]),
         )
-        for index, ((name, kind, instruction, source), times) in enumerate(zip(labels, by_row, strict=True))
+        for index, ((name, kind, instruction, source, trait), times) in enumerate(zip(labels, by_row, strict=True))
     ]
     return tuple(sorted(operators, key=lambda operator: (-operator.share, operator.name)))

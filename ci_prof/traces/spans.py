@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ci_prof.records.results import OperatorKind
+from ci_prof.records.results import OperatorKind, Trait
 from ci_prof.records.sources import Source
 
 FRAMEWORK = "Framework overhead"
@@ -22,6 +22,7 @@ class Label(NamedTuple):
     kind: OperatorKind
     instruction: int | None = None
     source: Source | None = None
+    trait: Trait | None = None
 
 
 @dataclass(frozen=True)

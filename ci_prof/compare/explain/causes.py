@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ci_prof.compare.explain import replacements
 from ci_prof.compare.explain.operators import Diff, Figures, calls, instructions
 from ci_prof.records.comparison import Cause, MetricChange, NoCause
 from ci_prof.records.sources import Source
@@ -67,7 +68,9 @@ def attribute(diff: Diff, change: MetricChange) -> tuple[tuple[Cause, ...], NoCa
     causes: list[Cause] = []
     untouched: list[Cause] = []
     why_none: NoCause = "thin" if shares.traced >= LEAST_TRACED else "unseen"
-    for rows in _groups(diff, np.median(shares.own, axis=1)):
+    swaps = replacements.find(diff, LEAST_SHARE * abs(shares.change))
+    others = _groups(diff, np.median(shares.own, axis=1), but={row for swap in swaps for row in swap.rows})
+    for rows, swap in [*((swap.rows, swap) for swap in swaps), *((rows, None) for rows in others)]:
         share, before = _typical(shares.whole, rows), _typical(diff.base, rows)
         if not diff.work[rows[0]]:
             # The runtime's own rows also hold the tracer's cost, so they get only what the operators leave.
@@ -78,8 +81,9 @@ def attribute(diff: Diff, change: MetricChange) -> tuple[tuple[Cause, ...], NoCa
             why_none = "uneven" if size >= UNEVEN_SHARE else why_none
         elif size >= LEAST_SHARE:
             cause = _cause(diff, rows, before, share * shares.change, share)
+            cause = _as_replacement(cause, swap) if swap else cause
             (causes if is_edited or diff.counted else untouched).append(
-                cause.replace(sources=_sources(diff, rows, shares))
+                cause.replace(sources=_places(diff, rows) if swap else _sources(diff, rows, shares))
             )
     # Operators that nobody touched, and that claim more than there is to explain, were disturbed while traced.
     if sum(cause.share for cause in untouched) <= 1 - shares.edited / shares.scale + SLACK:
@@ -108,12 +112,19 @@ def _drift(diff: Diff) -> Figures:
     return np.median(ratios, axis=0) if len(ratios) >= DRIFT_KINDS else np.ones(diff.base.shape[1])
 
 
-def _groups(diff: Diff, shares: Figures) -> Iterator[list[int]]:
+def _as_replacement(cause: Cause, swap: replacements.Replacement) -> Cause:
+    """It keeps the name of the costliest newcomer."""
+    kinds = {"replaced": swap.replaced, "replacements": swap.replacements}
+    return cause.replace(**kinds, sites=swap.places, base_operator=None, base_inputs=None)
+
+
+def _groups(diff: Diff, shares: Figures, but: Collection[int]) -> Iterator[list[int]]:
     """For each name, the sites that stand out, and apart from them the rest. The largest comes first in each."""
     groups: dict[tuple[str, bool], list[int]] = defaultdict(list)
     stands_out = (diff.reshaped | (shares >= LEAST_SHARE)).tolist()
     for row in np.argsort(-shares, kind="stable").tolist():
-        groups[diff.sites[row].name, stands_out[row]].append(row)
+        if row not in but:
+            groups[diff.sites[row].name, stands_out[row]].append(row)
     for name in dict.fromkeys(name for name, _ in groups):
         large, rest = groups.get((name, True), []), groups.get((name, False), [])
         if large and not diff.reshaped[large].any():
@@ -143,6 +154,16 @@ def _sources(diff: Diff, rows: Sequence[int], shares: _Shares) -> tuple[Source, 
     found = ((diff.sites[row].source, diff.pairs[row][1]) for row in leading)
     own = (source if new else source.replace(in_repository=False) for source, new in found if source)
     return tuple(dict.fromkeys(own))[:MOST_SOURCES]
+
+
+def _places(diff: Diff, rows: Sequence[int]) -> tuple[Source, ...]:
+    """Of a replacement's newcomers, each module once. Those that are known only by their partition come last."""
+    known = (new.source for row in rows if (new := diff.pairs[row][1]) and new.source)
+    by_module: dict[object, Source] = {}
+    for source in sorted(known, key=lambda source: bool(source.partition)):
+        if not (source.partition and by_module):
+            by_module.setdefault(source.module, source)
+    return tuple(by_module.values())[:MOST_SOURCES]
 
 
 def _cause(diff: Diff, rows: Sequence[int], before: float, change: float, share: float) -> Cause:

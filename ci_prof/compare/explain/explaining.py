@@ -6,7 +6,7 @@ from ci_prof.compare.judged import JudgedCase
 from ci_prof.compare.verdict import metrics
 from ci_prof.costs import profiles
 from ci_prof.records.cases import SideName
-from ci_prof.records.comparison import MetricChange, Reading
+from ci_prof.records.comparison import MemoryUse, MetricChange, Reading
 from ci_prof.records.metrics import METRICS
 from ci_prof.records.plan import PlannedCase
 from ci_prof.records.results import CaseResult, SideResult
@@ -31,6 +31,7 @@ def explained(
                 deciding = deciding.replace(head=float(diff.head.sum()))
             found, why_none = causes.attribute(diff, deciding)
             case = case.replace(causes=found, remainder=1 - sum(each.share for each in found), no_cause=why_none)
+    case = case.replace(partitions=head.model.delegate_calls)
     sides: dict[SideName, SideResult | None] = {"base": result.base, "head": head}
     readings = [
         Reading(at_s=each.at_s, hottest_c=max(degrees), discarded=each.discarded)
@@ -39,6 +40,7 @@ def explained(
         and (degrees := [*each.after.temperatures_c.values(), *filter(None, [each.after.battery_c])])
     ]
     return case.replace(
+        memory={name: use for name, own in sides.items() if own and (use := _memory(own))},
         leads=findings.of_case(case, base, head),
         launches_ns={
             name: tuple(metrics.per_launch("latency", own.launches))
@@ -46,6 +48,21 @@ def explained(
             if own and own.launches
         },
         temperatures=tuple(readings),
+    )
+
+
+def _memory(side: SideResult) -> MemoryUse | None:
+    """A peak below the sum shows that some weights were never resident, and then leaves no rest to speak of."""
+    if (weights := side.model.weights) is None:
+        return None
+    known = weights.in_place_bytes + weights.packed_bytes + side.model.planned_memory_bytes
+    has_peak = side.launches and "peak_memory" in metrics.measured(side.launches)
+    peak = metrics.typical("peak_memory", side.launches) if has_peak else 0
+    return MemoryUse(
+        weights_bytes=weights.in_place_bytes,
+        packed_weights_bytes=weights.packed_bytes,
+        plan_bytes=side.model.planned_memory_bytes,
+        rest_bytes=round(peak - known) if peak > known else None,
     )
 
 

@@ -7,8 +7,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from ci_prof import runtimes
-from ci_prof.compare.explain import alignment
-from ci_prof.compare.explain.leads import Cost, DataMovement, LeftDelegate, LostSme2, MemoryGrowth, Sme2Headroom, Split
+from ci_prof.compare.explain import alignment, standing
+from ci_prof.compare.explain.leads import (
+    Avoidable,
+    Cost,
+    DataMovement,
+    LeftDelegate,
+    LostSme2,
+    MemoryGrowth,
+    Sme2Headroom,
+    Split,
+)
 from ci_prof.compare.judged import JudgedCase, Lead
 from ci_prof.compare.verdict import kernel_gates
 from ci_prof.records.cases import SideName, rank
@@ -26,7 +35,29 @@ LEAST_NEWS = 0.1
 
 def of_case(case: JudgedCase, base: SideResult | None, head: SideResult) -> tuple[Lead, ...]:
     found = [*_left_delegate(case), *_split(case, base, head), *_lost_sme2(case, head), *_growth(base, head)]
-    return (*found, *_data_movement(case), *_headroom(case, head))
+    avoidable = _avoidable(case, head, found)
+    general: list[DataMovement | Sme2Headroom] = [*_data_movement(case), *_headroom(case, head)]
+    return (*found, *avoidable, *(lead for lead in general if lead.new or not _is_explained(lead, avoidable)))
+
+
+def _avoidable(case: JudgedCase, head: SideResult, news: Sequence[Lead]) -> list[Avoidable]:
+    """Without those that would repeat what the change is blamed for."""
+    has_sme2 = case.case.kleidiai and case.isa == "sme2" and not any(isinstance(lead, LostSme2) for lead in news)
+    lacking = [node.name for node in _without_sme2(head).values()] if has_sme2 else []
+    told = {name.partition(".")[0] for name in case.new_portable_operators}
+    found = standing.of_case(case, head.model.delegate_calls, lacking)
+    return [lead for lead in found if lead.operators[0].partition(".")[0] not in told]
+
+
+def _is_explained(lead: DataMovement | Sme2Headroom, avoidable: Sequence[Avoidable]) -> bool:
+    """Whether findings with a remedy of their own account for most of it."""
+    if isinstance(lead, DataMovement):
+        kinds = ("idle-copies", "split", "conversions", "dequantised", "outside-delegate", "never-delegated")
+        own = [each for each in avoidable if each.kind in kinds]
+        own = [each for each in own if each.transposes or categorise(each.operators[0]) == "Data Movement"]
+    else:
+        own = [each for each in avoidable if each.kind in ("matrix-outside", "no-sme2-kernel", "never-delegated")]
+    return sum(each.cost.amount for each in own) >= lead.cost.amount / 2
 
 
 def total(rows: Iterable[OperatorChange], side: SideName) -> float:

@@ -1,4 +1,4 @@
-"""The figures of each kind of finding. report/findings.py words them and adds the remedy."""
+"""The figures of each kind of finding. report/advice.py words them and adds the remedy."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -11,6 +11,23 @@ class Cost(NamedTuple):
 
     amount: float
     part: float
+
+
+AvoidableKind = Literal[
+    "safe-softmax", "idle-copies", "matrix-outside", "split", "outside-delegate", "conversions", "unquantised",
+    "dequantised", "no-sme2-kernel", "never-delegated",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Avoidable(Lead):
+    """`operators` are the kinds that do this work, costliest first. `cost` includes the `transposes` that it brings."""
+
+    kind: AvoidableKind
+    operators: tuple[str, ...]
+    calls: int
+    cost: Cost
+    transposes: int = 0
 
 
 @dataclass(frozen=True)
@@ -62,6 +79,6 @@ class PoorScaling(Lead):
     fewest_threads: int
     fewest_ns: float
     latency_ns: float
-    limit: Literal["cores", "portable", "sme-unit", "small"]
+    limit: Literal["cores", "slower", "portable", "sme-unit", "small"]
     cores: int
     portable: Cost

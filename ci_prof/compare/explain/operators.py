@@ -111,6 +111,7 @@ class Diff:
                 base_partition=_partition(old),
                 head_partition=_partition(new),
                 source=site.source,
+                trait=site.trait,
             )
             for (old, new), site, base, head in zip(self.pairs, self.sites, before, after, strict=True)
         )

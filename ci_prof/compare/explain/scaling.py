@@ -10,6 +10,8 @@ from ci_prof.config.cases import with_id
 
 # Of a perfect speed-up, the part that more threads should reach.
 LEAST_SCALING = 0.25
+# Work that is not shared out gains nothing from threads. It does not explain a loss of this much.
+SLOWER = 1.1
 
 
 def with_leads(cases: Sequence[JudgedCase]) -> list[JudgedCase]:
@@ -28,11 +30,15 @@ def _lead(case: JudgedCase, fewest: JudgedCase) -> PoorScaling | None:
         return None
     cores = len(case.cpus) or (case.environment.cores if case.environment else threads)
     portable = findings.cost_of(case, findings.total((row for row in case.operators if row.kind == "portable"), "head"))
+    largest = max((row for row in case.operators if row.source), key=lambda row: row.head or 0, default=None)
+    figures = fewest.case.threads, few.head, many.head
     lead = functools.partial(
-        PoorScaling, fewest.case.threads, few.head, many.head, cores=cores, portable=portable, new=False
+        PoorScaling, *figures, cores=cores, portable=portable, new=False, source=largest.source if largest else None
     )
     if cores < threads:
         return lead("cores")
+    if many.head > SLOWER * few.head:
+        return lead("slower")
     if portable.part >= findings.DOMINANT:
         return lead("portable")
     return lead("sme-unit" if any(use.isa.startswith("sme") for use in case.kernels or ()) else "small")

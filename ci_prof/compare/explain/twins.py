@@ -32,7 +32,7 @@ def _speaks_for(twin: JudgedCase, case: JudgedCase) -> bool:
 
 def _did_the_same_work(cause: Cause, twin: JudgedCase) -> bool:
     """Another processor names its operators otherwise, so they are found by their place in the model."""
-    if cause.base_calls != cause.head_calls or cause.base_operator or cause.base_inputs:
+    if cause.base_calls != cause.head_calls or cause.replaced or cause.base_operator or cause.base_inputs:
         return False
     alike = [row for row in twin.operators if row.category == cause.category]
     rows = [row for row in alike if row.source in cause.sources] if cause.sources and cause.sites == 1 else alike

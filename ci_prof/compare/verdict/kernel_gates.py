@@ -11,6 +11,7 @@ from ci_prof.records.cases import Expectation, Gates, Isa, rank
 from ci_prof.records.comparison import KernelUse
 from ci_prof.records.plan import PlannedCase
 from ci_prof.records.results import Node, Observation
+from ci_prof.records.sources import Source
 from ci_prof.traces import kleidiai
 from ci_prof.traces.categories import MATRIX
 from ci_prof.traces.kleidiai import Kernel
@@ -19,12 +20,14 @@ from ci_prof.traces.kleidiai import Kernel
 def uses(observation: Observation) -> tuple[KernelUse, ...]:
     """Those that compute come first."""
     callers: dict[str, dict[str, int]] = defaultdict(dict)
+    sources: dict[str, dict[str, Source]] = defaultdict(dict)
     for label, node in zip(alignment.labels(observation.nodes), observation.nodes, strict=True):
         for name, calls in node.kernels.items():
             callers[name][label] = calls
+            sources[name] |= {label: node.source} if node.source else {}
     found = (
-        KernelUse(**asdict(kleidiai.describe(name)), calls=sum(operators.values()), operators=operators)
-        for name, operators in callers.items()
+        KernelUse(**asdict(kleidiai.describe(name)), calls=sum(own.values()), operators=own, sources=sources[name])
+        for name, own in callers.items()
     )
     return tuple(sorted(found, key=lambda use: use.role))
 

@@ -1,4 +1,3 @@
-"use strict";
 const sites = JSON.parse(document.getElementById("sites").textContent);
 const TITLES = ["Order", "Operator", "Category", "Source", "Base", "Head", "Change"];
 const [ORDER, OPERATOR, BASE, HEAD, CHANGE] = [0, 1, 4, 5, 6];
@@ -11,10 +10,17 @@ function amount(value, unit, signed) {
   return `${sign}${Number((value / size).toPrecision(3))} ${name}`;
 }
 
+function rowsOf(place) {
+  return sites[place].map(([name, was, category, source, base, head, path, outside]) => (
+    {name, was, category, source, base, head, path, outside}
+  ));
+}
+
 function fill(details) {
+  if (details.open) details.querySelectorAll(".modules").forEach(drawModules);
   const holder = details.querySelector(".sites");
   if (!details.open || !holder || holder.querySelector("table")) return;
-  const rows = sites[details.dataset.case].map(([name, was, category, source, base, head], index) => (
+  const rows = rowsOf(details.dataset.case).map(({name, was, category, source, base, head}, index) => (
     {was, cells: [index + 1, name, category, source, base, head, (head ?? 0) - (base ?? 0)]}
   ));
   const paired = rows.some(row => row.cells[BASE] !== null);
@@ -49,6 +55,7 @@ function fill(details) {
   }
 }
 
+document.querySelectorAll("section > .modules").forEach(drawModules);
 for (const details of document.querySelectorAll("details")) {
   details.addEventListener("toggle", () => fill(details));
   fill(details);

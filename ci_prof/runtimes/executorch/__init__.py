@@ -1,7 +1,7 @@
 """ExecuTorch, with XNNPACK as its delegate."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from ci_prof.errors import InputError
@@ -14,19 +14,21 @@ from ci_prof.models.outputs import Output
 from ci_prof.models.uses import Use
 from ci_prof.records.artifacts import ModelArtifact, RunnerFacts
 from ci_prof.records.cases import Case, rank
-from ci_prof.records.results import Node
+from ci_prof.records.results import Node, Site, Trait
 from ci_prof.records.work import Work
 from ci_prof.runners.sources import Sources
 from ci_prof.runners.toolchains import ANDROID
 from ci_prof.runtimes.executorch import (
     advice,
     bundled,
+    constants,
     observer_log,
     packing,
     pte,
     release_bundle,
     sdk,
     trace,
+    traits,
     watching,
 )
 from ci_prof.runtimes.executorch.executor_runner import ExecutorRunner
@@ -53,6 +55,7 @@ class ExecuTorch(Runtime):
     names_kernels = True
     program = ExecutorRunner
     remedies = advice.REMEDIES
+    advice = advice.ADVICE
 
     def check_readable(self, path: Path, method: str) -> None:
         with bundled.unpacked(ModelFiles(path, str(path)), method) as model:
@@ -108,6 +111,13 @@ class ExecuTorch(Runtime):
     def chose_sme(self, operators: Sequence[str]) -> bool:
         """XNNPACK names an input that is packed for the matrix unit."""
         return any("PF32" in name for name in operators)
+
+    def traits(self, sites: Sequence[Site], model: Path | None, method: str) -> Mapping[int, Trait]:
+        calls = constants.marked_calls(model, method) if model else {}
+        return traits.of(sites, calls)
+
+    def sme2_advice(self, operator: str) -> str:
+        return advice.for_sme2(operator)
 
     def delegation_advice(self, operator: str) -> str:
         return advice.for_operator(operator)

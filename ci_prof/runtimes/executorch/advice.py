@@ -1,8 +1,10 @@
-"""What a user can do about ExecuTorch's errors, and about an operator that XNNPACK did not take."""
+"""What a user can do about ExecuTorch's errors, and about what makes a model slow."""
 
 import re
 
 from ci_prof.launching.side import Remedies
+from ci_prof.runtimes.executorch.trace import UNNAMED
+from ci_prof.runtimes.protocol import Advice
 from ci_prof.traces.categories import role
 
 _FOR_CLUE = {
@@ -15,14 +17,57 @@ _BY_ROLE = {
     "native_group_norm": "XNNPACK has no group norm. A batch norm folds into the convolution before it.",
     "native_layer_norm": "XNNPACK has no layer norm, so each one ends a partition. Use fewer, or on smaller tensors.",
     "matrix": "XNNPACK takes it with constant weights, in fp32, fp16 or a supported quantisation. Check those first.",
+    "embedding": "XNNPACK has no lookups. This one only copies rows, so fewer or narrower ones are all that helps.",
 }
 # What the softmax of scaled_dot_product_attention becomes, so that a row that is wholly masked gives zeros.
 _SAFE_SOFTMAX = ("where", "eq", "any", "logical_not", "full_like")
-_FOR_SAFE_SOFTMAX = "If these come from attention, write it as a plain softmax of the scores plus a mask."
+_FOR_SAFE_SOFTMAX = (
+    "If these come from attention, write it as a plain softmax of the scores plus a mask, as `plain-softmax` does."
+)
 _NOT_DELEGATED = "Write it with operators that XNNPACK takes, or move it to the model's start or end."
+_FOR_UNNAMED = "These are views, arithmetic on sizes, or custom operators, which ExecuTorch's tracer does not name."
+
+
+def _rewrite(name: str) -> str:
+    return f"Add `{name}` to the model's `rewrites:`, or apply it in your own export with `ci_prof.rewrites`."
+
+
+ADVICE = Advice(
+    softmax_guard=f"{_rewrite('plain-softmax')} Only a row that is wholly masked then differs.",
+    idle_copies=f"{_rewrite('idle-copies')} The outputs stay the same.",
+    matrix_outside=f"{_rewrite('linear-layers')} Or write it as an `nn.Linear`, which may share its weights.",
+    unquantised=(
+        "XNNPACK's quantiser takes `nn.Linear` and convolutions, and with int4 only linear layers. For a product that "
+        "is written with `@` or `addmm`, add `linear-layers` to the model's `rewrites:`. If they were left out for "
+        "accuracy, this is the price."
+    ),
+    dequantised=(
+        "XNNPACK did not take the layer with its quantisation. Use a scheme of `XNNPACKQuantizer`, such as "
+        "`precision: int8-dynamic`, or leave that layer unquantised."
+    ),
+    never_delegated=(
+        "Export it with `to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])`, or in the config "
+        "with `backend: xnnpack`. If you did, check its types: XNNPACK takes fp32, fp16 and quantised layers."
+    ),
+    no_sources=(
+        "Export with `generate_etrecord=True`, save `get_etrecord()` of the finished program, and name that file with "
+        "`--etrecord`, or in the config with `etrecord:`. A model that ci_prof exports needs none."
+    ),
+)
+
+
+def for_sme2(name: str) -> str:
+    if "QB4W" not in name:
+        return ""
+    return (
+        "Blockwise int4 has only Neon kernels. Per-channel int4 has SME2 ones: use `precision: int4-channel`, and "
+        "check its accuracy."
+    )
 
 
 def for_operator(name: str) -> str:
+    if name == UNNAMED:
+        return _FOR_UNNAMED
     if name.partition(".")[0] in _SAFE_SOFTMAX:
         return f"{_NOT_DELEGATED} {_FOR_SAFE_SOFTMAX}"
     return _BY_ROLE.get(role(name), _NOT_DELEGATED)

@@ -17,7 +17,7 @@ from ci_prof.records.artifacts import (
     TensorFile,
 )
 from ci_prof.records.sources import SOURCES_FILE
-from ci_prof.runtimes.executorch import origins, pte, scripts, source_map
+from ci_prof.runtimes.executorch import constants, origins, pte, scripts, source_map
 
 MODEL_FILE = "model.pte"
 ETRECORD_FILE = "model.etrecord"
@@ -51,8 +51,9 @@ def pack(model: ModelFiles, use: Use, folder: Path, root: Path | None = None) ->
         parts = parts._replace(id_limits=limits, stateful=method.stateful)
         open_sizes = [getattr(value, "dynamic", False) and not use.shapes for value in method.inputs]
         shapes = described(inputs, open_sizes, given=bool(model.inputs))
+    weights = constants.weight_sizes(model.path, method_name)
     facts = {key: getattr(method, key) for key in ("planned_memory_bytes", "delegate_calls", "portable_operators")}
-    return seal(folder, method_name, "executorch", parts, facts | {"inputs": shapes}, notes)
+    return seal(folder, method_name, "executorch", parts, facts | {"inputs": shapes, "weights": weights}, notes)
 
 
 def feeder(model: ModelFiles, use: Use) -> Feeder:

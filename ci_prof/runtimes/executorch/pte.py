@@ -20,20 +20,20 @@ IDENTIFIER = b"ET12"
 
 # The slots of the tables of ExecuTorch's program.fbs, and of the graph that XNNPACK's backend stores.
 _PLANS, _INLINE_BLOBS, _SEGMENTS = 1, 3, 4
-_PLAN_NAME, _VALUES, _INPUTS, _OUTPUTS, _CHAINS, _OPERATORS, _DELEGATES, _BUFFER_SIZES = 0, 2, 3, 4, 5, 6, 7, 8
+_PLAN_NAME, VALUES, _INPUTS, _OUTPUTS, _CHAINS, _OPERATORS, DELEGATES, _BUFFER_SIZES = 0, 2, 3, 4, 5, 6, 7, 8
 _INSTRUCTIONS = 2
 _CALLED, _ARGUMENTS = 0, 1
 _OPERATOR_NAME, _OVERLOAD = 0, 1
 _BACKEND, _BLOB = 0, 1
 _BLOB_PLACE, _BLOB_INDEX = 0, 1
 _SEGMENT_OFFSET = _BLOB_DATA = 0
-_SCALAR_TYPE, _SIZES, _DIM_ORDER, _DYNAMISM = 0, 2, 3, 8
+SCALAR_TYPE, SIZES, DIM_ORDER, DYNAMISM = 0, 2, 3, 8
 _SCALAR_VALUE = 0
 _GRAPH_NODES = 1
 _NODE_KIND, _DEBUG_HANDLE = 0, 2
 
 # Members of the schema's unions.
-_NULL, _INT, _BOOL, _DOUBLE, _TENSOR, _STRING = 1, 2, 3, 4, 5, 6
+_NULL, _INT, _BOOL, _DOUBLE, TENSOR, _STRING = 1, 2, 3, 4, 5, 6
 _KERNEL_CALL, _DELEGATE_CALL, _JUMP = 1, 2, 4
 _IN_A_SEGMENT, _SEGMENTS_AT = 1, 24
 _XNNPACK = "XnnpackBackend"
@@ -76,7 +76,7 @@ class Method:
 
 
 def read_method(path: Path, name: str, shown_as: str) -> Method:
-    with _opened(path, name, shown_as) as (_, plan):
+    with opened(path, name, shown_as) as (_, plan):
         return _method(plan, shown_as)
 
 
@@ -101,22 +101,28 @@ def follows_values(path: Path) -> bool:
 
 def read_partitions(path: Path, name: str) -> dict[int, Partition]:
     """By the instruction that calls each. Another backend's has no nodes that can be read."""
-    with _opened(path, name, path.name) as (program, plan):
+    with opened(path, name, path.name) as (program, plan):
         calls = (
             instruction.union() for chain in plan.tables(_CHAINS)[:1] for instruction in chain.tables(_INSTRUCTIONS)
         )
-        delegates = plan.tables(_DELEGATES)
+        delegates = plan.tables(DELEGATES)
         called = {
             index: delegates[call.number(_CALLED)] for index, (kind, call) in enumerate(calls) if kind == _DELEGATE_CALL
         }
-        return {
-            index: _xnnpack_nodes(program, each) if each.text(_BACKEND) == _XNNPACK else ()
-            for index, each in called.items()
-        }
+        return {index: _xnnpack_nodes(xnnpack_graph(program, each)) for index, each in called.items()}
+
+
+def kernel_calls(plan: Table) -> Iterator[tuple[int, str, tuple[int, ...]]]:
+    """Each call outside the delegate: its instruction, its operator's bare name, and the values that it is passed."""
+    names = [each.text(_OPERATOR_NAME).rpartition("::")[2] for each in plan.tables(_OPERATORS)]
+    steps = (step.union() for chain in plan.tables(_CHAINS)[:1] for step in chain.tables(_INSTRUCTIONS))
+    for index, (kind, call) in enumerate(steps):
+        if kind == _KERNEL_CALL:
+            yield index, names[call.number(_CALLED)], call.numbers(_ARGUMENTS, "i")
 
 
 @contextlib.contextmanager
-def _opened(path: Path, name: str, shown_as: str) -> Iterator[tuple[Table, Table]]:
+def opened(path: Path, name: str, shown_as: str) -> Iterator[tuple[Table, Table]]:
     """The program, and its method of that name."""
     with _program(path, shown_as) as program:
         plans = {plan.text(_PLAN_NAME): plan for plan in program.tables(_PLANS)}
@@ -136,7 +142,10 @@ def _program(path: Path, shown_as: str) -> Iterator[Table]:
             raise InputError(f"The model {shown_as} is cut off or damaged. Export or copy it again.") from None
 
 
-def _xnnpack_nodes(program: Table, delegate: Table) -> Partition:
+def xnnpack_graph(program: Table, delegate: Table) -> Table | None:
+    """None for another backend."""
+    if delegate.text(_BACKEND) != _XNNPACK:
+        return None
     data, stored = program.data, delegate.table(_BLOB)
     if stored.number(_BLOB_PLACE, number_types.Int8Flags) == _IN_A_SEGMENT:
         segment = program.tables(_SEGMENTS)[stored.number(_BLOB_INDEX)]
@@ -147,7 +156,11 @@ def _xnnpack_nodes(program: Table, delegate: Table) -> Partition:
         start = program.tables(_INLINE_BLOBS)[stored.number(_BLOB_INDEX)].start_of(_BLOB_DATA)
     if data[start + 4 : start + 8] == b"XH00":
         start += struct.unpack_from("<I", data, start + 10)[0]
-    nodes = Table.root(data, start).tables(_GRAPH_NODES)
+    return Table.root(data, start)
+
+
+def _xnnpack_nodes(graph: Table | None) -> Partition:
+    nodes = graph.tables(_GRAPH_NODES) if graph else ()
     return tuple(
         (_XNNPACK_KINDS.get(node.number(_NODE_KIND, number_types.Uint8Flags), ""), node.number(_DEBUG_HANDLE))
         for node in nodes
@@ -191,7 +204,7 @@ def _what_instead(header: bytes, wanted: str) -> str:
 
 
 def _method(plan: Table, shown_as: str) -> Method:
-    values, operators = plan.tables(_VALUES), plan.tables(_OPERATORS)
+    values, operators = plan.tables(VALUES), plan.tables(_OPERATORS)
     calls = [instruction.union() for chain in plan.tables(_CHAINS) for instruction in chain.tables(_INSTRUCTIONS)]
     kernel_calls = [call for kind, call in calls if kind == _KERNEL_CALL]
     kernels = (operators[call.number(_CALLED)] for call in kernel_calls)
@@ -210,7 +223,7 @@ def _method(plan: Table, shown_as: str) -> Method:
 
 def _follows_values(plan: Table) -> bool:
     """By a jump, an operator whose work depends on its values, or a lookup beside an operator that makes indices."""
-    values = plan.tables(_VALUES)
+    values = plan.tables(VALUES)
     steps = [step.union() for chain in plan.tables(_CHAINS) for step in chain.tables(_INSTRUCTIONS)]
     operators = [each.text(_OPERATOR_NAME).partition("::") for each in plan.tables(_OPERATORS)]
     if any(kind == _JUMP for kind, _ in steps):
@@ -220,7 +233,7 @@ def _follows_values(plan: Table) -> bool:
 
     def dtype(index: int) -> str:
         kind, member = values[index].union()
-        code = member.number(_SCALAR_TYPE, number_types.Int8Flags) if kind == _TENSOR else -1
+        code = member.number(SCALAR_TYPE, number_types.Int8Flags) if kind == TENSOR else -1
         return DTYPE_OF_SCALAR_TYPE.get(code, "")
 
     def makes_indices(call: Table) -> bool:
@@ -233,12 +246,12 @@ def _follows_values(plan: Table) -> bool:
 
 
 def _id_limits(plan: Table, calls: Iterable[tuple[str, Table]]) -> dict[int, int]:
-    values, limits = plan.tables(_VALUES), dict[int, int]()
+    values, limits = plan.tables(VALUES), dict[int, int]()
     origins = {value: place for place, value in enumerate(plan.numbers(_INPUTS, "i"))}
     for name, call in calls:
         first, *others = call.numbers(_ARGUMENTS, "i") or (-1,)
         if "embedding" in name:
-            rows = values[first].union()[1].numbers(_SIZES, "i")[0]
+            rows = values[first].union()[1].numbers(SIZES, "i")[0]
             for place in (origins[value] for value in others if value in origins and rows > 0):
                 limits[place] = min(rows, limits.get(place, rows))
         elif first in origins and others and any(word in name for word in _PASSING):
@@ -252,11 +265,11 @@ def _is_primitive(name: str) -> bool:
 
 def _value(value: Table, shown_as: str) -> TensorSpec | Scalar:
     kind, member = value.union()
-    if kind == _TENSOR and (dtype := DTYPE_OF_SCALAR_TYPE.get(member.number(_SCALAR_TYPE, number_types.Int8Flags))):
-        shape, dim_order = member.numbers(_SIZES, "i"), member.numbers(_DIM_ORDER, "B")
+    if kind == TENSOR and (dtype := DTYPE_OF_SCALAR_TYPE.get(member.number(SCALAR_TYPE, number_types.Int8Flags))):
+        shape, dim_order = member.numbers(SIZES, "i"), member.numbers(DIM_ORDER, "B")
         if min(shape, default=0) < 0 or sorted(dim_order) != list(range(len(shape))):
             raise ValueError("impossible tensor")
-        return TensorSpec(dtype, shape, dim_order, dynamic=member.number(_DYNAMISM, number_types.Int8Flags) != 0)
+        return TensorSpec(dtype, shape, dim_order, dynamic=member.number(DYNAMISM, number_types.Int8Flags) != 0)
     flags = {_INT: number_types.Int64Flags, _BOOL: number_types.BoolFlags, _DOUBLE: number_types.Float64Flags}
     if kind in flags:
         return Scalar(value=member.number(_SCALAR_VALUE, flags[kind]))

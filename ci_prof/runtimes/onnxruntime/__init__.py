@@ -14,11 +14,11 @@ from ci_prof.models.uses import Use
 from ci_prof.records.artifacts import ModelArtifact, RunnerFacts
 from ci_prof.records.cases import Case
 from ci_prof.records.cases import rank as rank
-from ci_prof.records.results import Node
+from ci_prof.records.results import Node, Site, Trait
 from ci_prof.records.work import Work
 from ci_prof.runners.sources import Sources as Sources
 from ci_prof.runners.toolchains import ANDROID
-from ci_prof.runtimes.onnxruntime import library, onnx_profile
+from ci_prof.runtimes.onnxruntime import advice, library, onnx_profile, traits
 from ci_prof.runtimes.onnxruntime.perf_test import PerfTest
 from ci_prof.runtimes.onnxruntime.section import OnnxruntimeSection
 from ci_prof.runtimes.protocol import Runtime, SessionChoice
@@ -47,6 +47,7 @@ class OnnxRuntime(Runtime):
         for_android="name an Android `library` or a `checkout` under `onnxruntime`, and set ANDROID_NDK"
     )
     growth_advice = "With KleidiAI, ONNX Runtime has such a cache before 1.27."
+    advice = advice.ADVICE
 
     def check_readable(self, path: Path, method: str) -> None:
         from ci_prof.runtimes.onnxruntime import onnx_model
@@ -117,6 +118,12 @@ class OnnxRuntime(Runtime):
     def read_observation(self, take: Callable[[str], Path], stretches: Sequence[Work]) -> tuple[Node, ...]:
         log = take("observer.log").read_text(errors="replace")
         return onnx_profile.observed(take("observer.log.json"), log, stretches)
+
+    def traits(self, sites: Sequence[Site], model: Path | None, method: str) -> Mapping[int, Trait]:
+        return traits.of(sites)
+
+    def sme2_advice(self, operator: str) -> str:
+        return advice.for_sme2(operator)
 
     def follows_values(self, artifact_folder: Path) -> bool:
         from ci_prof.runtimes.onnxruntime import graphs

@@ -1,5 +1,6 @@
 """What the nodes of an ONNX model tell: which inputs are ids, and what each layer gives."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import onnx
 
 from ci_prof.models.layers import Layer
 from ci_prof.models.outputs import Output
+from ci_prof.records.artifacts import WeightSizes
 from ci_prof.records.sources import Source
 from ci_prof.runtimes.onnxruntime import onnx_model, ort_format
 
@@ -29,6 +31,41 @@ _INDEXED_BY = dict.fromkeys(
     ("Gather", "GatherElements", "GatherND", "GatherBlockQuantized", "ScatterElements", "ScatterND"), 1
 )
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16, onnx.TensorProto.DOUBLE)
+# With the place of the weights, which ONNX Runtime lays out for its kernels as it loads.
+_PACKING = {
+    "MatMul": 1, "Gemm": 1, "MatMulInteger": 1, "MatMulNBits": 1, "DynamicQuantizeMatMul": 1, "MatMulIntegerToFloat": 1,
+    "QLinearMatMul": 3, "QGemm": 3, "Attention": 1, "QAttention": 1, "Conv": 1, "QLinearConv": 3,
+}  # fmt: skip
+
+
+def weight_sizes(model: onnx.ModelProto) -> WeightSizes:
+    """Of the main graph. A weight that is packed for one node and read by another counts for both."""
+    sizes = {each.name: _size_bytes(each) for each in model.graph.initializer}
+    origins = {name: name for name in sizes}
+    packed, in_place = set[str](), set[str]()
+    for node in model.graph.node:
+        if (
+            node.op_type in ("DequantizeLinear", "Transpose")
+            and node.input
+            and node.output
+            and node.input[0] in origins
+        ):
+            origins[node.output[0]] = origins[node.input[0]]
+            continue
+        for place, name in enumerate(node.input):
+            if name in origins:
+                (packed if place == _PACKING.get(node.op_type) else in_place).add(origins[name])
+    return WeightSizes(
+        in_place_bytes=sum(map(sizes.__getitem__, in_place)), packed_bytes=sum(map(sizes.__getitem__, packed))
+    )
+
+
+def _size_bytes(tensor: onnx.TensorProto) -> int:
+    if tensor.data_type not in onnx.helper.get_all_tensor_dtypes():
+        return 0
+    is_half_a_byte = tensor.data_type in (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)
+    element_bytes = 0.5 if is_half_a_byte else onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+    return int(abs(math.prod(tensor.dims)) * element_bytes)
 
 
 def id_limits(model: onnx.ModelProto) -> dict[str, int]:

@@ -15,6 +15,7 @@ from ci_prof.errors import DAMAGED_OBSERVER_LOG, InputError, RunnerError
 from ci_prof.records.results import Node
 from ci_prof.records.sources import Source
 from ci_prof.records.work import Work
+from ci_prof.runtimes.onnxruntime import traits
 from ci_prof.traces.categories import categorise
 from ci_prof.traces.spans import FRAMEWORK, Label, Spans
 from ci_prof.traces.work_log import KINDS
@@ -136,7 +137,7 @@ def _event(written: dict[str, Any]) -> _Event:
     about = written["args"]
     shapes = ("×".join(map(str, shape)) for each in about.get("input_type_shape", ())[:2] for shape in each.values())
     source = Source(module=written["name"].removesuffix(_NODE), inputs=", ".join(filter(None, shapes)) or None)
-    label = Label(str(about["op_name"]), "builtin", int(about["node_index"]), source)
+    label = Label(str(about["op_name"]), "builtin", int(about["node_index"]), source, traits.of_node(about))
     return _Event(label, start_us, start_us + length_us, [], str(written.get("tid")))
 
 

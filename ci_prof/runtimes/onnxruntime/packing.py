@@ -51,7 +51,8 @@ def pack(model: ModelFiles, use: Use, folder: Path) -> ModelArtifact:
     parts = parts._replace(reference_names=tuple(outputs), id_limits=graphs.id_limits(graph))
     open_sizes = [onnx_model.is_open(value, model.sizes) for value in values]
     shapes = described(inputs, open_sizes, [value.name for value in values], given=bool(given))
-    return seal(folder, "forward", "onnxruntime", parts, {"inputs": shapes}, notes)
+    weights = None if ort_format.is_ort(model.path) else graphs.weight_sizes(graph)
+    return seal(folder, "forward", "onnxruntime", parts, {"inputs": shapes, "weights": weights}, notes)
 
 
 def feeder(model: ModelFiles) -> Feeder:

@@ -1,0 +1,64 @@
+"""Gives the operators that ran their traits, from their names and order and from the program."""
+
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from ci_prof.records.results import Site, Trait
+from ci_prof.runtimes.executorch.constants import Marked
+from ci_prof.traces.categories import role
+
+# What follows the softmax of scaled_dot_product_attention, so that a row that is wholly masked gives zeros.
+_GUARD = ("eq", "logical_not", "any", "logical_not", "where")
+_GUARD_ZEROS = "full_like"
+# The scheduler may put other work among them.
+_GUARD_REACH = 40
+_WEIGHTED = re.compile(r"(?:Fully Connected|Convolution|Deconvolution) \((.*)\)")
+
+
+def of(sites: Sequence[Site], calls: Mapping[int, Marked]) -> dict[int, Trait]:
+    """By the index of the site. `sites` are in the order of execution."""
+    found: dict[int, Trait] = {}
+    for index, site in enumerate(sites):
+        call = calls.get(-1 if site.instruction is None else site.instruction)
+        if site.kind == "portable" and call and call.operator == _stem(site):
+            found[index] = call.trait
+        elif site.kind == "delegated" and (types := _WEIGHTED.match(site.name)):
+            found[index] = "quantised-weights" if "Q" in types[1] else "float-weights"
+    found.update(dict.fromkeys(_conversions(sites), "conversion"))
+    found.update(dict.fromkeys(_guards(sites), "softmax-guard"))
+    return found
+
+
+def _stem(site: Site) -> str:
+    return site.name.partition(".")[0]
+
+
+def _guards(sites: Sequence[Site]) -> set[int]:
+    taken: set[int] = set()
+    for start in (index for index, site in enumerate(sites) if role(site.name) == "softmax"):
+        near = range(start + 1, min(len(sites), start + _GUARD_REACH))
+        outside = [index for index in near if sites[index].kind == "portable" and index not in taken]
+        remaining = iter(outside)
+        steps = [next((index for index in remaining if _stem(sites[index]) == name), 0) for name in _GUARD]
+        zeros = [index for index in outside if index < steps[-1] and _stem(sites[index]) == _GUARD_ZEROS]
+        if all(steps) and zeros:
+            taken.update(steps, zeros[-1:])
+    return taken
+
+
+def _conversions(sites: Sequence[Site]) -> Iterator[int]:
+    """XNNPACK convolves with channels last, so such a partition transposes on the way in and on the way out.
+
+    Those of the first partition's way in and the last one's way out are needed whatever lies between.
+    """
+    delegated = (index for index, site in enumerate(sites) if site.kind == "delegated")
+    partitions = [list(own) for _, own in itertools.groupby(delegated, lambda index: sites[index].instruction)]
+    for number, own in enumerate(partitions):
+        if not (convolutions := [index for index in own if sites[index].category == "Convolution"]):
+            continue
+        transposes = [index for index in own if role(sites[index].name) == "transpose"]
+        if number > 0:
+            yield from [index for index in transposes if index < convolutions[0]][-1:]
+        if number < len(partitions) - 1:
+            yield from [index for index in transposes if index > convolutions[-1]][:1]
