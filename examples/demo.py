@@ -42,26 +42,20 @@ def build():
 SLOWER_MODEL = MODEL.replace("        nn.ReLU(),\n", "        nn.GroupNorm(8, 32),\n        nn.ReLU(),\n", 1)
 
 
-def make_repository(folder: Path) -> None:
-    def commit(message: str, model: str) -> None:
-        (folder / "classifier.py").write_text(model)
-        git.ask(folder, "add", ".")
-        identity = (
-            "-c",
-            "user.name=ci_prof demo",
-            "-c",
-            "user.email=demo@example.invalid",
-            "-c",
-            "commit.gpgsign=false",
-        )
-        git.ask(folder, *identity, "commit", "--quiet", "--message", message)
+def commit(folder: Path, message: str, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    git.ask(folder, "add", ".")
+    settings = ("user.name=ci_prof demo", "user.email=demo@example.invalid", "commit.gpgsign=false")
+    git.ask(folder, *(word for each in settings for word in ("-c", each)), "commit", "--quiet", "--message", message)
 
+
+def make_repository(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     git.ask(folder, "init", "--quiet", "--initial-branch=main")
-    (folder / "ci_prof.yaml").write_text(CONFIG)
-    commit("Add the classifier", MODEL)
+    commit(folder, "Add the classifier", {"ci_prof.yaml": CONFIG, "classifier.py": MODEL})
     git.ask(folder, "switch", "--quiet", "--create", BRANCH)
-    commit("Normalise the first layer's features", SLOWER_MODEL)
+    commit(folder, "Normalise the first layer's features", {"classifier.py": SLOWER_MODEL})
 
 
 def run_check(repository: Path) -> int:

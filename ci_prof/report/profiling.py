@@ -13,6 +13,7 @@ from ci_prof.records.comparison import CaseComparison, Comparison, Finding, Leve
 from ci_prof.records.results import Category
 from ci_prof.report import costs, levels, memory, wording
 from ci_prof.report.platforms import Grid
+from ci_prof.traces.categories import MATRIX
 from ci_prof.units import format_quantity, listed, plural
 
 MOST_CHANGES = 3
@@ -234,12 +235,18 @@ def _sme2(subject: Subject) -> Fact:
     for table in subject.tables:
         if gain := table.sme2_gain:
             figure = costs.times(gain.speed_up)
-            text = (
-                f"An estimated {figure} the speed of Neon. SME2 cannot touch {costs.parts(gain.untouched)} of the time."
-            )
+            untouched = f"It cannot touch {costs.parts(gain.untouched)} of the time with Neon."
+            text = f"An estimated {figure} the speed of Neon. {_reach(subject.counted or subject.lead)} {untouched}"
             return Fact("SME2 buys", figure, levels.summary(table) if gain.untouched[0] == 1 else text, estimated=True)
     remedy = "`--target qemu --isa sme2,neon` estimates it, and `--isa sme2,neon` times it on a device that has SME2."
     return Fact("SME2 buys", "not measured", f"Not measured. {remedy}")
+
+
+def _reach(case: CaseComparison) -> str:
+    uses = (use for use in case.kernels or () if use.isa == "sme2" and use.role == "compute")
+    reached = len({label for use in uses for label in use.operators})
+    matrix = max(reached, sum(row.category in MATRIX for row in case.operators))
+    return f"SME2 runs in {reached:,} of {plural(matrix, 'matrix operator')}."
 
 
 def changes(subject: Subject) -> list[Finding]:

@@ -37,3 +37,21 @@ def test_the_page_draws_its_charts_and_sorts_its_operators_with_no_network(repor
     assert (page["intervals"], page["dots"], page["heat"]) == (2, 60, 7)
     neon, sme2 = page["levels"][:2], page["levels"][2:]
     assert sum(sme2) == pytest.approx(2 * sum(neon), abs=3)
+
+
+ZOOM = """
+const chart = document.querySelector(".modules");
+const boxes = () => Object.fromEntries([...chart.querySelectorAll(".boxes button")].map(
+  box => [box.textContent, Math.round(parseFloat(box.style.width))]
+));
+const whole = boxes();
+[...chart.querySelectorAll(".boxes button")].find(box => box.textContent.startsWith("norm")).click();
+return {whole, zoomed: boxes(), readout: chart.querySelector(".readout").textContent, images: document.images.length};
+"""
+
+
+def test_the_chart_of_modules_shows_the_change_and_zooms(reported, hostile, tmp_path):
+    page = browser.evaluate(reported.page_file, ZOOM, tmp_path)
+    assert (page["whole"]["all +1 ms"], page["whole"]["norm +1 ms"]) == (100, 50)
+    assert page["zoomed"] == {"norm +1 ms": 100, f"{hostile} +1 ms": 100}
+    assert (page["readout"], page["images"]) == ("norm: 0 ns → 1 ms (+1 ms), 1 call", 0)

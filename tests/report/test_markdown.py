@@ -93,3 +93,20 @@ def test_a_check_that_could_not_run_says_why():
         "",
         "ci_prof.yaml:3: gate: unknown key.",
     ]
+
+
+def test_a_note_that_cases_share_is_said_once():
+    results = {name: result(side("a"), side("b", launches(2e6)), notes=("The phone was warm.",)) for name in "xyz"}
+    comparison, out = telling.comparison(records.plan(*map(planned, results)), results), terminal.console()
+    with out.capture() as captured:
+        terminal.show(out, comparison)
+    for report in (markdown.render(comparison), captured.get()):
+        assert report.count("The phone was warm.") == 1
+        assert "`x`, `y` and `z`: The phone was warm." in report
+
+
+def test_identical_cases_get_one_line_unless_the_run_has_a_note():
+    results = {name: result(side("a", ()), side("a", ())) for name in "xy"}
+    comparison = telling.comparison(records.plan(*map(planned, results)), results)
+    assert markdown.render(comparison).strip() == "### ✅ Unchanged: all 2 cases are identical"
+    assert "edits the gates" in markdown.render(comparison.replace(notes=("This change edits the gates.",)))

@@ -113,8 +113,9 @@ class ExecuTorch(Runtime):
         return any("PF32" in name for name in operators)
 
     def traits(self, sites: Sequence[Site], model: Path | None, method: str) -> Mapping[int, Trait]:
-        calls = constants.marked_calls(model, method) if model else {}
-        return traits.of(sites, calls)
+        if model is None:
+            return traits.of(sites, {})
+        return traits.of(sites, constants.marked_calls(model, method), constants.convolving(model, method))
 
     def sme2_advice(self, operator: str) -> str:
         return advice.for_sme2(operator)

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,12 +13,16 @@ from ci_prof.models.flatbuffer import Table
 from ci_prof.records.artifacts import WeightSizes
 from ci_prof.records.results import Trait
 from ci_prof.runtimes.executorch import pte
-from ci_prof.traces.categories import role
+from ci_prof.traces.categories import categorise, role
 
 # The slots of a tensor in program.fbs, and of the table that has its place in a .ptd.
 _DATA_INDEX, _ALLOCATION, _EXTRA, _EXTERNAL_NAME, _LOCATION = 5, 6, 9, 1, 2
-# Those of XNNPACK's graph, and of an entry in its list of constants.
-_CONSTANTS, _CONSTANT_SIZE = 8, 1
+# Those of XNNPACK's graph, of an entry in its list of constants, of a tensor and of a transpose.
+_GRAPH_VALUES, _CONSTANTS, _CONSTANT_SIZE = 2, 8, 1
+_CONSTANT_INDEX, _EXTERNAL_ID, _EXTERNAL_FLAGS, _ID = 3, 4, 5, 6
+_TO_TRANSPOSE, _TRANSPOSED = 2, 3
+# Members of its unions.
+_QUANTISED_VALUE, _TRANSPOSE = 2, 5
 # By the numbers of ScalarType. The others have one byte or less.
 _ELEMENT_BYTES = {2: 2, 3: 4, 4: 8, 5: 2, 6: 4, 7: 8, 15: 2}
 # With a result of the same type, shape and layout, these give their input back.
@@ -56,10 +60,14 @@ def weight_sizes(path: Path, method: str) -> WeightSizes | None:
 def marked_calls(path: Path, method: str) -> dict[int, Marked]:
     """The calls outside the delegate that have a trait, by their instruction."""
     found = {}
-    with contextlib.suppress(InputError), pte.opened(path, method, path.name) as (_, plan):
+    with contextlib.suppress(InputError), pte.opened(path, method, path.name) as (program, plan):
         tensors = {at: tensor for at, tensor in enumerate(map(_tensor, plan.tables(pte.VALUES))) if tensor}
         constant = {at for at, tensor in tensors.items() if _constant_place(tensor)}
-        for instruction, name, arguments in pte.kernel_calls(plan):
+        for instruction, name, arguments in pte.calls_of(plan):
+            if isinstance(name, Table):
+                if graph := pte.xnnpack_graph(program, name):
+                    constant.update(_transposed_weights(graph, arguments, constant))
+                continue
             *inputs, result = [each for each in arguments if each in tensors] or [-1]
             if not inputs:
                 continue
@@ -68,6 +76,30 @@ def marked_calls(path: Path, method: str) -> dict[int, Marked]:
             if inputs[0] in constant and (name in _REARRANGING or name.startswith("dequantize")):
                 constant.add(result)
     return found
+
+
+def convolving(path: Path, method: str) -> set[int]:
+    """The instructions that call a partition with a convolution."""
+    with contextlib.suppress(InputError):
+        partitions = pte.read_partitions(path, method).items()
+        return {at for at, nodes in partitions if any(categorise(kind) == "Convolution" for kind, _ in nodes)}
+    return set()
+
+
+def _transposed_weights(graph: Table, arguments: Sequence[int], constant: Collection[int]) -> list[int]:
+    """The values that a partition gives, and that are only a constant transposed, as for tied weights."""
+    values = (value.union() for value in graph.tables(_GRAPH_VALUES))
+    tensors = [member.table(0) if kind == _QUANTISED_VALUE else member for kind, member in values]
+    passed = {
+        each.number(_ID): arguments[each.number(_EXTERNAL_ID)] for each in tensors if each.number(_EXTERNAL_FLAGS)
+    }
+    fixed = {each.number(_ID) for each in tensors if each.number(_CONSTANT_INDEX)}
+    fixed |= {own for own, value in passed.items() if value in constant}
+    nodes = (node.union() for node in graph.tables(pte.GRAPH_NODES))
+    results = [
+        own.number(_TRANSPOSED) for kind, own in nodes if kind == _TRANSPOSE and own.number(_TO_TRANSPOSE) in fixed
+    ]
+    return [passed[own] for own in results if own in passed]
 
 
 def _trait(name: str, ends: Sequence[Table], are_constant: Sequence[bool]) -> Trait | None:

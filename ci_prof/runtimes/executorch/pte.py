@@ -29,7 +29,7 @@ _BLOB_PLACE, _BLOB_INDEX = 0, 1
 _SEGMENT_OFFSET = _BLOB_DATA = 0
 SCALAR_TYPE, SIZES, DIM_ORDER, DYNAMISM = 0, 2, 3, 8
 _SCALAR_VALUE = 0
-_GRAPH_NODES = 1
+GRAPH_NODES = 1
 _NODE_KIND, _DEBUG_HANDLE = 0, 2
 
 # Members of the schema's unions.
@@ -112,13 +112,15 @@ def read_partitions(path: Path, name: str) -> dict[int, Partition]:
         return {index: _xnnpack_nodes(xnnpack_graph(program, each)) for index, each in called.items()}
 
 
-def kernel_calls(plan: Table) -> Iterator[tuple[int, str, tuple[int, ...]]]:
-    """Each call outside the delegate: its instruction, its operator's bare name, and the values that it is passed."""
+def calls_of(plan: Table) -> Iterator[tuple[int, str | Table, tuple[int, ...]]]:
+    """Each call's instruction, its operator's bare name or its delegate, and the values that it is passed."""
+    delegates = plan.tables(DELEGATES)
     names = [each.text(_OPERATOR_NAME).rpartition("::")[2] for each in plan.tables(_OPERATORS)]
     steps = (step.union() for chain in plan.tables(_CHAINS)[:1] for step in chain.tables(_INSTRUCTIONS))
     for index, (kind, call) in enumerate(steps):
-        if kind == _KERNEL_CALL:
-            yield index, names[call.number(_CALLED)], call.numbers(_ARGUMENTS, "i")
+        if kind in (_KERNEL_CALL, _DELEGATE_CALL):
+            called = call.number(_CALLED)
+            yield index, names[called] if kind == _KERNEL_CALL else delegates[called], call.numbers(_ARGUMENTS, "i")
 
 
 @contextlib.contextmanager
@@ -160,7 +162,7 @@ def xnnpack_graph(program: Table, delegate: Table) -> Table | None:
 
 
 def _xnnpack_nodes(graph: Table | None) -> Partition:
-    nodes = graph.tables(_GRAPH_NODES) if graph else ()
+    nodes = graph.tables(GRAPH_NODES) if graph else ()
     return tuple(
         (_XNNPACK_KINDS.get(node.number(_NODE_KIND, number_types.Uint8Flags), ""), node.number(_DEBUG_HANDLE))
         for node in nodes

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ci_prof.records.results import Site, Trait
 from ci_prof.runtimes.executorch.constants import Marked
@@ -16,8 +16,11 @@ _GUARD_REACH = 40
 _WEIGHTED = re.compile(r"(?:Fully Connected|Convolution|Deconvolution) \((.*)\)")
 
 
-def of(sites: Sequence[Site], calls: Mapping[int, Marked]) -> dict[int, Trait]:
-    """By the index of the site. `sites` are in the order of execution."""
+def of(sites: Sequence[Site], calls: Mapping[int, Marked], convolving: Collection[int] = ()) -> dict[int, Trait]:
+    """By the index of the site. `sites` are in the order of execution.
+
+    `convolving` are the instructions whose partition stores a convolution. A pointwise one may run as a linear layer.
+    """
     found: dict[int, Trait] = {}
     for index, site in enumerate(sites):
         call = calls.get(-1 if site.instruction is None else site.instruction)
@@ -25,7 +28,7 @@ def of(sites: Sequence[Site], calls: Mapping[int, Marked]) -> dict[int, Trait]:
             found[index] = call.trait
         elif site.kind == "delegated" and (types := _WEIGHTED.match(site.name)):
             found[index] = "quantised-weights" if "Q" in types[1] else "float-weights"
-    found.update(dict.fromkeys(_conversions(sites), "conversion"))
+    found.update(dict.fromkeys(_conversions(sites, convolving), "conversion"))
     found.update(dict.fromkeys(_guards(sites), "softmax-guard"))
     return found
 
@@ -47,16 +50,21 @@ def _guards(sites: Sequence[Site]) -> set[int]:
     return taken
 
 
-def _conversions(sites: Sequence[Site]) -> Iterator[int]:
+def _conversions(sites: Sequence[Site], convolving: Collection[int]) -> Iterator[int]:
     """XNNPACK convolves with channels last, so such a partition transposes on the way in and on the way out.
 
-    Those of the first partition's way in and the last one's way out are needed whatever lies between.
+    The first one's way in and the last one's way out are needed whatever lies between.
     """
+
+    def convolves(index: int) -> bool:
+        site = sites[index]
+        return site.category == "Convolution" or (site.category == "GEMM" and site.instruction in convolving)
+
     delegated = (index for index, site in enumerate(sites) if site.kind == "delegated")
-    partitions = [list(own) for _, own in itertools.groupby(delegated, lambda index: sites[index].instruction)]
+    every = (list(own) for _, own in itertools.groupby(delegated, lambda index: sites[index].instruction))
+    partitions = [own for own in every if any(map(convolves, own))]
     for number, own in enumerate(partitions):
-        if not (convolutions := [index for index in own if sites[index].category == "Convolution"]):
-            continue
+        convolutions = [index for index in own if convolves(index)]
         transposes = [index for index in own if role(sites[index].name) == "transpose"]
         if number > 0:
             yield from [index for index in transposes if index < convolutions[0]][-1:]
