@@ -6,7 +6,7 @@ import gc
 import click
 
 from ci_prof import __version__
-from ci_prof.cli import baseline, checking, ci, history, inspecting, kernels, profile, publish, setting_up, stages
+from ci_prof.cli import baseline, checking, ci, history, inspecting, kernels, profile, publish, setting_up, stages, tune
 from ci_prof.cli.console import handled
 
 
@@ -27,6 +27,7 @@ for _command in (
     setting_up.completion,
     checking.check,
     checking.compare,
+    tune.tune,
     stages.plan,
     stages.export,
     stages.build,

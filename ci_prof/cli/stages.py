@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ci_prof.cli import console
+from ci_prof.cli import console, tune
 from ci_prof.cli import options as flags
 from ci_prof.errors import InputError
 
@@ -217,15 +217,21 @@ def run(
 def report(runs: tuple[Path, ...], markdown: bool, template: Path | None, output: Path | None, as_json: bool) -> None:
     """Judge a run, and write it as Markdown, HTML, CSV and a Perfetto trace.
 
-    A RUN is a run folder, a comparison.json, or a folder of Arm's kit.
+    A RUN is a run folder, a comparison.json, a tuning, or a folder of Arm's kit.
     Several, such as one from each platform, make one report.
     """
     from ci_prof.cli.results import conclude
     from ci_prof.commands import run_folders
+    from ci_prof.commands.tuning import tuning_folder
     from ci_prof.pipeline import reporting
     from ci_prof.records.run_folder import RunFolder
     from ci_prof.report import markdown as markdown_view
 
+    if stored := next(filter(None, map(tuning_folder.stored_at, runs)), None):
+        if runs[1:] or template:
+            raise InputError(f"{stored} is a tuning, which is reported alone and takes no --template.")
+        tune.conclude(*tuning_folder.write_views(stored, output), markdown=markdown, as_json=as_json)
+        return
     folder = RunFolder(runs[0])
     in_place = len(runs) == 1 and folder.was_ours() and (output or runs[0]).resolve() == runs[0].resolve()
     if in_place and folder.plan_file.exists():

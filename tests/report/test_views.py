@@ -52,7 +52,11 @@ def test_every_view_comes_from_the_json_alone(reported, tmp_path):
     assert all((tmp_path / "again" / path.name).read_bytes() == path.read_bytes() for path in reported.views)
 
 
-@pytest.mark.parametrize("stored", sorted(PROJECT.glob("reports/*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "stored",
+    sorted(set(PROJECT.glob("reports/*.json")) - {PROJECT / "reports/tuning.json"}),
+    ids=lambda path: path.stem,
+)
 def test_the_examples_are_the_reports_of_their_stored_runs(stored):
     comparison = Comparison.load(stored)
     for suffix, view in ((".md", markdown), (".html", html)):
