@@ -5,7 +5,18 @@ from typing import Annotated, Literal, get_args
 
 from ci_prof.sections.values import OneOrMore, one_of
 
-RewriteName = Literal["linear-layers", "plain-softmax", "idle-copies"]
+RewriteName = Literal[
+    "linear-layers",
+    "unfolded-convolutions",
+    "plain-softmax",
+    "shared-heads",
+    "cache-writes",
+    "small-powers",
+    "delegated-means",
+    "fold-constants",
+    "idle-copies",
+    "merged-views",
+]
 Rewrites = OneOrMore[Annotated[RewriteName, one_of(RewriteName)]]
 NAMES: tuple[RewriteName, ...] = get_args(RewriteName)
 
@@ -29,14 +40,37 @@ REWRITES: dict[str, Rewrite] = {
             "rounding",
         ),
         Rewrite(
+            "unfolded-convolutions",
+            "Copies a convolution's windows side by side, and runs a linear layer over them.",
+            "rounding",
+        ),
+        Rewrite(
             "plain-softmax",
             "Computes attention without the guard against wholly masked rows.",
             "rounding",
             "a mask hides every key from a query, which then gets an average of the values and not zeros",
         ),
         Rewrite(
+            "shared-heads", "Lets grouped queries share a head of keys and values, without copies of it.", "rounding"
+        ),
+        Rewrite("cache-writes", "Writes to a KV cache a row at a time, and not a value at a time.", "exact"),
+        Rewrite(
+            "small-powers", "Turns a square, a cube or a fourth power into products, as GPT-2's GELU needs.", "rounding"
+        ),
+        Rewrite("delegated-means", "Computes the mean of an RMS norm inside the delegate.", "rounding"),
+        Rewrite(
+            "fold-constants",
+            "Computes at export what depends on no input, such as masks and resized position embeddings.",
+            "rounding",
+        ),
+        Rewrite(
             "idle-copies",
             "Drops copies, casts and expands that change nothing, and those that lowering adds to a matrix product.",
+            "exact",
+        ),
+        Rewrite(
+            "merged-views",
+            "Joins reshapes or transposes that follow each other, in a form that XNNPACK takes.",
             "exact",
         ),
     )

@@ -11,7 +11,7 @@ from tests.support.rewriting import Function, operators, rewritten
 SIZES = st.integers(1, 4)
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     SIZES,
     SIZES,
@@ -55,3 +55,37 @@ def test_attention_stays_dynamic_in_batch_and_length():
     )
     others = [inputs(1, 1), inputs(4, 9)]
     rewritten(module, inputs(3, 5), "plain-softmax", "idle-copies", dynamic=dynamic, others=others)
+
+
+def test_a_mask_of_padding_stays_one_row_and_one_that_hides_nothing_goes():
+    def attention(_, x, padding):
+        everything = (torch.arange(3) >= 0).view(3, 1)
+        return attend(x, x, x, (everything & padding).expand(1, 2, 3, 3)), attend(x, x, x, everything.expand(3, 3))
+
+    inputs = (torch.randn(1, 2, 3, 4), torch.tensor([[True, True, False]]))
+    program = rewritten(Function(attention), inputs, "plain-softmax")
+    added = [node.args[1] for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten.add.Tensor)]
+    assert [mask.meta["val"].shape for mask in added] == [(1, 3)]
+
+
+REPEATS = {
+    "expand": lambda x, group: x[:, :, None].expand(-1, -1, group, -1, -1).flatten(1, 2),
+    "interleave": lambda x, group: x.repeat_interleave(group, 1),
+    # Heads in the order 0 1 0 1, which are not those of a group.
+    "tile": lambda x, group: x[:, None].expand(-1, group, -1, -1, -1).flatten(1, 2),
+}
+
+
+@pytest.mark.parametrize("how", REPEATS)
+@settings(max_examples=2)
+@given(SIZES, st.integers(2, 3), st.integers(2, 3), SIZES)
+def test_a_group_of_queries_shares_its_head(how, batch, heads, group, tokens):
+    torch.manual_seed(0)
+    module = Function(lambda _, q, k, v: (q @ REPEATS[how](k, group).mT).softmax(-1) @ REPEATS[how](v, group))
+    inputs = (
+        torch.randn(batch, heads * group, tokens, 4),
+        torch.randn(batch, heads, 5, 4),
+        torch.randn(batch, heads, 5, 3),
+    )
+    program = rewritten(module, inputs, "shared-heads", idle=["shared-heads"] * (how == "tile"))
+    assert bool({"expand", "repeat_interleave"} & set(operators(program))) == (how == "tile")

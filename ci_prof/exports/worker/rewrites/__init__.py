@@ -4,14 +4,21 @@ from collections.abc import Collection
 
 from torch.export import ExportedProgram
 
-from . import attention, copies, linear
+from . import arithmetic, attention, caches, constants, convolutions, copies, linear, views
 from .editing import Editor
 
 # In the order in which they are applied, since the later ones tidy up after the earlier.
 STEPS = {
     "linear-layers": linear.linear_layers,
+    "unfolded-convolutions": convolutions.unfolded_convolutions,
     "plain-softmax": attention.plain_softmax,
+    "shared-heads": attention.shared_heads,
+    "cache-writes": caches.cache_writes,
+    "small-powers": arithmetic.small_powers,
+    "delegated-means": arithmetic.delegated_means,
+    "fold-constants": constants.fold_constants,
     "idle-copies": copies.idle_copies,
+    "merged-views": views.merged_views,
 }
 
 

@@ -2,20 +2,10 @@
 
 import math
 
-import torch
 from torch.fx import Node
 
-from .editing import Editor, aten, dtype, is_call, same_sizes, shape, source
+from .editing import RESHAPES, Editor, Size, aten, can_reshape_to, dtype, is_call, same_sizes, shape, source
 
-RESHAPES = (
-    aten.view.default,
-    aten._unsafe_view.default,
-    aten.reshape.default,
-    aten.unsqueeze.default,
-    aten.squeeze.default,
-    aten.squeeze.dim,
-    aten.squeeze.dims,
-)
 _IDLE_IN_ONE_SHAPE = (*RESHAPES, aten.expand.default, aten.slice.Tensor, aten.repeat.default, aten.alias.default)
 
 
@@ -35,13 +25,6 @@ def _changes_nothing(node: Node) -> bool:
     return is_call(node, *_IDLE_IN_ONE_SHAPE) and same_sizes(shape(node), shape(source(node)))
 
 
-def can_reshape_to(*shapes: list[int | torch.SymInt]) -> bool:
-    return all(
-        sum(not isinstance(size, int) for size in sizes) <= 1 and 0 not in [s for s in sizes if isinstance(s, int)]
-        for sizes in shapes
-    )
-
-
 def _without_expands(editor: Editor, left: Node, right: Node) -> Node | None:
     """Lowering expands both sides of a batched product to their common batch, even when they have it already."""
     batch = shape(left)[:-2]
@@ -56,7 +39,7 @@ def _without_expands(editor: Editor, left: Node, right: Node) -> Node | None:
     return editor.call(aten.reshape.default, product, [*sizes, editor.size(right, -1)])
 
 
-def _flatten(editor: Editor, tensor: Node, sizes: list[int | torch.SymInt]) -> Node:
+def _flatten(editor: Editor, tensor: Node, sizes: list[Size]) -> Node:
     if can_reshape_to(sizes):
         return editor.reshape(tensor, sizes)
     return editor.call(aten.flatten.using_ints, tensor, 0, -3)

@@ -1,7 +1,8 @@
 """Reading and changing the graph of an exported program, while its signature and its nodes' origins stay right."""
 
+import contextlib
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -14,6 +15,15 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 aten = torch.ops.aten
 Size = Any  # An int, or under dynamic shapes a symbol.
 _ORIGIN = ("stack_trace", "nn_module_stack", "source_fn_stack", "torch_fn", "custom")
+RESHAPES = (
+    aten.view.default,
+    aten._unsafe_view.default,
+    aten.reshape.default,
+    aten.unsqueeze.default,
+    aten.squeeze.default,
+    aten.squeeze.dim,
+    aten.squeeze.dims,
+)
 _VIEWS = (aten.view.default, aten._unsafe_view.default)
 _STORED = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 
@@ -36,6 +46,12 @@ def is_static(sizes: Sequence[Size]) -> bool:
     return all(isinstance(size, int) for size in sizes)
 
 
+def can_reshape_to(sizes: Sequence[Size]) -> bool:
+    """Whether a single -1 can stand for what is dynamic."""
+    fixed = [size for size in sizes if isinstance(size, int)]
+    return len(sizes) - len(fixed) <= 1 and 0 not in fixed
+
+
 def is_call(node: object, *operators: Any) -> bool:
     return isinstance(node, Node) and node.op == "call_function" and node.target in operators
 
@@ -50,6 +66,16 @@ def arguments(node: Any) -> dict[str, Any]:
 def source(node: Node) -> Node:
     """The tensor that an operator of one tensor works on."""
     return node.all_input_nodes[0]
+
+
+def ancestors(node: Node) -> list[Node]:
+    """With the node itself, in the order of the graph."""
+    found, waiting = {node}, [node]
+    while waiting:
+        further = set(waiting.pop().all_input_nodes) - found
+        found |= further
+        waiting += further
+    return sorted(found)
 
 
 class Editor:
@@ -75,6 +101,9 @@ class Editor:
         self._unused_before = {node.name for node in self._inputs() if not node.users}
         self._reads_strides = any("as_strided" in str(node.target) for node in self._graph.nodes)
         self._is_constant: dict[Node, bool] = {}
+        # In order, so that asking about a late node never recurses through the whole model.
+        for node in self._graph.nodes:
+            self.is_constant(node)
         self._made: dict[str, Node] = {}
         self._origin: Node = self._graph.output_node()
 
@@ -87,13 +116,19 @@ class Editor:
         for node in list(self._graph.nodes):
             if node.op != "call_function" or not node.users:
                 continue
-            self._origin = node
-            with self._graph.inserting_before(node):
+            with self._graph.inserting_before(node), self.coming_from(node):
                 new = replacement(self, node)
                 if new is not None and new is not node:
                     count += self._replace(node, new)
         self._graph.eliminate_dead_code()
         return count
+
+    @contextlib.contextmanager
+    def coming_from(self, origin: Node) -> Iterator[None]:
+        """New nodes get the module and the source line of `origin`."""
+        before, self._origin = self._origin, origin
+        yield
+        self._origin = before
 
     def _replace(self, old: Node, new: Node) -> bool:
         if self._reads_strides and not same_sizes(old.meta["val"].stride(), new.meta["val"].stride()):
@@ -153,15 +188,11 @@ class Editor:
         """Whether weights alone decide it. A dequantised weight does not count, or it would be stored as floats."""
         if node.op == "placeholder":
             return node.name in self._stored
-        if not self._is_constant:
-            for each in self._graph.nodes:
-                self._is_constant[each] = self._follows_from_constants(each)
         if node not in self._is_constant:
             self._is_constant[node] = self._follows_from_constants(node)
         return self._is_constant[node]
 
     def _follows_from_constants(self, node: Node) -> bool:
-        self._is_constant[node] = False
         target: Any = node.target
         is_pure = target is operator.getitem or (
             getattr(target, "namespace", "") == "aten"
@@ -172,13 +203,8 @@ class Editor:
 
     def value(self, node: Node) -> Any:
         """Of a node that `is_constant`."""
-        needed, waiting = {node}, [node]
-        while waiting:
-            further = set(waiting.pop().all_input_nodes) - needed
-            needed |= further
-            waiting += further
         values: dict[Node, Any] = {}
-        for each in sorted(needed):
+        for each in ancestors(node):
             if each.op == "placeholder":
                 values[each] = self._stored[each.name].detach()
             else:
@@ -187,6 +213,12 @@ class Editor:
                 target = aten.reshape.default if target in _VIEWS else target
                 values[each] = target(*args, **kwargs)
         return values[node]
+
+    def is_all(self, operand: object, number: float) -> bool:
+        """Whether it is that number, or a constant that holds no other."""
+        if isinstance(operand, Node):
+            return self.is_constant(operand) and bool(torch.as_tensor(self.value(operand) == number).all())
+        return operand == number
 
     def finish(self) -> ExportedProgram:
         """Drops the weights that the rewrites left without a use."""

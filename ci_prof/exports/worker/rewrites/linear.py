@@ -3,6 +3,7 @@
 from torch.fx import Node
 
 from .editing import Editor, arguments, aten, dtype, is_call, same_sizes, shape, source
+from .views import order_of
 
 
 def linear_layers(editor: Editor, node: Node) -> Node | None:
@@ -21,7 +22,7 @@ def linear_layers(editor: Editor, node: Node) -> Node | None:
     if len(shape(weight)) != 2 or not dtype(weight).is_floating_point or not editor.is_constant(weight):
         return None
     # A tied weight that the model itself transposes is used as it is stored.
-    turned = source(weight) if _is_transpose(weight) else editor.constant(editor.value(weight).T)
+    turned = source(weight) if order_of(weight) == [1, 0] else editor.constant(editor.value(weight).T)
     return editor.call(aten.linear.default, rows, _stored(editor, turned), bias and _stored(editor, bias))
 
 
@@ -36,11 +37,3 @@ def _with_stored_weights(editor: Editor, node: Node) -> Node | None:
 
 def _stored(editor: Editor, weight: Node) -> Node:
     return weight if weight.op == "placeholder" else editor.constant(editor.value(weight))
-
-
-def _is_transpose(matrix: Node) -> bool:
-    if is_call(matrix, aten.transpose.int):
-        return bool(arguments(matrix)["dim0"] % 2 != arguments(matrix)["dim1"] % 2)
-    if is_call(matrix, aten.permute.default):
-        return bool(arguments(matrix)["dims"][0] % 2)
-    return is_call(matrix, aten.t.default, aten.numpy_T.default, aten.mT.default)
