@@ -29,6 +29,8 @@ class Rewrite:
     """`exact` computes the same values in the same way. `rounding` is the same mathematics in another order."""
     differs_when: str | None = None
     """The case in which `exactness` does not hold."""
+    slower_when: str | None = None
+    """The case in which it is known to do harm, so that it is worth measuring apart from the others."""
 
 
 REWRITES: dict[str, Rewrite] = {
@@ -43,6 +45,7 @@ REWRITES: dict[str, Rewrite] = {
             "unfolded-convolutions",
             "Copies a convolution's windows side by side, and runs a linear layer over them.",
             "rounding",
+            slower_when="the processor has SME2",
         ),
         Rewrite(
             "plain-softmax",

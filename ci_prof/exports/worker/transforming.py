@@ -29,5 +29,7 @@ def transform(example: Example, request: dict[str, Any], calibration: Iterable[A
     if not request["rewrites"]:
         return converted, notes
     program, idle = rewrites.rewrite(converted.export(), request["rewrites"])
-    notes += [f"The rewrite `{name}` found nothing to change as {request['precision']}." for name in idle]
+    if idle:
+        names = ", ".join(f"`{name}`" for name in idle)
+        notes = [*notes, f"As {request['precision']}, these rewrites found nothing to change: {names}."]
     return _Rewritten(**vars(converted), program=program), notes
