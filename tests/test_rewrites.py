@@ -68,7 +68,9 @@ def test_a_script_of_ones_own_ships_the_file_that_was_measured(tmp_path):
     names = ["plain-softmax", "idle-copies", "linear-layers", "fold-constants", "cache-writes"]
     request = ModelSection(source="tests.test_rewrites:build", rewrites=names).model_dump(mode="json")
     request |= {"method": "forward", "name": "the model", "precision": "fp32", "backend": "xnnpack"}
-    assert main.export(request, tmp_path)["notes"] == ["As fp32, these rewrites found nothing to change: `cache-writes`."]
+    assert main.export(request, tmp_path)["notes"] == [
+        "As fp32, these rewrites found nothing to change: `cache-writes`."
+    ]
 
     program = rewrites.apply(torch.export.export(*build()), names)
     shipped = to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()]).to_executorch()
