@@ -1,11 +1,13 @@
 """Reads the judged cases of a tuning: which candidates are accurate enough, which leads, and which nothing beats."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from ci_prof.compare.verdict import accuracy
+from ci_prof.records.cases import Precision
 from ci_prof.records.comparison import CaseComparison, MetricChange
 from ci_prof.records.layers import Sketch, Sketches
 from ci_prof.records.tuning import Candidate, Fidelity, Recipe
@@ -14,13 +16,13 @@ from ci_prof.records.tuning import Candidate, Fidelity, Recipe
 LEAST_SAMPLES = 10
 # Figures closer than these count as equal: ratios of speed, size and memory, and points of accuracy.
 SPEED_MARGIN, SIZE_MARGIN, MEMORY_MARGIN, POINTS_MARGIN = 1.02, 1.01, 1.05, 0.1
+# Their activations are rounded to scales that a calibration has fixed.
+STATIC_PRECISIONS = ("int8", "int8-tensor")
 _QUANTISED_LAYERS = ("linear", "conv")
 
 
 def candidate(name: str, recipe: Recipe, case: CaseComparison, *, exact: bool) -> Candidate:
     """`exact` is whether the recipe leaves the original's arithmetic as it is, but for rounding."""
-    if case.failure:
-        return Candidate(name=name, recipe=recipe, failure=case.failure)
     is_counted, right = case.measure == "instructions", fidelity(case, exact=exact)
     size, memory = case.metric("size"), case.metric("planned_memory" if is_counted else "peak_memory")
     known = Candidate(
@@ -133,8 +135,11 @@ def _loss(each: Candidate) -> float:
     return -(score.change_pct or 0) if score else each.accuracy.output_error_pct or 0
 
 
-def sensitive_layers(sketches: Sketches) -> list[str]:
-    """The layers that a precision changes, those first at which the error against the eager model grows most."""
+def sensitive_layers(sketches: Sketches, precision: Precision) -> list[str]:
+    """The layers that a precision changes, those first at which the error against the eager model grows most.
+
+    With a static precision, a layer's input has been rounded by the layer before it, so the two go together.
+    """
     paths, rises, before = list(sketches.eager), {}, 0.0
     for path, following in zip(paths, [*paths[1:], None], strict=False):
         if path not in sketches.exported:
@@ -148,7 +153,11 @@ def sensitive_layers(sketches: Sketches) -> list[str]:
         if is_changed:
             rises[path] = error - before
         before = error
-    return sorted(rises, key=lambda path: -rises[path])
+    ranked = sorted(rises, key=lambda path: -rises[path])
+    if precision not in STATIC_PRECISIONS:
+        return ranked
+    producers = {path: former for former, path in itertools.pairwise(rises)}
+    return list(dict.fromkeys(each for path in ranked for each in (path, producers.get(path, path))))
 
 
 def _squared_error(got: Sketch, wanted: Sketch) -> float:

@@ -17,3 +17,5 @@ class Sketches(Document):
 
     eager: dict[str, Sketch]
     exported: dict[str, Sketch]
+    # The rewrites that were asked for, and changed no layer.
+    idle_rewrites: tuple[str, ...] = ()

@@ -9,6 +9,8 @@ from rich.console import Console
 
 from ci_prof import runtimes
 from ci_prof.config import rewrites
+from ci_prof.errors import RunnerError
+from ci_prof.records.base import Failure
 from ci_prof.records.comparison import MetricChange
 from ci_prof.records.tuning import Candidate, Dimension, TuningResult, WhyUntried
 from ci_prof.report import terminal, wording
@@ -230,8 +232,8 @@ def notes(result: TuningResult) -> list[str]:
     failures: dict[str, list[str]] = {}
     for each in result.candidates:
         if each.failure:
-            failures.setdefault(each.failure.message, []).append(each.name)
-    found = [f"{', '.join(names)} failed. {wording.sentence(message)}" for message, names in failures.items()]
+            failures.setdefault(_why_failed(each.failure), []).append(each.name)
+    found = [f"{', '.join(names)} failed. {message}" for message, names in failures.items()]
     found += [
         f"{each.name} gave {format_change(each.first_change_pct)} at first, which a second measurement did not confirm."
         for each in result.candidates
@@ -251,6 +253,13 @@ def notes(result: TuningResult) -> list[str]:
         more = f" and {len(others) - 1} more" if others[1:] else ""
         found.append(f"Only {result.case.id} was tuned, and not {others[0]}{more}. `--only` chooses another case.")
     return [*found, *result.notes]
+
+
+def _why_failed(failure: Failure) -> str:
+    """The remedy in a runner's failure is for a model of the user's own making, so its evidence is shown instead."""
+    if failure.kind == RunnerError.kind and failure.evidence:
+        return f"It exports, but does not run: `{failure.evidence.splitlines()[0].replace('`', '')}`."
+    return wording.sentence(failure.message)
 
 
 def provenance(result: TuningResult) -> str:

@@ -84,4 +84,6 @@ def test_the_most_sensitive_layer_is_the_one_that_adds_most_error_and_not_the_on
 
     eager = sketches(a=("Conv2d", 50), norm=("BatchNorm2d", 1), b=("Linear", 1), act=("GELU", 1), c=("Linear", 1))
     exported = sketches(a=("Conv2d", 1.01), b=("Linear", 1.2), act=("GELU", 1.4), c=("Linear", 1.41))
-    assert tuning.sensitive_layers(Sketches(eager=eager, exported=exported)) == ["b", "c", "a"]
+    noted = Sketches(eager=eager, exported=exported)
+    assert tuning.sensitive_layers(noted, "int4") == ["b", "c", "a"]
+    assert tuning.sensitive_layers(noted, "int8") == ["b", "a", "c"]

@@ -170,7 +170,7 @@ class Search:
         if not self.can.has_samples:
             self.untried["kept-layers"] = "no-samples"
             return
-        own, kept = idea.recipe.keep_fp32, 0
+        own, kept = idea.recipe.keep_fp32, 1
         for part in KEPT_PARTS:
             best = self._tried.get(self._best().name)
             would_lead = found.speed == "improved" and (best is None or tuning.is_ahead(found, best[1]))

@@ -1,8 +1,9 @@
 """Exports and measures candidates with the stages of a check, all in one run folder, from which a later run resumes."""
 
 import contextlib
+import logging
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -105,8 +106,8 @@ class Workbench:
         return [self.candidates[idea.name] for idea in ideas]
 
     def sensitive_layers(self, idea: Idea) -> list[str]:
-        path = self.folder.models / str(self._sides[idea.name]["head"].model) / LAYERS_FILE
-        return tuning.sensitive_layers(Sketches.load(path)) if path.exists() else []
+        noted = self._noted(idea.name)
+        return tuning.sensitive_layers(noted, idea.recipe.precision) if noted else []
 
     def measure_again(self, leader: Candidate) -> Candidate:
         """Its speed afresh, and its other phases. A count is exact, so only the phases are added to that."""
@@ -156,7 +157,8 @@ class Workbench:
         alone = [each.replace(sides=("head",), base_case=None, pair=False) for own in cases.values() for each in own]
         project = self.subject.project_with({idea.name: idea.recipe for idea in missing.values()})
         plan = self.subject.plan.replace(cases=tuple(alone))
-        _, sides = exporting.export_models(plan, project, None, self.options, self.folder)
+        with _without_warnings():
+            _, sides = exporting.export_models(plan, project, None, self.options, self.folder)
         self._exports |= {key: [sides.cases[each.case.id]["head"] for each in own] for key, own in cases.items()}
 
     def _try(self, idea: Idea) -> None:
@@ -179,7 +181,7 @@ class Workbench:
             case = self._measure(self._budgeted(cases[0]))
             if cases[0].measuring.stretches and _is_promising_but_cut_short(case):
                 case = self._measure(cases[0])
-        self.candidates[idea.name] = _candidate(idea, case)
+        self.candidates[idea.name] = self._candidate(idea, case)
 
     def _twin(self, idea: Idea, side: SideFiles) -> str | None:
         """The earlier candidate that has the same files and runs alike."""
@@ -193,8 +195,21 @@ class Workbench:
         """It is judged anew, since the flags may now allow another loss."""
         planned = self.subject.against_original(idea.name, idea.recipe)[0]
         self._planned[idea.name] = planned
-        self.candidates[idea.name] = _candidate(idea, self._judge(planned))
+        self.candidates[idea.name] = self._candidate(idea, self._judge(planned))
         self.resumed += 1
+
+    def _candidate(self, idea: Idea, case: CaseComparison) -> Candidate:
+        """Its recipe leaves out the rewrites that changed nothing, which gives the same model."""
+        if failure := _failure(case):
+            return Candidate(name=idea.name, recipe=idea.recipe, failure=failure)
+        noted = self._noted(idea.name)
+        idle = set(noted.idle_rewrites if noted else ()) - set(self.subject.recipe.rewrites)
+        recipe = idea.recipe.replace(rewrites=tuple(name for name in idea.recipe.rewrites if name not in idle))
+        return tuning.candidate(idea.name, recipe, case, exact=idea.exact)
+
+    def _noted(self, name: str) -> Sketches | None:
+        path = self.folder.models / str(self._sides[name]["head"].model) / LAYERS_FILE
+        return Sketches.load(path) if path.exists() else None
 
     def _budgeted(self, planned: PlannedCase, most_s: float | None = None) -> PlannedCase:
         """Unless the user has set a budget, it follows the original's speed, so that a slow candidate is cut short."""
@@ -252,7 +267,7 @@ class Workbench:
 
     def _is_calibrated(self, idea: Idea) -> bool:
         """The original tells nothing of the calibration's samples, so only a new export shows whether they changed."""
-        return bool(self.subject.section.calibration) and idea.recipe.precision in ("int8", "int8-tensor")
+        return bool(self.subject.section.calibration) and idea.recipe.precision in tuning.STATIC_PRECISIONS
 
     def _load_earlier(self) -> bool:
         """The original's files are removed, since the export stage would leave those of an equal program in place."""
@@ -289,6 +304,20 @@ class Workbench:
         )
 
 
+@contextlib.contextmanager
+def _without_warnings() -> Iterator[None]:
+    """Each export would warn of every rewrite that it had no use for. The report has the original's warnings."""
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        return record.levelno != logging.WARNING
+
+    progress.logger.addFilter(is_shown)
+    try:
+        yield
+    finally:
+        progress.logger.removeFilter(is_shown)
+
+
 def _export_key(idea: Idea) -> str:
     return idea.recipe.model_dump_json(exclude={"threads"})
 
@@ -297,12 +326,6 @@ def _is_promising_but_cut_short(case: CaseComparison) -> bool:
     """A machine that has become busy since the original's first run fits too few launches into the budget."""
     latency = case.metric("latency")
     return bool(latency and latency.interval_pct is None and (latency.change_pct or 0) < 0)
-
-
-def _candidate(idea: Idea, case: CaseComparison) -> Candidate:
-    if failure := _failure(case):
-        return Candidate(name=idea.name, recipe=idea.recipe, failure=failure)
-    return tuning.candidate(idea.name, idea.recipe, case, exact=idea.exact)
 
 
 def _failure(case: CaseComparison) -> Failure | None:
