@@ -84,7 +84,7 @@ class Workbench:
             raise InputError(f"{self.subject.case.id} cannot be tuned here: {case.reason}.")
         if earlier != (fingerprint := self._fingerprint(case)):
             if earlier:
-                progress.step("The model, its samples or the device have changed, so the earlier results are dropped")
+                progress.step("Starting again, since the model, its samples, the device or a setting has changed")
             self._drop_earlier()
             files.write_text(self.folder.path / FINGERPRINT_FILE, fingerprint)
         found = tuning.candidate(ORIGINAL, original.recipe, case, exact=True)
