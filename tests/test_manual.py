@@ -8,7 +8,7 @@ import pytest
 
 from ci_prof.cli import cli
 from ci_prof.config import loader, reference
-from ci_prof.config.schema import json_schema
+from ci_prof.config.json_schema import json_schema
 from tests.support import onnx_models, pages
 from tests.support.cli import FIXTURES, PROJECT
 

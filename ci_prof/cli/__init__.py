@@ -49,7 +49,7 @@ for _command in (
 
 def main() -> None:
     # Most of a short command is imports, whose objects all live on. Looking among them for garbage is wasted time.
-    gc.set_threshold(100_000, 50, 100)
+    gc.set_threshold(500_000, 50, 100)
     atexit.register(gc.freeze)
     with handled():
         cli(prog_name="ci_prof")

@@ -60,7 +60,7 @@ def init(
 def schema(markdown: bool) -> None:
     """Print the JSON Schema of ci_prof.yaml, for editors."""
     from ci_prof.config import reference
-    from ci_prof.config.schema import json_schema
+    from ci_prof.config.json_schema import json_schema
 
     if markdown:
         click.echo(reference.render(json_schema()), nl=False)

@@ -1,6 +1,6 @@
 """The types of ci_prof.yaml. The JSON Schema is generated from them."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
@@ -157,7 +157,3 @@ class Config(PolicyKeys):
 
     def suite(self, name: str | None) -> SuiteSection:
         return self.suites.get(name or "", SuiteSection())
-
-
-def json_schema() -> dict[str, Any]:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Config.model_json_schema()}

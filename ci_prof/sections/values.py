@@ -28,9 +28,7 @@ S = TypeVar("S", bound="Section")
 class Section(BaseModel):
     """A mapping in the config. An unknown key is an error, and a key with no value is as good as absent."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", defer_build=True, use_attribute_docstrings=True, coerce_numbers_to_str=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True)
 
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:

@@ -5,7 +5,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from ci_prof.config import loader
-from ci_prof.config.schema import json_schema
+from ci_prof.config.json_schema import json_schema
 from ci_prof.errors import ConfigError, InputError
 from tests.support.cli import PROJECT
 
