@@ -7,20 +7,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import get_args
 
-from ci_prof import __version__, progress
+from ci_prof import __version__
 from ci_prof.baselines import branch, lookup
 from ci_prof.checkouts import git
 from ci_prof.ci import shards
 from ci_prof.ci.workspace import Flow, Request, Workspace
 from ci_prof.commands import nightly
 from ci_prof.config.schema import Config
-from ci_prof.config.suites import NIGHTLY, PULL_REQUEST, SuiteSection
-from ci_prof.errors import ExitCode, InputError, suggest
+from ci_prof.config.suites import NIGHTLY, PULL_REQUEST
+from ci_prof.errors import InputError, suggest
 from ci_prof.github import clone, event, job
-from ci_prof.pipeline import planning, projects, reporting, selection
+from ci_prof.pipeline import path_filters, planning, projects, selection
 from ci_prof.pipeline.options import Options
-from ci_prof.pipeline.projects import Project
-from ci_prof.records.comparison import Comparison
 from ci_prof.runners import toolchains
 from ci_prof.sections.values import IsaChoice
 
@@ -38,10 +36,8 @@ def decide(flow: Flow, suite: str | None, config: Path | None, workspace: Worksp
     with projects.open_base(head, base_commit) as base:
         rules = base.config if base else head.config
         section, root = rules.suite(suite), head.checkout.root
-        if base and not _touches_models(head, base, section):
-            note = "This change touches no file that the suite's `paths` and `ignore-paths` select."
-            progress.step(note)
-            reporting.save(Comparison(verdict="skipped", exit_code=ExitCode.PASSED, notes=(note,)), workspace.results)
+        if base and not path_filters.select_change(head, base, suite, is_committed=True):
+            path_filters.skip(workspace.results)
             return
         on_request = section.devices == "dispatch" and event.name() in ("pull_request", "merge_group")
         request = Request(
@@ -100,22 +96,6 @@ def _base_commit(payload: event.Event) -> str | None:
             "The input commit must be the whole hash of the commit that you reviewed. A short one can be forged."
         )
     return clone.check_out_pull_request(Path.cwd(), dispatched_pull_request(payload), commit)
-
-
-def _touches_models(head: Project, base: Project, suite: SuiteSection) -> bool:
-    """The filters are the base's, and the config itself always counts."""
-
-    def changes(*pathspecs: str) -> list[str]:
-        diff = ("diff", "--raw", "--no-renames", str(base.revision.commit), "HEAD", "--")
-        return git.ask(head.checkout.project, *diff, *pathspecs).splitlines()
-
-    wanted = [f":(glob){pattern}" for pattern in suite.paths] or [":(top)"]
-    ignored = [f":(glob,exclude){pattern}" for pattern in suite.ignore_paths]
-    # No pattern can see the files that a submodule's new commit brings.
-    submodules = [line for line in changes(":(top)", *ignored) if "160000" in line[:14]]
-    return bool(
-        base.borrowed or submodules or changes(f":(literal){head.config_file.name}") or changes(*wanted, *ignored)
-    )
 
 
 def _exports_models(config: Config) -> bool:

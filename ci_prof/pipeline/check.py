@@ -4,9 +4,21 @@ import dataclasses
 
 from ci_prof.errors import InputError
 from ci_prof.measure.case_run import OwnFunction
-from ci_prof.pipeline import building, exporting, measuring, own_functions, planning, projects, reporting, selection
+from ci_prof.pipeline import (
+    building,
+    exporting,
+    measuring,
+    own_functions,
+    path_filters,
+    planning,
+    projects,
+    reporting,
+    selection,
+)
 from ci_prof.pipeline.options import Options
+from ci_prof.pipeline.projects import Project
 from ci_prof.records.comparison import Comparison
+from ci_prof.records.plan import Plan
 from ci_prof.records.run_folder import RunFolder
 from ci_prof.tools import compiler
 
@@ -14,19 +26,30 @@ from ci_prof.tools import compiler
 def export(options: Options, folder: RunFolder, *, needs_compiler: bool = False) -> None:
     head = projects.open_head(options.config)
     with projects.open_base(head, options.base) as base:
-        plan = planning.make_plan(head, base, options)
-        if needs_compiler and not all(planned.case.runner for planned in plan.cases):
-            # Now, rather than after minutes of exporting.
-            compiler.find()
-        folder.start()
-        exporting.export(plan, head, base, options, folder)
+        _export(planning.make_plan(head, base, options), head, base, options, folder, needs_compiler=needs_compiler)
 
 
 def check(options: Options, folder: RunFolder) -> Comparison:
-    export(options, folder, needs_compiler=True)
+    head = projects.open_head(options.config)
+    with projects.open_base(head, options.base) as base:
+        plan = planning.make_plan(head, base, options)
+        if base and options.suite and not path_filters.select_change(head, base, options.suite):
+            folder.start()
+            return path_filters.skip(folder)
+        _export(plan, head, base, options, folder, needs_compiler=True)
     building.build(folder)
-    with own_functions.of_project(projects.open_head(options.config), folder.plan(), options.python) as own_function:
+    with own_functions.of_project(head, folder.plan(), options.python) as own_function:
         return measure_and_report(folder, own_function=own_function)
+
+
+def _export(
+    plan: Plan, head: Project, base: Project | None, options: Options, folder: RunFolder, *, needs_compiler: bool
+) -> None:
+    if needs_compiler and not all(planned.case.runner for planned in plan.cases):
+        # Now, rather than after minutes of exporting.
+        compiler.find()
+    folder.start()
+    exporting.export(plan, head, base, options, folder)
 
 
 def check_resumable(options: Options, folder: RunFolder) -> None:
