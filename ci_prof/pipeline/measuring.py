@@ -158,7 +158,9 @@ class _Run:
 
     def open(self, planned: PlannedCase) -> Opened:
         own = self.sides.get(planned.case.id, {})
-        return {name: self._open(own.get(name), planned) for name in planned.sides}
+        # Checking a model's files takes a second for each gigabyte, and most pull requests leave them as they were.
+        opened = functools.cache(functools.partial(self._open, planned=planned))
+        return {name: opened(own.get(name)) for name in planned.sides}
 
     def is_settled(self, planned: PlannedCase, opened: Opened) -> bool:
         """Whether the sides are identical, and nothing is to be learnt from running them."""
