@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from ci_prof import runtimes
-from ci_prof.exports import exporter
+from ci_prof.exports import placing
 from ci_prof.launching.conductor import Conductor
 from ci_prof.launching.side import Side
 from ci_prof.launching.timings import Turn
@@ -27,7 +27,7 @@ class Solo:
         folder = (
             scratch
             / "solo"
-            / exporter.place(runtimes.DEFAULT, artifact.ModelFiles(model, model.name), Use(), scratch / "solo")
+            / placing.place(runtimes.DEFAULT, artifact.ModelFiles(model, model.name), Use(), scratch / "solo")
         )
         opened = artifact.open_artifact(folder), bundle.open_bundle(runner)
         side = Side(

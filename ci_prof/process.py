@@ -1,4 +1,4 @@
-"""The one place that starts subprocesses. Each has a deadline, and its children end with it."""
+"""The one place that starts subprocesses. Each has a deadline or an owner, and its children end with it."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 from ci_prof import cancellation
 from ci_prof.errors import DeadlineError
@@ -66,7 +66,7 @@ def run(
 
         def expire() -> None:
             overdue.set()
-            _kill_group(child.pid)
+            kill_group(child.pid)
 
         # A timer, because Popen.wait(timeout) polls, and would wake beside the model that is being timed.
         timer = threading.Timer(timeout_s, expire)
@@ -75,12 +75,40 @@ def run(
             _wait(child, meanwhile)
         finally:
             timer.cancel()
-            _kill_group(child.pid)
+            kill_group(child.pid)
             child.wait()
         finished = Finished(child.returncode, _read_end(stdout), _read_end(stderr))
     if overdue.is_set():
         raise DeadlineError(f"{Path(argv[0]).name} did not finish within {timeout_s:g} s.", finished.evidence)
     return finished
+
+
+class Server:
+    """A process that takes requests, a line each, until the block ends. Whoever awaits an answer sets its deadline."""
+
+    def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed on leaving the block
+        streams = {"stdin": subprocess.PIPE, "stdout": self._log, "stderr": self._log}
+        self._child = subprocess.Popen(argv, cwd=cwd, env=env, bufsize=0, start_new_session=True, **streams)  # type: ignore[call-overload]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._log, self._child:
+            if self.is_running():
+                kill_group(self._child.pid)
+
+    def send(self, line: str) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            self._child.stdin.write(f"{line}\n".encode())
+
+    def is_running(self) -> bool:
+        return self._child.poll() is None
+
+    def finish(self) -> Finished:
+        """For one that is no longer running."""
+        return Finished(self._child.wait(), "", _read_end(self._log))
 
 
 def _wait(child: subprocess.Popen[bytes], meanwhile: Callable[[], None] | None) -> None:
@@ -114,7 +142,7 @@ def tail(text: str, lines: int = 15) -> str:
     return "\n".join(line[:300] for line in text.strip().splitlines()[-lines:])
 
 
-def _kill_group(leader: int) -> None:
+def kill_group(leader: int) -> None:
     # macOS answers PermissionError for a group that holds only zombies.
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)

@@ -12,7 +12,7 @@ from ci_prof.config import gates as config_gates
 from ci_prof.config.accuracy import checked_metric
 from ci_prof.config.schema import MeasureSection, PolicyKeys
 from ci_prof.errors import InputError
-from ci_prof.exports import exporter
+from ci_prof.exports import placing
 from ci_prof.models.artifact import ModelFiles
 from ci_prof.models.uses import Use
 from ci_prof.pipeline import (
@@ -124,7 +124,7 @@ def prepare_files(
     def place(path: Path, data: Sequence[Path]) -> str:
         beside = [candidate for candidate in [path.parent / f"{path.stem}.ptd"] if candidate.is_file()]
         model = ModelFiles(path, str(path), data or beside, about.inputs, sizes=about.dims, samples=about.samples)
-        name = exporter.place(runtimes.of_file(path), model, Use(about.method), folder.models)
+        name = placing.place(runtimes.of_file(path), model, Use(about.method), folder.models)
         for note in ModelArtifact.load(folder.models / name / ARTIFACT_FILE).notes:
             progress.warn(f"{path}: {note}")
         return name

@@ -114,7 +114,7 @@ class ModelSection(SectionOrText):
     memory_format: Annotated[MemoryFormat, one_of(MemoryFormat)] | None = None
     """With `channels-last`, the exported model takes its four-dimensional inputs in NHWC order."""
     paths: OneOrMore[Text] = ()
-    """Globs of all the files that the export depends on. An edit to any other file then never repeats it."""
+    """Globs of all that the export reads. They stand in for the whole tree where reads cannot be traced."""
     files: OneOrMore[Text] = ()
     """Files, folders or globs that the export reads and git does not hold. The base gets them from head."""
     precision: Precisions | None = None

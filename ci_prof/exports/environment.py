@@ -24,6 +24,8 @@ class Installation:
     versions: dict[str, str]
     site_folders: list[str]
     copied_from: dict[str, str]
+    prefixes: list[str]
+    library: str
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,33 @@ class SideEnvironment:
     python: Path
     variables: dict[str, str]
     installation: Installation
+    # The one that `setup` filled.
+    venv: Path | None = None
+
+    @property
+    def installed_code(self) -> list[str]:
+        """The folders whose modules the package versions stand for, each with a final slash."""
+        folders = (*self.installation.site_folders, self.installation.library, str(WORKER))
+        return [f"{folder}/" for folder in folders if not self._is_setups(folder)]
+
+    def installed_folders(self, beside: Checkout) -> list[str]:
+        """The same, with the rest of each Python installation, unless the checkout lies inside that."""
+        roots = (beside.root, (beside.head or beside).root)
+        prefixes = (each for each in self.installation.prefixes if not any(root.is_relative_to(each) for root in roots))
+        return [each.rstrip("/") for each in (*self.installed_code, *prefixes) if not self._is_setups(each)]
+
+    def start_up_files(self) -> list[Path]:
+        """Those of `setup` that Python reads as it starts, which for a forked worker is before it is traced."""
+        own = _site_packages(self.venv).iterdir() if self.venv else ()
+        return [path for path in own if path.suffix == ".pth" or path.name.startswith("__editable__")]
+
+    def has_a_copy_of(self, checkout: Checkout) -> bool:
+        root, copied = (checkout.head or checkout).root, self.installation.copied_from
+        names = [name for name, source in copied.items() if Path(source).is_relative_to(root)]
+        return any(any(Path(folder).glob(f"{name}*")) for folder in self.installed_code for name in names)
+
+    def _is_setups(self, folder: str) -> bool:
+        return self.venv is not None and Path(folder).is_relative_to(self.venv)
 
 
 def find_python(name: str) -> Path:
@@ -54,7 +83,7 @@ def prepare(checkout: Checkout, python: Path, setup: str | None, timeout_s: floa
         progress.step(f"Running setup for {variables['CI_PROF_SIDE']}")
         _run_setup(setup, checkout, variables, timeout_s)
         _add_sources(scratch / "venv", checkout.project / "src")
-    return SideEnvironment(python, variables, take_inventory(python, variables))
+    return SideEnvironment(python, variables, take_inventory(python, variables), scratch / "venv" if setup else None)
 
 
 def import_folders(checkout: Checkout, setup: str | None) -> list[Path]:

@@ -28,7 +28,7 @@ def declared_files(checkout: Checkout, patterns: Sequence[str]) -> dict[str, Pat
     """The files that a model's `files` name, by their path from the config's folder."""
     found: dict[str, Path] = {}
     for pattern in patterns:
-        if not (matches := _expand(checkout, pattern)):
+        if not (matches := expand(checkout, pattern)):
             raise SourceMissingError(f"`files` lists {pattern}, which matches nothing. Fetch it, or mend the path.")
         found |= matches
     for path in found.values():
@@ -41,7 +41,7 @@ def share_with_base(base: Checkout, patterns: Sequence[str], but: Sequence[Path]
     assert base.head
     shared = []
     for pattern in patterns:
-        for path in _expand(base.head, pattern).values():
+        for path in expand(base.head, pattern).values():
             relative = os.path.relpath(path, base.head.root)
             if relative.startswith("../") or relative in base.head.tracked or base.root / relative in but:
                 continue
@@ -95,7 +95,7 @@ def mentions_of_head(base: Checkout, sources: Sequence[str]) -> dict[str, str]:
     return {path: name for path, name in found.items() if any(each.is_relative_to(path) for each in changed)}
 
 
-def _expand(checkout: Checkout, pattern: str) -> dict[str, Path]:
+def expand(checkout: Checkout, pattern: str) -> dict[str, Path]:
     literal = checkout.own_path(pattern)
     if literal.exists():
         matches = {pattern: literal}
@@ -126,6 +126,7 @@ class Guard:
             "root": str(self.checkout.root),
             "head": str(head.root) if head else None,
             "unwatched": [str(WORKER), str(cache.root()), str(self.scratch)],
+            "installed": self.environment.installed_code,
             "shared": list(map(str, self.checkout.shared)),
             "copied_from_head": {n: p for n, p in copied.items() if head and Path(p).is_relative_to(head.root)},
         }
@@ -138,29 +139,16 @@ class Guard:
 
     def refuse_trespass(self) -> None:
         """Even when the export caught the guard's exception and carried on, its result cannot be trusted."""
-        if attempts := self._logged("trespass"):
+        if attempts := self.logged("trespass"):
             raise ExportError(
                 f"The base's export tried to use head's {attempts[0]}, and would have measured head twice. "
                 "Use a relative path, list shared weights under `files`, or install the project with `setup`."
             )
 
-    def reads(self) -> list[Path]:
-        """The files, other than those of installed packages, that the export read and did not make itself."""
-        paths = (Path(name) for name in sorted(set(self._logged("read")) - set(self._logged("write"))))
-        return [path for path in paths if path.is_file() and path.stat().st_ctime_ns < self.started_ns]
-
-    def links(self) -> dict[Path, Path]:
-        """Each path by which the export reached one of those files through a link, with that file."""
-        reads = set(self.reads())
-        followed = {Path(name): files.real_path(Path(name)) for name in self._logged("link")}
-        return {
-            path: real for path, real in followed.items() if real in reads and not path.is_relative_to(self.scratch)
-        }
-
     @property
     def _log(self) -> Path:
         return self.scratch / "guard.log"
 
-    def _logged(self, kind: str) -> list[str]:
+    def logged(self, kind: str) -> list[str]:
         entries = map(json.loads, self._log.read_text().splitlines()) if self._log.exists() else ()
         return [subject for logged_kind, subject in entries if logged_kind == kind]

@@ -1,20 +1,24 @@
 """The three ways to get a model's files: our export worker, the user's command, or a ready file."""
 
 import re
+import signal
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ci_prof import process
+from ci_prof import cache, files, process, progress
 from ci_prof.config.accuracy import is_function
 from ci_prof.config.models import ModelSection
 from ci_prof.errors import DeadlineError, ExportError, SourceMissingError
-from ci_prof.exports import worker_tasks
-from ci_prof.exports.environment import shell
+from ci_prof.exports import forking, store, syscalls, worker_tasks
+from ci_prof.exports.environment import WORKER, SideEnvironment, shell
 from ci_prof.exports.isolation import Guard
+from ci_prof.exports.worker import stages
 from ci_prof.models.artifact import ModelFiles
 from ci_prof.models.uses import Use
 from ci_prof.records.cases import Case
+from ci_prof.tools import strace
 
 NEEDED_PACKAGES = frozenset({"torch", "executorch"})
 
@@ -33,13 +37,29 @@ class Export:
     uses: Sequence[Use]
     locate: Callable[[str], Path]
     fetched: Path
+    servers: forking.Servers
+    # The path of strace, if the export is to be traced.
+    tracer: str | None
+    # Raises if the export has to give way to another.
+    check_room: Callable[[], None]
+    reuses_lowerings: bool
+    _traces: list[Path] = field(default_factory=list)
+    _codes: list[int] = field(default_factory=list)
+
+    @property
+    def was_killed(self) -> bool:
+        """As the system does when it runs out of memory."""
+        return -signal.SIGKILL in self._codes
+
+    def activity(self) -> syscalls.Activity | None:
+        return syscalls.read(self._traces, self.guard.checkout.project) if self.tracer else None
 
     @property
     def name(self) -> str:
         model = self.model
         return model.source or (f"zoo:{model.zoo}" if model.zoo else f"huggingface:{model.huggingface}")
 
-    def run(self, argv: list[str], subject: str) -> process.Finished:
+    def run(self, argv: list[str], subject: str, *, needs_torch: bool = False) -> process.Finished:
         variables = self.guard.variables(self.import_folders) | {
             "CI_PROF_OUTPUT": str(self.output),
             "CI_PROF_FILES": str(self.fetched),
@@ -48,42 +68,68 @@ class Export:
             "CI_PROF_SEED": str(self.model.seed),
         }
         try:
-            finished = process.run(argv, timeout_s=self.timeout_s, cwd=self.guard.checkout.project, env=variables)
+            finished = self._start(argv, variables, needs_torch=needs_torch)
         except DeadlineError as error:
             message = f"{subject} did not finish within {self.timeout_s:g} s. Mend it, or raise export_timeout."
             raise ExportError(message, error.evidence) from None
+        self._codes.append(finished.code)
         self.guard.refuse_trespass()
         return finished
 
+    def _start(self, argv: list[str], variables: dict[str, str], *, needs_torch: bool) -> process.Finished:
+        checkout, environment, started = self.guard.checkout, self.guard.environment, time.monotonic()
+        self._traces.append(trace := self.guard.scratch / f"trace{len(self._traces)}")
 
-def by_worker(export: Export) -> ModelFiles:
-    _check_answered(export, run_worker([export]), f"The export of {export.name}")
-    return from_reply(export)
+        def meanwhile() -> None:
+            self.check_room()
+            reached = stages.reached(self.output)
+            stage = reached[-1] if reached else "loading torch" if needs_torch else "running"
+            progress.tick(f"{stage}, {time.monotonic() - started:.0f} s so far")
+
+        if needs_torch and forking.can_fork(environment, checkout):
+            job = forking.ForkedJob(
+                argv=argv,
+                cwd=str(checkout.project),
+                variables=variables,
+                installed=environment.installed_code,
+                tracer=strace.attaching(self.tracer, trace) if self.tracer else [],
+                trace=str(trace),
+                warm_up=self.servers.has_lowered,
+            )
+            finished = self.servers.run(environment, self.guard.scratch / "job", job, self.timeout_s, meanwhile)
+            self.servers.has_lowered |= any(each.startswith(stages.LOWERING) for each in stages.reached(self.output))
+            return finished
+        traced = [*strace.starting(self.tracer, trace), *argv] if self.tracer else argv
+        return process.run(traced, timeout_s=self.timeout_s, cwd=checkout.project, env=variables, meanwhile=meanwhile)
 
 
-def run_worker(exports: Sequence[Export]) -> process.Finished:
-    """One process does all the exports, with the first one's variables and deadline."""
-    first, environment = exports[0], exports[0].guard.environment
+def produce(export: Export) -> ModelFiles:
+    return with_samples(_by_command(export), export) if export.model.command else _by_worker(export)
+
+
+def _by_worker(export: Export) -> ModelFiles:
+    model, case, output, environment = export.model, export.case, export.output, export.guard.environment
     if missing := sorted(NEEDED_PACKAGES - environment.installation.versions.keys(), reverse=True):
         raise ExportError(
-            f"Exporting {first.name} needs {' and '.join(missing)}, which {environment.python} lacks. Install "
+            f"Exporting {export.name} needs {' and '.join(missing)}, which {environment.python} lacks. Install "
             "ci_prof's `export` extra, or name another interpreter with --python."
         )
-    for export in exports:
-        case = export.case
-        request = export.model.model_dump(mode="json")
-        uses = [{"name": use.name, "phase": use.phase, "shapes": use.shapes} for use in export.uses]
-        llm = export.model.llm and {"prefill": export.model.llm.prefill, "tokens": export.uses[0].tokens}
-        request |= {"method": export.model.method[0], "uses": uses, "llm": llm}
-        request |= {"name": export.name, "precision": case.precision, "backend": case.backend}
-        request |= {key: _origin(export, key) for key in ("samples", "calibration")}
-        failure = f"{export.name} failed to export as {case.precision} for {case.backend}"
-        worker_tasks.ask(export.output, "export", failure, request)
-    return first.run(worker_tasks.argv(environment, *(each.output for each in exports)), f"The export of {first.name}")
-
-
-def from_reply(export: Export) -> ModelFiles:
-    model, output = export.model, export.output
+    request = model.model_dump(mode="json") | {
+        "name": export.name,
+        "precision": case.precision,
+        "backend": case.backend,
+        "method": model.method[0],
+        "uses": [{"name": use.name, "phase": use.phase, "shapes": use.shapes} for use in export.uses],
+        "llm": model.llm and {"prefill": model.llm.prefill, "tokens": export.uses[0].tokens},
+        "samples": _origin(export, "samples"),
+        "calibration": _origin(export, "calibration"),
+        "lowerings": _lowerings(environment) if export.reuses_lowerings else None,
+    }
+    worker_tasks.ask(
+        output, "export", f"{export.name} failed to export as {case.precision} for {case.backend}", request
+    )
+    subject = f"The export of {export.name}"
+    _check_answered(export, export.run(worker_tasks.argv(environment, output), subject, needs_torch=True), subject)
     return replace(
         _collected(output, export.name, worker_tasks.reply(output)["notes"]),
         origins=output / "origins.json",
@@ -91,6 +137,13 @@ def from_reply(export: Export) -> ModelFiles:
         samples=output / "samples" if (output / "samples").exists() else None,
         made_up=not (model.source or model.samples or model.calibration),
     )
+
+
+def _lowerings(environment: SideEnvironment) -> dict[str, object]:
+    """Where the worker keeps its lowerings, and what those depend on beside the graph."""
+    installation = environment.installation
+    made_by = files.digest_value([files.digest_code(WORKER), installation.python_version, installation.versions])
+    return {"folder": str(cache.root() / store.SECTION), "made_by": made_by, "installed": environment.installed_code}
 
 
 def with_samples(found: ModelFiles, export: Export) -> ModelFiles:
@@ -127,7 +180,7 @@ def _check_answered(export: Export, finished: process.Finished, subject: str) ->
         raise ExportError(f"{subject} {finished.ending}. {remedy}", finished.evidence)
 
 
-def by_command(export: Export) -> ModelFiles:
+def _by_command(export: Export) -> ModelFiles:
     model, checkout = export.model, export.guard.checkout
     assert model.command
     declared = checkout.own_path(model.ready_file) if model.ready_file else None

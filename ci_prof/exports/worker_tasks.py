@@ -17,6 +17,7 @@ def ask(folder: Path, task: Literal["export", "samples", "score"], failure: str,
 
 
 def argv(environment: SideEnvironment, *folders: Path) -> list[str]:
+    """With no folder, it starts the server that forks workers."""
     return [str(environment.python), str(WORKER / "launch.py"), *map(str, folders)]
 
 

@@ -1,16 +1,19 @@
 """The export stage: for each side of each planned case, a failure or all that has to come from its checkout."""
 
+import contextlib
+import functools
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from ci_prof import progress, temporary
 from ci_prof.config.schema import Config
 from ci_prof.errors import CiProfError
-from ci_prof.exports import environment
-from ci_prof.exports.exporter import Exporter
-from ci_prof.pipeline import credentials
+from ci_prof.exports import environment, forking, slots
+from ci_prof.exports.exporter import Exporter, Workshop
+from ci_prof.pipeline import credentials, parallel
 from ci_prof.pipeline.base_audit import BaseAudit, ExportedSide
 from ci_prof.pipeline.options import Options
 from ci_prof.pipeline.projects import Project
@@ -37,16 +40,16 @@ def export_models(
 ) -> tuple[Plan, Sides]:
     """Returns the plan too, since only the export tells that some models are new."""
     own: list[_Wanted] = [(p, side) for p in plan.cases for side in p.sides if side == "head" or p.pair]
-    done = _export_side(head, own, options, folder, head.config)
+    both = [planned for planned in plan.cases if len(planned.sides) == 2] if base else []
+    of_base: list[_Wanted] = [(planned, "base") for planned in both]
+    done = _export_sides([(head, own), (base, of_base)] if base else [(head, own)], options, folder, head.config)
     sides: dict[str, dict[SideName, SideFiles]] = defaultdict(dict)
-    for (case_id, side), outcome in done.items():
-        sides[case_id][side] = outcome.files
+    for planned, side in own:
+        sides[planned.case.id][side] = done[planned.case.id, side].files
     added = set()
     if base:
-        both = [p for p in plan.cases if len(p.sides) == 2 and not done[p.case.id, "head"].files.failure]
-        done |= _export_side(base, [(p, "base") for p in both], options, folder, head.config)
         audit = BaseAudit(base, head)
-        for case in (planned.case for planned in both):
+        for case in (planned.case for planned in both if not done[planned.case.id, "head"].files.failure):
             if vetted := audit.vet(case, done[case.id, "base"], done[case.id, "head"]):
                 sides[case.id]["base"] = vetted
             else:
@@ -61,36 +64,73 @@ def export_models(
     return plan.replace(cases=cases), Sides(cases=sides)
 
 
-def _export_side(
-    project: Project, wanted: Sequence[_Wanted], options: Options, folder: RunFolder, head: Config
+def _export_sides(
+    wanted: Sequence[tuple[Project, Sequence[_Wanted]]], options: Options, folder: RunFolder, head: Config
 ) -> _Outcomes:
-    def failed(failure: Failure | None) -> _Outcomes:
-        return {(planned.case.id, side): ExportedSide(SideFiles(failure=failure)) for planned, side in wanted}
+    """Several exports at once, head's first. All have ended when it returns, so none runs beside a measurement."""
+    outcomes: _Outcomes = {}
+    with contextlib.ExitStack() as held:
+        workshop = Workshop(held.enter_context(forking.Servers()))
+        sides = []
+        for project, cases in (each for each in wanted if each[1]):
+            scratch = held.enter_context(temporary.folder("side"))
+            if isinstance(exporter := _exporter(project, scratch, workshop, options, folder, head), Failure):
+                outcomes |= {
+                    (planned.case.id, side): ExportedSide(SideFiles(failure=exporter)) for planned, side in cases
+                }
+            else:
+                sides.append(_SideExport(project, exporter, cases))
+        parallel.run([([task for side in sides for task in side.tasks()], slots.capacity)])
+        workshop.servers.close()
+        for side in sides:
+            outcomes |= side.outcomes(SideRunners(side.project, head, side.exporter.environment, folder))
+    return outcomes
 
-    if project.broken or not wanted:
-        return failed(project.broken)
+
+def _exporter(
+    project: Project, scratch: Path, workshop: Workshop, options: Options, folder: RunFolder, head: Config
+) -> Exporter | Failure:
+    if project.broken:
+        return project.broken
     config, checkout = project.config, project.checkout
     python = environment.find_python(options.python or sys.executable)
-    with temporary.folder("side") as scratch:
-        try:
-            prepared = environment.prepare(checkout, python, config.setup, config.export_timeout, scratch)
-        except CiProfError as error:
-            return failed(Failure.of(error))
-        exporter = Exporter(checkout, config, prepared, folder.models, options.use_cache)
-        if checkout.head:
-            exporter = replace(exporter, head_config=head, title=str(project.revision.commit)[:7])
-        distinct = {(case := planned.case_of(side)).export_key: case for planned, side in reversed(wanted)}
-        exporter.export_bundled(list(distinct.values()))
-        exported = {key: _export_case(exporter, distinct[key]) for key in reversed(distinct)}
-        runners, outcomes = SideRunners(project, head, prepared, folder), {}
-        for planned, side in wanted:
-            outcome = exported[(case := planned.case_of(side)).export_key]
+    try:
+        prepared = environment.prepare(checkout, python, config.setup, config.export_timeout, scratch)
+    except CiProfError as error:
+        return Failure.of(error)
+    exporter = Exporter(checkout, config, prepared, folder.models, workshop, options.use_cache)
+    return replace(exporter, head_config=head, title=str(project.revision.commit)[:7]) if checkout.head else exporter
+
+
+@dataclass(frozen=True)
+class _SideExport:
+    project: Project
+    exporter: Exporter
+    wanted: Sequence[_Wanted]
+    _exported: dict[tuple[str, ...], ExportedSide] = field(default_factory=dict)
+
+    def tasks(self) -> list[parallel.Task]:
+        """Cases that share an export, as a language model's two do, are one task."""
+        kin: dict[object, dict[tuple[str, ...], Case]] = defaultdict(dict)
+        for planned, side in self.wanted:
+            case = planned.case_of(side)
+            sizes = () if self.project.config.models[case.model].dims else tuple(case.shape.items())
+            kin[case.model, case.precision, case.backend, sizes].setdefault(case.export_key, case)
+        return [functools.partial(self._export, list(cases.values())) for cases in kin.values()]
+
+    def outcomes(self, runners: SideRunners) -> _Outcomes:
+        outcomes = {}
+        for planned, side in self.wanted:
+            outcome = self._exported[(case := planned.case_of(side)).export_key]
             if not outcome.files.failure:
-                outcome = replace(
-                    outcome, files=runners.for_case(case, planned.target).replace(model=outcome.files.model)
-                )
+                with_runner = runners.for_case(case, planned.target).replace(model=outcome.files.model)
+                outcome = replace(outcome, files=with_runner)
             outcomes[planned.case.id, side] = outcome
-    return outcomes
+        return outcomes
+
+    def _export(self, cases: Sequence[Case]) -> None:
+        for case in cases:
+            self._exported[case.export_key] = _export_case(self.exporter, case)
 
 
 def _export_case(exporter: Exporter, case: Case) -> ExportedSide:

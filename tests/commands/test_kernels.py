@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ci_prof import runtimes
-from ci_prof.exports import exporter
+from ci_prof.exports import placing
 from ci_prof.measure.side_folders import SideFolders
 from ci_prof.models import artifact
 from ci_prof.models.uses import Use
@@ -71,7 +71,7 @@ def test_counts_are_the_same_from_any_folder_and_environment(models, tmp_path):
 
 
 def test_the_first_inference_counts_as_a_later_one_does(models, arm_bundle, tmp_path):
-    name = exporter.place(runtimes.DEFAULT, artifact.ModelFiles(models / "fast.pte", "fast"), Use(), tmp_path)
+    name = placing.place(runtimes.DEFAULT, artifact.ModelFiles(models / "fast.pte", "fast"), Use(), tmp_path)
     target = QemuTarget(512)
     folders = SideFolders.open(tmp_path / name, arm_bundle)
 

@@ -211,11 +211,11 @@ def test_setup_gives_each_side_its_own_dependencies_and_installs_nothing_here(
     assert exported(repository, code=3)[0]["head"]["kind"] == "setup-failed"
 
 
-def test_the_cache_follows_the_tree_every_file_read_and_installed_versions(repository, script, tmp_path):
+def test_the_cache_follows_every_file_read_and_installed_versions(repository, script, tmp_path):
     reads = f"[open(name).read() for name in ('ignored/undeclared', {str(tmp_path / 'outside')!r})]"
     config = "models: {m: {command: python export.py, files: ignored/declared}}"
-    repository.commit({"ci_prof.yaml": config, ".gitignore": "ignored", "export.py": script(reads, "'fast'"), "a": "0"})
-    inputs = ("a", "baselines/resnet.py", "ignored/declared", "ignored/undeclared", "../outside")
+    repository.commit({"ci_prof.yaml": config, ".gitignore": "ignored", "export.py": script(reads, "'fast'")})
+    inputs = ("ignored/declared", "ignored/undeclared", "../outside")
     repository.write(dict.fromkeys(inputs, "0"))
     python = make_venv(tmp_path / "venv")
     (site,) = (tmp_path / "venv").glob("lib/*/site-packages")

@@ -19,7 +19,7 @@ def test_the_demo_names_the_operator_that_slowed_the_model(tmp_path):
     assert (tmp_path / "run/report.md").read_text().startswith("### 🔴 Regressed: classifier")
     line = demo.SLOWER_MODEL[: demo.SLOWER_MODEL.index("GroupNorm")].count("\n") + 1
     assert f"`model.1` at `classifier.py:{line}`" in (tmp_path / "run/report.md").read_text()
-    assert len(list(tmp_path.glob("run/models/*/model.etrecord"))) == 2
+    assert not list(tmp_path.glob("run/models/*/model.etrecord"))
 
 
 def test_uncommitted_work_is_head_and_the_tree_is_left_untouched(repository, models):

@@ -32,6 +32,8 @@ def main() -> None:
     candidates = {*site.getsitepackages(), site.getusersitepackages()}
     site_folders = [folder for folder in sys.path if folder in candidates or folder.endswith("-packages")]
     facts = {"versions": versions, "site_folders": site_folders, "copied_from": copied_from}
+    facts["prefixes"] = sorted({sys.prefix, sys.base_prefix})
+    facts["library"] = os.path.dirname(os.__file__)  # noqa: PTH120
     print(json.dumps({"python_version": sys.version, **facts}))
 
 

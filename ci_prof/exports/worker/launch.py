@@ -1,4 +1,4 @@
-"""`python launch.py FOLDER...` exports the model that each FOLDER/request.json describes."""
+"""`python launch.py FOLDER` does the task that FOLDER/request.json describes. With no folder, it is the server."""
 
 import importlib
 import importlib.util
@@ -17,4 +17,6 @@ if __name__ == "__main__":
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
     # Users' modules may parse the arguments as they load.
     sys.argv, folders = sys.argv[:1], list(map(Path, sys.argv[1:]))
-    importlib.import_module(f"{PACKAGE}.main").main(folders)
+    if folders:
+        importlib.import_module(f"{PACKAGE}.main").main(*folders)
+    importlib.import_module(f"{PACKAGE}.server").serve()

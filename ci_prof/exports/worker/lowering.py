@@ -1,66 +1,118 @@
-"""Lowers a model to a .pte, and writes its inputs, reference outputs, ETRecord and origins beside it."""
+"""Lowers a model to a .pte, and writes its inputs, reference outputs and origins beside it."""
 
+import functools
+import hashlib
+import importlib
 import json
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 
-from . import origins
+from . import graph_digest, lowering_cache, origins, stages
 from .problems import explain
 from .source import EagerRun, Example, tensors_in
 
 
 def write_files(
-    example: Example, reference: EagerRun, method: str, backend: str, folder: Path, constructors: object
+    example: Example, reference: EagerRun, request: dict[str, Any], folder: Path, constructors: object
 ) -> list[str]:
     """Returns notes for the report."""
-    notes = []
-    try:
-        program, nodes = _lower(example, method, backend, etrecord=True)
-        program.get_etrecord().save(str(folder / "model.etrecord"))
-    except Exception as error:  # noqa: BLE001 - ETRecords fail in many ways on models that lower well without one
-        (folder / "model.etrecord").unlink(missing_ok=True)
-        program, nodes = _lower(example, method, backend, etrecord=False)
-        notes.append(f"No ETRecord could be made ({explain(error).splitlines()[-1]}).")
-    with (folder / "model.pte").open("wb") as stream:
-        program.write_to_file(stream)
-    graph = {"nodes": nodes, "instructions": program.debug_handle_map[method], "constructors": constructors}
-    (folder / "origins.json").write_text(json.dumps(graph | {"delegates": list(program.delegate_map[method])}))
+    stages.begin("capturing the graph")
+    program, notes = example.export(), []
+    places = origins.mark(program)
+    lower = functools.partial(_lower, request["method"], request["backend"], example.is_llm, folder)
+    if request["keep_etrecord"]:
+        try:
+            lowered = lower(program, etrecord=True)
+        except Exception as error:  # noqa: BLE001 - ETRecords fail in many ways on models that lower well without one
+            (folder / "model.etrecord").unlink(missing_ok=True)
+            places = origins.mark(program := example.export())
+            lowered = lower(program)
+            notes.append(f"No ETRecord could be made ({explain(error).splitlines()[-1]}).")
+    elif entry := _cache_entry(program, example, request):
+        lowered = lowering_cache.lowered(entry, folder / "model.pte", functools.partial(lower, program))
+        (folder / lowering_cache.LINK).symlink_to(entry / "model.pte")
+    else:
+        lowered = lower(program)
+    graph = lowered["graph"] | {"nodes": origins.placed(lowered["graph"]["nodes"], places)}
+    (folder / "origins.json").write_text(json.dumps(graph | {"constructors": constructors}))
     save_tensors(tensors_in((example.args, example.kwargs)), folder, "input")
-    save_tensors([*_changed_inputs(program.exported_program(method), reference), *reference.outputs], folder, "output")
+    changed = [reference.inputs_afterwards[place] for place in lowered["changed_inputs"]]
+    save_tensors([*changed, *reference.outputs], folder, "output")
     return notes
 
 
-def _lower(example: Example, method: str, backend: str, *, etrecord: bool) -> tuple[Any, list[dict[str, Any]]]:
-    # Registers the quantised operators that stay outside the delegate.
-    import executorch.extension.pybindings.portable_lib
-    import executorch.kernels.quantized  # noqa: F401
+def load_executorch() -> None:
+    """Takes seconds. The first two register the quantised operators that stay outside the delegate."""
+    for name in (
+        "extension.pybindings.portable_lib",
+        "kernels.quantized",
+        "backends.xnnpack.partition.xnnpack_partitioner",
+    ):
+        importlib.import_module(f"executorch.{name}")
+
+
+def warm_up() -> None:
+    """The first lowering in a process spends seconds on tables and patterns that all later ones share."""
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as folder:
+        _lower("forward", "xnnpack", False, Path(folder), torch.export.export(torch.nn.ReLU(), (torch.ones(1),)))
+
+
+def _cache_entry(program: ExportedProgram, example: Example, request: dict[str, Any]) -> Path | None:
+    if not (cache := request.get("lowerings")):
+        return None
+    load_executorch()
+    try:
+        graph = graph_digest.of(program, cache["installed"])
+    except graph_digest.Undigestible:
+        return None
+    key = json.dumps([cache["made_by"], graph, request["method"], request["backend"], example.is_llm])
+    return Path(cache["folder"], hashlib.sha256(key.encode()).hexdigest()[:32])
+
+
+def _lower(
+    method: str, backend: str, is_llm: bool, folder: Path, program: ExportedProgram, *, etrecord: bool = False
+) -> dict[str, Any]:
+    """Writes model.pte, and returns what else is needed of the lowered program."""
+    load_executorch()
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import (
         XnnpackDynamicallyQuantizedPartitioner,
         XnnpackPartitioner,
     )
     from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 
+    stages.begin(f"{stages.LOWERING} {len(program.graph.nodes):,} nodes")
     # As ExecuTorch does for its own language models. In one pass, their quantised layers end up in cycles.
-    first = [XnnpackDynamicallyQuantizedPartitioner()] if example.is_llm else []
+    first = [XnnpackDynamicallyQuantizedPartitioner()] if is_llm else []
     edge = to_edge_transform_and_lower(
-        {method: example.export()},
+        {method: program},
         partitioner=[*first, XnnpackPartitioner()] if backend == "xnnpack" else [],
         compile_config=EdgeCompileConfig(_check_ir_validity=False),
         generate_etrecord=etrecord,
     )
     nodes = list(origins.nodes_of(edge.exported_program(method).graph_module))
-    return edge.to_executorch(), nodes
+    stages.begin("writing the program")
+    finished = edge.to_executorch()
+    if etrecord:
+        finished.get_etrecord().save(str(folder / "model.etrecord"))
+    with (folder / "model.pte").open("wb") as stream:
+        finished.write_to_file(stream)
+    instructions = {str(place): handles for place, handles in finished.debug_handle_map[method].items()}
+    graph = {"nodes": nodes, "instructions": instructions, "delegates": list(finished.delegate_map[method])}
+    return {"graph": graph, "changed_inputs": _changed_inputs(finished.exported_program(method))}
 
 
-def _changed_inputs(program: torch.export.ExportedProgram, reference: EagerRun) -> list[torch.Tensor]:
+def _changed_inputs(program: ExportedProgram) -> list[int]:
     signature = program.graph_signature
     names = [spec.arg.name for spec in signature.input_specs if spec.kind == InputKind.USER_INPUT]
     changed = [str(spec.target) for spec in signature.output_specs if spec.kind == OutputKind.USER_INPUT_MUTATION]
-    return [reference.inputs_afterwards[names.index(name)] for name in changed]
+    return list(map(names.index, changed))
 
 
 def save_tensors(tensors: list[torch.Tensor], folder: Path, prefix: str) -> None:

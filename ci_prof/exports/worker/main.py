@@ -9,16 +9,16 @@ import os
 import random
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+from . import stages
 from .problems import ExportProblem, explain
 
 
-def main(folders: list[Path]) -> None:
+def main(folder: Path) -> NoReturn:
     # torch makes millions of objects that live on, and the default thresholds spend a fifth of the time on them.
     gc.set_threshold(100_000, 20, 20)
-    for folder in folders:
-        answer(folder)
+    answer(folder)
     sys.stderr.flush()
     # Tearing torch down takes a second, and a thread that the user's code left running would block it for good.
     os._exit(0)
@@ -58,6 +58,7 @@ def export(request: dict[str, Any], folder: Path) -> dict[str, Any]:
 
     # Before the import, for a module that draws as it loads; and after, so that what it drew does not matter.
     seed()
+    stages.begin("building the model")
     with origins.noting_constructors():
         build = source.find_builder(request)
         seed()
@@ -75,10 +76,11 @@ def export(request: dict[str, Any], folder: Path) -> dict[str, Any]:
     reference, eager = example.run_eagerly(), sketches.of_modules(example)
     notes = list(getattr(example.module, "ci_prof_notes", ()))
     seed()
+    stages.begin("preparing the graph")
     converted, said = transforming.transform(example, request, calibration)
     exported = eager if converted is example else sketches.of_converted(converted, eager)
     (folder / "layers.json").write_text(json.dumps({"format_version": 1, "eager": eager, "exported": exported}))
-    said += lowering.write_files(converted, reference, request["method"], request["backend"], folder, constructors)
+    said += lowering.write_files(converted, reference, request, folder, constructors)
     return {"notes": notes + said}
 
 

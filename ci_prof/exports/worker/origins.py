@@ -1,6 +1,7 @@
-"""What the exported graph says of where its nodes come from. models/source_map.py reads it."""
+"""What the exported graph says of where its nodes come from. runtimes/executorch/source_map.py reads it."""
 
 import contextlib
+import re
 import sys
 from collections.abc import Iterator
 from types import FrameType
@@ -10,6 +11,7 @@ import torch
 
 _BUILT_AT = "_ci_prof_built_at"
 _MOST_FRAMES = 12
+_MARK = "\n# captured node "
 
 
 @contextlib.contextmanager
@@ -37,6 +39,28 @@ def constructors(model: torch.nn.Module) -> dict[str, list[tuple[str, int]]]:
     return {path: module.__dict__.pop(_BUILT_AT, []) for path, module in model.named_modules()}
 
 
+def mark(program: torch.export.ExportedProgram) -> list[dict[str, Any]]:
+    """Numbers the nodes in their stack traces, which lowering passes on. Returns each one's modules and lines.
+
+    So a lowering knows its nodes' origins by number alone, and serves the same graph from other source lines.
+    """
+    places: list[dict[str, Any]] = []
+    for module in program.graph_module.modules():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            trace = node.meta.get("stack_trace") or ""
+            if node.op == "call_function":
+                node.meta["stack_trace"] = f"{trace}{_MARK}{len(places)}"
+                modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+                places.append({"modules": modules, "trace": trace})
+    return places
+
+
+def placed(nodes: list[dict[str, Any]], places: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The nodes of a lowering, with the modules and lines that `mark` found for them."""
+    nowhere = {"modules": [], "trace": ""}
+    return [node | (nowhere if node["captured"] is None else places[node["captured"]]) for node in nodes]
+
+
 def nodes_of(graph: torch.fx.GraphModule) -> Iterator[dict[str, Any]]:
     """Those inside delegates too. Ask before to_executorch, which numbers the debug handles again."""
     for node in graph.graph.nodes:
@@ -44,10 +68,10 @@ def nodes_of(graph: torch.fx.GraphModule) -> Iterator[dict[str, Any]]:
             yield from nodes_of(inner.graph_module)
         elif node.op == "call_function" and node.meta.get("debug_handle"):
             values = (each.meta.get("val") for each in node.all_input_nodes)
+            marked = re.search(rf"{_MARK}(\d+)", node.meta.get("stack_trace") or "")
             yield {
                 "handle": node.meta["debug_handle"],
                 "target": getattr(node.target, "__name__", ""),
-                "modules": [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()],
-                "trace": node.meta.get("stack_trace") or "",
+                "captured": int(marked[1]) if marked else None,
                 "inputs": [list(map(str, value.shape)) for value in values if isinstance(value, torch.Tensor)],
             }

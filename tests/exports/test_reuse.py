@@ -1,0 +1,145 @@
+"""An export is not repeated for an edit that it cannot depend on. The catalogue has the edits that it can."""
+
+import json
+import os
+import socketserver
+import threading
+from pathlib import Path
+
+import pytest
+
+from ci_prof.tools import strace
+from tests.rig import tools
+
+SCRIPT = """
+    import importlib.metadata, os, shutil, sys
+    from app import choice
+    list(importlib.metadata.distributions())
+    shutil.copy(f"{sys.argv[1]}/{os.environ.get('MODEL', choice.NAME)}.pte", os.environ["CI_PROF_OUTPUT"])
+"""
+PROJECT = {"export.py": SCRIPT, "app/__init__.py": "", "app/choice.py": "NAME = 'fast'", "app/unused.py": ""}
+
+
+@pytest.fixture(autouse=True)
+def traced():
+    tools.require(strace.obtain(), "this machine cannot trace a process")
+
+
+@pytest.fixture
+def project(repository, models):
+    def commit(command=None, others=(), setup=None, **keys):
+        model = {"command": command or f"python export.py {models}", **keys}
+        config = json.dumps({"models": {"m": model}} | ({"setup": setup} if setup else {}))
+        repository.commit({**PROJECT, "ci_prof.yaml": config, ".gitignore": "*.log", **dict(others)})
+
+    return commit
+
+
+@pytest.fixture
+def export(repository, models):
+    """The models by name, head first, and how many of them had to be exported."""
+    names = {(models / f"{name}.pte").read_bytes(): name for name in ("fast", "slow")}
+
+    def exported(*flags):
+        outcome = repository.run("export", "--json", *flags, code=0)
+        found = [names[Path(each["path"]).read_bytes()] for each in outcome.json["models"]]
+        return *found, outcome.stderr.count("Exporting")
+
+    return exported
+
+
+@pytest.mark.parametrize("setup", [None, 'cp app/choice.py "$(echo "$VIRTUAL_ENV"/lib/*/site-packages)"'])
+def test_other_files_come_change_and_go_and_the_base_takes_the_export_of_main(repository, project, export, setup):
+    project(setup=setup)
+    assert export() == ("fast", 1)
+    repository.git("switch", "-q", "-c", "change")
+    repository.commit({"README.md": "", "app/unused.py": None, "app/new.py": "", "docs/a.md": "", "run.log": ""})
+    assert export("--base", "main") == ("fast", "fast", 0)
+    repository.write({"app/choice.py": "NAME = 'slow'"})
+    assert export("--base", "main") == ("slow", "fast", 1)
+
+
+def test_each_branch_keeps_its_export(repository, project, export):
+    project()
+    for name, exports in (("fast", 1), ("slow", 1), ("fast", 0), ("slow", 0)):
+        repository.write({"app/choice.py": f"NAME = '{name}'"})
+        assert export() == (name, exports)
+
+
+def test_a_variable_counts_if_the_users_code_reads_it(project, export, monkeypatch):
+    project()
+    assert export() == ("fast", 1)
+    monkeypatch.setenv("UNREAD", "1")
+    assert export() == ("fast", 0)
+    monkeypatch.setenv("MODEL", "slow")
+    assert export() == ("slow", 1)
+
+
+def test_a_file_that_changes_during_the_export_is_not_taken_for_what_was_read(repository, project, export, models):
+    fifo = repository.path.parent / "edit now"
+    os.mkfifo(fifo)
+
+    def edit():
+        with fifo.open("w"):
+            repository.write({"choice": "slow"})
+
+    project(f'cp {models}/$(cat choice).pte "$CI_PROF_OUTPUT"; cat "../edit now"', {"choice": "fast"})
+    for name in ("fast", "slow"):
+        threading.Thread(target=edit, daemon=True).start()
+        assert export() == (name, 1)
+
+
+def test_an_export_that_changes_what_it_has_read_is_never_reused(project, export, models):
+    project(f'cp {models}/$(cat choice).pte "$CI_PROF_OUTPUT"; echo slow > choice', {"choice": "fast"})
+    assert [export(), export()] == [("fast", 1), ("slow", 1)]
+
+
+def test_a_file_that_an_export_makes_when_it_is_missing_counts(repository, project, export, models):
+    project(f'[ -e kept.log ] || echo fast > kept.log; cp {models}/$(cat kept.log).pte "$CI_PROF_OUTPUT"')
+    assert [export(), export()] == [("fast", 1), ("fast", 0)]
+    repository.write({"kept.log": "slow"})
+    assert export() == ("slow", 1)
+
+
+def test_a_server_on_this_machine_may_have_read_any_file(repository, project, export, models):
+    class Builder(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.sendall((repository.path / "choice").read_bytes())
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Builder) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        asked = f"$(cat < /dev/tcp/127.0.0.1/{server.server_address[1]})"
+        project(f'cp {models}/{asked}.pte "$CI_PROF_OUTPUT"', {"choice": "fast"})
+        assert [export(), export()] == [("fast", 1), ("fast", 0)]
+        repository.write({"choice": "slow"})
+        assert export() == ("slow", 1)
+        server.shutdown()
+
+
+def test_a_command_that_cannot_be_traced_runs_again_without(project, export, models):
+    project(f'{strace.obtain()} -o /dev/null cp {models}/fast.pte "$CI_PROF_OUTPUT"')
+    assert export() == ("fast", 2)
+
+
+@pytest.mark.parametrize("tracer", ["none", "/bin/false"])
+def test_untraced_every_file_counts_but_for_a_model_with_paths(repository, project, export, monkeypatch, tracer):
+    monkeypatch.setenv("CI_PROF_STRACE", tracer)
+    project()
+    assert [export(), export()] == [("fast", 1), ("fast", 0)]
+    for name in ("README.md", "run.log"):
+        repository.write({name: ""})
+        assert export() == ("fast", 1)
+    project(paths=["export.py", "app/un*.py"])
+    assert export() == ("fast", 1)
+    for name, exports in (("README.md", 0), ("run.log", 0), ("app/unused.py", 1), ("app/unheard.py", 1)):
+        repository.write({name: "1"})
+        assert export() == ("fast", exports)
+    # Python's own reads count, whatever the paths say.
+    repository.write({"app/choice.py": "NAME = 'slow'"})
+    assert export() == ("slow", 1)
+
+
+def test_paths_that_match_nothing_are_refused(repository, project):
+    project(paths="ap/**")
+    outcome = repository.run("export", code=2)
+    assert "`paths` lists ap/**, which matches no file" in outcome.stdout + outcome.stderr
