@@ -16,7 +16,7 @@ from tests.rig import act, namespace, tools
 from tests.rig import lab as lab_rig
 from tests.rig import ndk as ndk_rig
 from tests.rig.fake_github import FakeGitHub
-from tests.support import stock_runner
+from tests.support import shared_server, stock_runner
 from tests.support.repository import Repository
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -50,7 +50,9 @@ def shared_folder(tmp_path_factory):
         patch.setenv("OPENBLAS_NUM_THREADS", "1")
         for name in ("CI_PROF_DEBUG", "EXECUTORCH_DIR", "ONNXRUNTIME_DIR", "ANDROID_NDK", "ANDROID_NDK_HOME"):
             patch.delenv(name, raising=False)
-        yield folder
+        with shared_server.serving(folder) as requests:
+            patch.setenv(shared_server.VARIABLE, str(requests))
+            yield folder
 
 
 @pytest.fixture(autouse=True)
