@@ -2,7 +2,6 @@
 
 import json
 import os
-import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -12,12 +11,10 @@ import click
 from benchmarks import plants
 from benchmarks.costs import EMULATED
 from benchmarks.plants import Build
+from benchmarks.release import RELEASE, ROOT, unpack
 from benchmarks.speed import CI_PROF
 from ci_prof import process
-from ci_prof.checkouts import git
 
-ROOT = Path(__file__).parents[1]
-RELEASE = "b38785e"
 INT8 = {"resnet": "int8", "minilm": "int8-dynamic", "whisper": "int8-dynamic"}
 LONGEST_S = 3600
 
@@ -38,9 +35,7 @@ def main(levels: tuple[str, ...]) -> None:
     builds = [Build(model, precision=precision) for model, int8 in INT8.items() for precision in ("fp32", int8)]
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        git.ask(ROOT, "archive", f"--output={scratch / 'release.tar'}", RELEASE, "ci_prof")
-        with tarfile.open(scratch / "release.tar") as archive:
-            archive.extractall(release := scratch / "release", filter="data")
+        release = unpack(scratch)
         for source in (release, ROOT):
             # Each builds its runner here, outside the times.
             counted(source, ROOT / "ci_prof/runtimes/executorch/smoke.pte", "sme2")
