@@ -11,9 +11,10 @@ from torch import nn
 from ci_prof import rewrites
 from ci_prof.config.models import ModelSection
 from ci_prof.errors import InputError
-from ci_prof.exports.worker import huggingface, main
+from ci_prof.exports.worker import huggingface, main, transforming
 from ci_prof.exports.worker.problems import ExportProblem
 from ci_prof.exports.worker.rewrites import STEPS
+from ci_prof.exports.worker.source import Example
 from tests.support.cli import PROJECT
 from tests.support.rewriting import operators
 
@@ -58,6 +59,16 @@ def test_new_nodes_keep_their_module_and_line_and_the_given_program_stays():
         if node.op == "call_function":
             assert "0" in [path for path, _ in node.meta["nn_module_stack"].values()]
             assert "scaled_dot_product_attention(self.mix(x)" in node.meta["stack_trace"]
+
+
+@pytest.mark.slow
+def test_a_product_that_becomes_a_linear_layer_is_quantised():
+    request = {"precision": "int8-dynamic", "rewrites": ["linear-layers", "plain-softmax"]}
+    model, inputs = build()
+    converted, notes = transforming.transform(Example(model, inputs, {}), request, [])
+    program = converted.export()
+    assert (operators(program).count("dequantize_per_channel"), notes) == (2, [])
+    torch.testing.assert_close(program.module()(*inputs), model(*inputs), rtol=0, atol=0.2)
 
 
 @pytest.mark.slow
