@@ -35,6 +35,7 @@ def test_pasting_the_config_lines_gives_the_very_model_that_won(repository, arm_
     original, best = found["candidates"]
     assert (found["best"], best["accurate"], best["accuracy"]["state"]) == ("rewrites", True, "same-outputs")
     assert best["change_pct"] == pytest.approx(100 * (best["instructions"] / original["instructions"] - 1))
+    assert ("plain-softmax" in found["config_lines"], "cache-writes" in found["config_lines"]) == (True, False)
 
     (repository.path / "ci_prof.yaml").write_text(found["config_lines"] + "    source: net:build\n")
     repository.run("export", "--output", tmp_path / "pasted", code=0)

@@ -79,7 +79,8 @@ def export(request: dict[str, Any], folder: Path) -> dict[str, Any]:
     stages.begin("preparing the graph")
     converted, said = transforming.transform(example, request, calibration)
     exported = eager if converted is example else sketches.of_converted(converted, eager)
-    (folder / "layers.json").write_text(json.dumps({"format_version": 1, "eager": eager, "exported": exported}))
+    layers = {"eager": eager, "exported": exported, "idle_rewrites": transforming.idle_rewrites(converted)}
+    (folder / "layers.json").write_text(json.dumps({"format_version": 1, **layers}))
     said += lowering.write_files(converted, reference, request, folder, constructors)
     return {"notes": notes + said}
 

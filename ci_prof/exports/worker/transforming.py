@@ -29,6 +29,7 @@ class _Rewritten(Example):
     """Its module runs as before, and its export is the rewritten graph."""
 
     program: ExportedProgram = field(kw_only=True)
+    idle: list[str] = field(kw_only=True)
 
     def export(self) -> ExportedProgram:
         return self.program
@@ -47,9 +48,14 @@ def transform(example: Example, request: dict[str, Any], calibration: Iterable[A
         example = _ForQuantising(**_parts(example), applied=applied)
     converted, notes = precision.convert(example, request, calibration)
     program, idle = rewrites.rewrite(Example(**_parts(converted)).export(), names)
-    if unused := ", ".join(f"`{name}`" for name in idle if name not in applied):
+    idle = [name for name in idle if name not in applied]
+    if unused := ", ".join(f"`{name}`" for name in idle):
         notes = [*notes, f"As {request['precision']}, these rewrites found nothing to change: {unused}."]
-    return _Rewritten(**_parts(converted), program=program), notes
+    return _Rewritten(**_parts(converted), program=program, idle=idle), notes
+
+
+def idle_rewrites(transformed: Example) -> list[str]:
+    return transformed.idle if isinstance(transformed, _Rewritten) else []
 
 
 def _parts(example: Example) -> dict[str, Any]:
