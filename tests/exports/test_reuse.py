@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socketserver
 import threading
 from pathlib import Path
@@ -143,3 +144,25 @@ def test_paths_that_match_nothing_are_refused(repository, project):
     project(paths="ap/**")
     outcome = repository.run("export", code=2)
     assert "`paths` lists ap/**, which matches no file" in outcome.stdout + outcome.stderr
+
+
+def test_a_fresh_machine_with_mains_cache_and_no_downloads_exports_nothing(
+    repository, project, export, models, monkeypatch, tmp_path
+):
+    """As a hosted job is, once the Actions cache has been unpacked."""
+    monkeypatch.setenv("CI_PROF_CACHE", str(tmp_path / "first"))
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
+    repository.write({"../hub/weights": "fast"})
+    project(f'cp {models}/$(cat "$HF_HOME/weights").pte "$CI_PROF_OUTPUT"; cat app/choice.py')
+    assert export() == ("fast", 1)
+
+    shutil.copytree(tmp_path / "first/exports", tmp_path / "second/exports", copy_function=shutil.copy)
+    monkeypatch.setenv("CI_PROF_CACHE", str(tmp_path / "second"))
+    shutil.rmtree(tmp_path / "hub")
+    shutil.rmtree(repository.path / "app")
+    repository.git("checkout", "-q", "-b", "change")
+    repository.git("restore", ".")
+    repository.commit({"README.md": ""})
+    assert export("--base", "main") == ("fast", "fast", 0)
+    repository.write({"../hub/weights": "slow"})
+    assert export() == ("slow", 1)

@@ -97,3 +97,18 @@ def test_a_replaced_case_is_held_to_the_gate_that_the_base_had_for_it(repository
     config = "models: {m: {command: export, threads: %d}}\noverrides: [{cases: 'm.t%d', gates: {latency: %s}}]"
     (case,) = planned(repository, config % (4, 4, "1%"), config % (2, 2, "90%")).values()
     assert case.gates.metrics["latency"].change_pct == 1
+
+
+def test_a_local_check_of_a_suite_goes_by_the_bases_paths_and_the_working_tree(repository, models, runner_bundle):
+    config = "models: {m: pte:models/m.pte}\nsuites: {quick: {paths: ['models/**'], ignore-paths: ['**/*.md']}}"
+    repository.change({"ci_prof.yaml": config, "models/m.pte": models / "fast.pte"}, {"models/a.md": "", "b.py": ""})
+
+    def cases(*flags):
+        return len(repository.check(*flags, code=0).json["cases"])
+
+    assert [cases("--suite", "quick"), cases()] == [0, 1]
+    assert "touches no file" in repository.run("check", "--base", "main", "--suite", "quick", code=0).stdout
+    repository.write({"models/untracked.py": ""})
+    assert cases("--suite", "quick") == 1
+    repository.write({"models/untracked.py": None, "ci_prof.yaml": config.replace("models/**", "nothing")})
+    assert cases("--suite", "quick") == 1
