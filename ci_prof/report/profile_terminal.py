@@ -51,7 +51,7 @@ def show_changes(out: Console, findings: Sequence[Finding]) -> None:
     for number, finding in enumerate(findings[: profiling.MOST_CHANGES], 1):
         rows.append((Text(f"{number}."), Text(wording.one_line(finding.detail))))
         if where := operators.place(finding.source):
-            rows.append((Text(), Text(wording.one_line(f"Largest: {where}"), "dim")))
+            rows.append((Text(), Text(wording.one_line(f"Source: {where}"), "dim")))
         rows.append((Text(), Text(wording.one_line(f"To do: {finding.remedy}"), "cyan")))
     _hanging(out, rows)
     if rest := findings[profiling.MOST_CHANGES :]:

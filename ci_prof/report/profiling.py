@@ -1,5 +1,6 @@
 """The words of a profile: a run that has nothing to be compared with, told model by model."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -105,8 +106,9 @@ def headline(comparison: Comparison) -> str:
     first, *others = subjects(comparison)
     if not others:
         return answer(first)
-    named = [f"{each.name} {_main_figure(each.lead)}" for each in (first, *others[:2])]
-    return wording.one_line(listed([*named, f"{len(others[2:])} more ran"] if others[2:] else named))
+    if others[2:]:
+        return f"A profile of {1 + len(others)} models"
+    return wording.one_line(listed([f"{each.name} {_main_figure(each.lead)}" for each in (first, *others)]))
 
 
 def answer(subject: Subject) -> str:
@@ -276,8 +278,13 @@ def changes(subject: Subject) -> list[Finding]:
 def next_step(subject: Subject, comparison: Comparison | None = None) -> str:
     words = comparison.reproduce if comparison else ()
     model = words[1] if words[:1] == ("profile",) and words[1:] else "MODEL"
+    model = subject.lead.case.model if words[:1] in (("run",), ("check",)) else model
+    config = [word for pair in itertools.pairwise(words) if pair[0] in ("--config", "--dim") for word in pair]
     start = "" if changes(subject) else "No avoidable cost stands out. "
-    command = wording.command(("tune", model)) if "`" not in model else "ci_prof tune MODEL"
+    command = wording.command(("tune", model, *config))
+    if model.lower().endswith(runtimes.DEFAULT.endings):
+        return f"{start}`ci_prof tune` can try rewrites and precisions once the model's source is in the config."
+    command = "ci_prof tune MODEL" if "`" in command else command
     return f"{start}`{command}` tries faster forms of the model, and checks their accuracy."
 
 

@@ -1,5 +1,7 @@
 """The findings that hold for a model as it is, whether or not a change brought them. No operator is in two of them."""
 
+import dataclasses
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -94,7 +96,10 @@ class _Search:
         conversions = [row for row in self.left if row.trait == "conversion"]
         places = [at for at, row in enumerate(self.rows) if row.kind == "delegated"]
         if not places:
-            yield from self.lead("conversions", conversions, LEAST_HARD)
+            # The runtime adds these itself. The line to change is that of the operator which made the first necessary.
+            culprit = next((after for row, after in itertools.pairwise(self.rows) if row.trait == "conversion"), None)
+            for lead in self.lead("conversions", conversions, LEAST_HARD):
+                yield dataclasses.replace(lead, source=culprit.source if culprit else None)
         inner = set(map(id, self.rows[places[0] : places[-1]])) if places and partitions > 1 else set()
         between = [row for row in self.left if row.kind == "portable" and id(row) in inner]
         yield from self.lead("split", between, LEAST_HARD, conversions)

@@ -11,14 +11,17 @@ ADVICE = Advice(
         "Fix the sizes of the inputs with `python -m onnxruntime.tools.make_dynamic_shape_fixed`, so that ONNX Runtime "
         "can see that and drop them. Or remove those calls from the model."
     ),
-    conversions="Look at the nodes after each `ReorderOutput`, and use operators there that keep the layout.",
+    conversions=(
+        "On x86, convolutions, pooling and simple activations share a blocked layout, and other operators end it. "
+        "Move those to the model's start or end, or replace them."
+    ),
     unquantised=(
         "Quantise it again with their type in `op_types_to_quantize`, and without them in `nodes_to_exclude`. If they "
         "were left out for accuracy, this is the price."
     ),
     dequantised=(
-        "ONNX Runtime fuses a `DequantizeLinear` with its layer only if the activations are quantised too. Use "
-        "`quantize_dynamic` or `quantize_static` of `onnxruntime.quantization`."
+        "ONNX Runtime did not fuse it with its layer, which then computes in floats. Quantise the activations too, "
+        "with `quantize_dynamic` or `quantize_static` of `onnxruntime.quantization`."
     ),
     no_sources="Its nodes have no names. Export it with torch.onnx.export, which names each after its module.",
 )
