@@ -1,4 +1,4 @@
-"""`python -m examples.language_model FOLDER`: checks a branch that adds rewrites to DistilGPT2, for reports/."""
+"""`python -m examples.language_model FOLDER`: checks a branch that quantises and rewrites DistilGPT2, for reports/."""
 
 import argparse
 import sys
@@ -15,7 +15,11 @@ models:
     llm: {prefill: 64, decode: 16}
 measure: {budget: 60s}
 """
-REWRITTEN = CONFIG.replace("    llm:", "    rewrites: [linear-layers, plain-softmax, idle-copies]\n    llm:")
+CHANGE = """\
+    precision: int8-dynamic
+    rewrites: [linear-layers, plain-softmax, idle-copies]
+"""
+FASTER = CONFIG.replace("    llm:", f"{CHANGE}    llm:")
 
 
 def main() -> None:
@@ -27,8 +31,8 @@ def main() -> None:
     repository.mkdir(parents=True)
     git.ask(repository, "init", "--quiet", "--initial-branch=main")
     demo.commit(repository, "Add DistilGPT2", {"ci_prof.yaml": CONFIG})
-    git.ask(repository, "switch", "--quiet", "--create", "rewrite-the-graph")
-    demo.commit(repository, "Apply the rewrites that the profile suggests", {"ci_prof.yaml": REWRITTEN})
+    git.ask(repository, "switch", "--quiet", "--create", "quantise")
+    demo.commit(repository, "Quantise it, and rewrite its graph", {"ci_prof.yaml": FASTER})
     sys.exit(demo.run_check(repository))
 
 

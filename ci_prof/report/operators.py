@@ -81,7 +81,7 @@ def callers(use: KernelUse) -> list[str]:
         by_line[(line_of(source) if source else "") or alignment.family(label)].append(label)
     ranked = sorted(by_line.values(), key=lambda labels: -sum(use.operators[label] for label in labels))
     named = [
-        (place(use.sources.get(first)) or first) + (f", and {len(others)} more like it" if others else "")
+        (place(use.sources.get(first)) or first) + (f", and {len(others)} more on that line" if others else "")
         for first, *others in ranked[:MOST_CALLERS]
     ]
     rest = sum(map(len, ranked[MOST_CALLERS:]))

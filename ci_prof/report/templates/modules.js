@@ -60,7 +60,7 @@ function drawModules(holder) {
     return box;
   };
   const repeats = rows.some(row => row.path.slice(1).some(name => /^\d+$/.test(name)));
-  const merged = repeats && option("Merge numbered layers", !paired);
+  const merged = repeats && option("Merge numbered layers", true);
   const byChange = paired && option("Size by change", false);
   const tree = () => moduleTree(rows, merged && merged.checked);
   const line = each => each.parent ? [...line(each.parent), each] : [each];

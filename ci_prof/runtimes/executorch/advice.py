@@ -18,6 +18,7 @@ _BY_ROLE = {
     "native_layer_norm": "XNNPACK has no layer norm, so each one ends a partition. Use fewer, or on smaller tensors.",
     "matrix": "XNNPACK takes it with constant weights, in fp32, fp16 or a supported quantisation. Check those first.",
     "expand": "Lowering adds these to each batched matrix product. The rewrite `idle-copies` drops the needless ones.",
+    "index_put": "It copies its whole tensor, such as a KV cache, to write a part. Keep that tensor short.",
     "embedding": "XNNPACK has no lookups. This one only copies rows, so fewer or narrower ones are all that helps.",
 }
 # What the softmax of scaled_dot_product_attention becomes, so that a row that is wholly masked gives zeros.

@@ -51,7 +51,9 @@ def _source(node: GraphNode, origins: Origins, located: Callable[[str], tuple[st
         (where, line) for path, line in (*origins.constructors.get(module, ()), *called) if (where := located(path))
     ]
     (file, in_repository), line = max(reversed(frames), key=lambda frame: frame[0][1], default=((None, False), None))
-    shapes = ", ".join("×".join(shape) for shape in node.inputs[:2] if shape)
+    # The symbol of a dynamic size says nothing to a reader, and may be another in the next export.
+    sizes = ([size if size.isdecimal() else "?" for size in shape] for shape in node.inputs[:2] if shape)
+    shapes = ", ".join(map("×".join, sizes))
     return Source(
         module=module or None, file=file, line=line or None, in_repository=in_repository, inputs=shapes or None
     )
