@@ -17,7 +17,7 @@ measure: {budget: 60s}
 """
 CHANGE = """\
     precision: int8-dynamic
-    rewrites: [linear-layers, plain-softmax, idle-copies]
+    rewrites: [plain-softmax, cache-writes, small-powers, idle-copies]
 """
 FASTER = CONFIG.replace("    llm:", f"{CHANGE}    llm:")
 

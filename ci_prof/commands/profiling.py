@@ -41,7 +41,7 @@ def with_flags(model: NamedModel, precisions: Sequence[Precision], etrecord: Pat
 
 def profile(model: NamedModel, options: Options, folder: RunFolder, arguments: Sequence[str]) -> Comparison:
     """`arguments` are MODEL and the flags that describe it, for the command that reproduces the run."""
-    config = model.project.config if model.only else _widened(model, options)
+    config = model.project.config if model.only else widened(model, options)
     project = dataclasses.replace(model.project, config=config.model_copy(update={"fail_on": ()}))
     reproduce = ("profile", *arguments, *(project.config_flag if options.config else ()), *options.arguments())
     options = dataclasses.replace(
@@ -62,7 +62,7 @@ def profile(model: NamedModel, options: Options, folder: RunFolder, arguments: S
         return check.measure_and_report(folder, own_function=own_function)
 
 
-def _widened(model: NamedModel, options: Options) -> Config:
+def widened(model: NamedModel, options: Options) -> Config:
     """With the cases that show what SME2 buys and whether threads pay, where neither a flag nor the config chooses."""
     config, section = model.project.config, model.section
     chosen = target_specs.chosen(options, config)
@@ -77,11 +77,20 @@ def _widened(model: NamedModel, options: Options) -> Config:
         name: target.model_copy(update={"isa": target.isa or LEVELS}) if target.traits.emulated else target
         for name, target in targets.items()
     }
-    changes: dict[str, object] = {"targets": None}
+    # A pattern that names a case also names the same case in the emulators, so that its gates go with it.
+    emulated = [name for name, target in targets.items() if target.traits.emulated]
+    endings = [*(f".{name}.*" for name in emulated), *(f".{level}" for level in LEVELS)]
+
+    def extended(patterns: Sequence[str]) -> tuple[str, ...]:
+        return (*patterns, *(pattern + ending for pattern in patterns for ending in endings))
+
+    overrides = tuple(entry.model_copy(update={"cases": extended(entry.cases)}) for entry in config.overrides)
+    changes: dict[str, object] = {"targets": None, "exclude": extended(section.exclude)}
     if not model.is_in_config:
         is_remote = any(target.traits.remote for name, target in targets.items() if chosen in (None, name))
         changes["threads"] = (1, MOST_THREADS if is_remote else min(MOST_THREADS, _cores_here()))
-    return config.model_copy(update={"targets": targets, "models": {model.name: section.model_copy(update=changes)}})
+    models = {model.name: section.model_copy(update=changes)}
+    return config.model_copy(update={"targets": targets, "models": models, "overrides": overrides})
 
 
 def _works(kind: str) -> bool:

@@ -6,6 +6,9 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from ci_prof.commands import named_model, profiling
+from ci_prof.config import cases
+from ci_prof.pipeline.options import Options
 from tests.support import onnx_models
 from tests.support.cli import PROJECT, ci_prof
 
@@ -16,8 +19,8 @@ def counted(folder, **models):
     """One emulated run of ready files, and each one's findings by their kind."""
     listed = "".join(f"  {name}: {path.suffix[1:]}:{path}\n" for name, path in models.items())
     (folder / "ci_prof.yaml").write_text(f"models:\n{listed}targets: {{local: {{kind: qemu}}}}\n")
-    cases = ci_prof("run", "--json", "--output", "run", cwd=folder, code=0).cases
-    return {name: {each["kind"]: each for each in case["findings"]} for name, case in cases.items()}
+    ran = ci_prof("run", "--json", "--output", "run", cwd=folder, code=0).cases
+    return {name: {each["kind"]: each for each in case["findings"]} for name, case in ran.items()}
 
 
 def test_each_finding_fires_on_a_program_with_the_fault_and_not_on_one_without(tmp_path, models, arm_bundle):
@@ -107,3 +110,15 @@ def test_a_file_is_timed_and_counted_and_opens_with_the_answer(tmp_path, models,
 )
 def test_flags_that_do_not_fit_are_refused(tmp_path, models, flags, told):
     assert told in ci_prof("profile", models / "linear.pte", *flags, cwd=tmp_path, code=2).stderr
+
+
+def test_the_emulated_cases_that_it_adds_keep_the_gates_and_exclusions_of_the_config(tmp_path, fetched):
+    (config := tmp_path / "ci_prof.yaml").write_text(
+        "models: {m: {zoo: mlp, precision: [fp32, fp16, int8], exclude: m.fp16}}\n"
+        "overrides: [{cases: m.int8, gates: {outputs: 77%}}]\n"
+    )
+    options = Options(config=config)
+    wide = profiling.widened(named_model.resolve("m", options), options)
+    lenient = {case.id: cases.gates_of(case, wide).output_tolerance_pct == 77 for case in cases.expand(wide)}
+    places = ("", ".qemu.sme2", ".qemu.neon")
+    assert lenient == {f"{name}{place}": name == "m.int8" for name in ("m", "m.int8") for place in places}

@@ -18,7 +18,10 @@ _BY_ROLE = {
     "native_layer_norm": "XNNPACK has no layer norm, so each one ends a partition. Use fewer, or on smaller tensors.",
     "matrix": "XNNPACK takes it with constant weights, in fp32, fp16 or a supported quantisation. Check those first.",
     "expand": "Lowering adds these to each batched matrix product. The rewrite `idle-copies` drops the needless ones.",
-    "index_put": "It copies its whole tensor, such as a KV cache, to write a part. Keep that tensor short.",
+    "index_put": "It writes one value at a time. For a KV cache, the rewrite `cache-writes` writes whole rows.",
+    "pow": "XNNPACK takes only squares. The rewrite `small-powers` turns a cube or a fourth power into products.",
+    "mean": "XNNPACK takes few kinds of mean. For that of an RMS norm, use the rewrite `delegated-means`.",
+    "view": "Where reshapes follow each other, the rewrite `merged-views` joins them in a form that XNNPACK takes.",
     "embedding": "XNNPACK has no lookups. This one only copies rows, so fewer or narrower ones are all that helps.",
 }
 # What the softmax of scaled_dot_product_attention becomes, so that a row that is wholly masked gives zeros.

@@ -1,6 +1,10 @@
+import re
+from pathlib import Path
+
 import pytest
 
-from ci_prof.runtimes.executorch import traits
+from ci_prof.config import rewrites
+from ci_prof.runtimes.executorch import advice, traits
 from ci_prof.runtimes.executorch.constants import Marked
 from tests.support.records import operator
 
@@ -27,3 +31,8 @@ def test_the_same_operators_for_another_purpose_are_no_guard(names):
 def test_a_call_of_another_method_lends_no_trait():
     calls = {0: Marked("expand_copy", "idle-copy"), 1: Marked("clone", "idle-copy")}
     assert traits.of(sites("expand_copy.out", "sin.out"), calls) == {0: "idle-copy"}
+
+
+def test_every_rewrite_that_a_remedy_names_exists():
+    named = set(re.findall(r"[`']([a-z]+-[a-z]+)[`']", Path(advice.__file__).read_text()))
+    assert {"plain-softmax", "idle-copies", "linear-layers"} <= named <= set(rewrites.NAMES)
