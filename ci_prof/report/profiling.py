@@ -296,11 +296,13 @@ def missing_sources(case: CaseComparison) -> str:
 
 
 def small_print(subject: Subject) -> list[str]:
-    """Its inputs, what its outputs were checked against, and anything else that a reader should know."""
+    """Its inputs, what was checked, the device's state, and anything else that a reader should know."""
     checks = (check for case in subject.cases for check in case.outputs if check.outcome == "agrees")
     agreed = [wording.sentence(check.detail) for check in checks][:1]
     remarks = [remark for case in subject.cases if case.verdict == "no-baseline" for remark in wording.remarks(case)]
-    told = [*wording.about_export(subject.lead), *agreed, *remarks, missing_sources(subject.lead)]
+    estimate = costs.about_estimate(subject.lead)
+    checked = [sentence for sentence in wording.passed_checks(subject.lead) if sentence not in estimate]
+    told = [*checked, *agreed, *remarks, missing_sources(subject.lead)]
     return list(dict.fromkeys(filter(None, told)))
 
 
