@@ -110,7 +110,7 @@ def _cause_row(cause: Cause, unit: Unit) -> Row:
         _sites(cause.sites, cause.sources),
         _RUNS_IN[cause.kind],
         f"was `{cause.base_operator}`" if cause.base_operator else "",
-        f"takes {inputs}, was {cause.base_inputs}" if cause.base_inputs else "",
+        f"takes {inputs}, was {cause.base_inputs}" if cause.base_inputs and not cause.base_operator else "",
     ]
     base, head = (
         format_quantity(value, unit) if calls else "absent"

@@ -34,7 +34,7 @@ LEAST_NEWS = 0.1
 
 
 def of_case(case: JudgedCase, base: SideResult | None, head: SideResult) -> tuple[Lead, ...]:
-    found = [*_left_delegate(case), *_split(case, base, head), *_lost_sme2(case, head), *_growth(base, head)]
+    found = [*_worth_telling(_left_delegate(case), case), *_split(case, base, head), *_lost_sme2(case, head), *_growth(base, head)]
     avoidable = _avoidable(case, head, found)
     general: list[DataMovement | Sme2Headroom] = [*_data_movement(case), *_headroom(case, head)]
     return (*found, *avoidable, *(lead for lead in general if lead.new or not _is_explained(lead, avoidable)))
@@ -81,6 +81,21 @@ def _left_delegate(case: JudgedCase) -> list[LeftDelegate]:
     if rest:
         shown.append([lead for group in rest for lead in group])
     return [dataclasses.replace(group[0], operators=tuple(lead.operators[0] for lead in group)) for group in shown]
+
+
+def _worth_telling(found: Sequence[LeftDelegate], case: JudgedCase) -> Sequence[LeftDelegate]:
+    """A change that leaves fewer calls outside the delegate is not blamed for new ones that cost next to nothing."""
+    calls = case.metric("portable_operators")
+    if not (calls and calls.head < (calls.base or 0) and total(case.operators, "base")):
+        return found
+    return [lead for lead in found if _new_calls_part(case, lead.operators) >= standing.LEAST_EASY]
+
+
+def _new_calls_part(case: JudgedCase, names: Sequence[str]) -> float:
+    """At most: it counts all calls to those operators."""
+    stems = {name.partition(".")[0] for name in names}
+    rows = (row for row in case.operators if row.kind == "portable" and row.name.partition(".")[0] in stems)
+    return cost_of(case, total(rows, "head")).part
 
 
 def _one_outside(case: JudgedCase, name: str) -> LeftDelegate:

@@ -13,18 +13,14 @@ function moduleTree(rows, merged) {
       if (!at.children.has(name)) at.children.set(name, node(name, at));
       at = at.children.get(name);
     }
-    // An operator that took another's place is two boxes: one that went, and one that came.
-    const parts = row.was ? [[row.was, row.base, null], [row.name, null, row.head]] : [[row.name, row.base, row.head]];
-    for (const [name, base, head] of parts) {
-      const key = `\n${name}`;
-      if (!at.children.has(key)) at.children.set(key, {...node(name, at), row, largest: -1});
-      const leaf = at.children.get(key);
-      if ((head ?? base) > leaf.largest) Object.assign(leaf, {row, largest: head ?? base});
-      for (let each = leaf; each; each = each.parent) {
-        each.base += base ?? 0;
-        each.head += head ?? 0;
-        each.calls += head === null ? 0 : 1;
-      }
+    const key = `\n${row.name}`, cost = row.head ?? row.base;
+    if (!at.children.has(key)) at.children.set(key, {...node(row.name, at), row, largest: cost});
+    const leaf = at.children.get(key);
+    if (cost > leaf.largest) Object.assign(leaf, {row, largest: cost});
+    for (let each = leaf; each; each = each.parent) {
+      each.base += row.base ?? 0;
+      each.head += row.head ?? 0;
+      each.calls += row.head === null ? 0 : 1;
     }
   }
   const settle = each => {
@@ -68,7 +64,8 @@ function drawModules(holder) {
 
   function describe(each) {
     const [root, ...below] = line(each), modules = below.filter(one => !one.row).map(one => one.name).join(".");
-    const name = each.row ? `${each.name}${modules && ` in ${modules}`}` : modules || "The whole model";
+    const was = each.row?.was ? ` (was ${each.row.was})` : "";
+    const name = each.row ? `${each.name}${was}${modules && ` in ${modules}`}` : modules || "The whole model";
     const figures = paired
       ? `${amount(each.base, unit)} → ${amount(each.head, unit)} (${amount(each.head - each.base, unit, true)})`
       : `${amount(each.head, unit)}, ${percent(each.head / root.head)}`;

@@ -71,3 +71,12 @@ def test_threads_that_do_not_scale_are_named_with_a_likely_reason(latency_ns, th
     results = {"m": result(None, side("a", launches(1000))), "many": result(None, side("a", launches(latency_ns)))}
     findings = [each for case in telling.comparison(records.plan(one, many), results).cases for each in case.findings]
     assert [remedy in each.remedy for each in findings] == [True] * bool(remedy)
+
+
+@pytest.mark.parametrize(("new_ns", "is_told"), [(5, False), (500, True)])
+def test_a_change_that_delegates_more_is_blamed_only_for_a_new_call_that_costs_something(new_ns, is_told):
+    old = [operator("sin.out", 1000, kind="portable", instruction=at) for at in (1, 2)]
+    base = timed("a", operator(LINEAR, 3000), *old, model={"portable_operators": {"sin.out": 2}})
+    new = operator("arange.out", new_ns, kind="portable", instruction=1)
+    head = timed("b", operator(LINEAR, 3000), new, model={"portable_operators": {"arange.out": 1}})
+    assert ("left-delegate" in found(base, head)) == is_told
