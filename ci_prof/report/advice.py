@@ -111,9 +111,10 @@ def _avoidable(lead: leads.Avoidable, case: JudgedCase, runtime: Runtime) -> tup
 
 
 def _cost(cost: leads.Cost, case: JudgedCase) -> str:
+    part = "under 1%" if 0 < cost.part < 0.01 else f"{cost.part:.0%}"
     if case.measure == "instructions":
-        return f"{format_quantity(cost.amount, 'count')} instructions, {cost.part:.0%} of an inference"
-    return f"{format_quantity(cost.amount, 'ns')}, {cost.part:.0%} of a traced inference"
+        return f"{format_quantity(cost.amount, 'count')} instructions, {part} of an inference"
+    return f"{format_quantity(cost.amount, 'ns')}, {part} of a traced inference"
 
 
 def _headroom(lead: leads.Sme2Headroom, case: JudgedCase) -> tuple[str, str]:

@@ -34,7 +34,12 @@ LEAST_NEWS = 0.1
 
 
 def of_case(case: JudgedCase, base: SideResult | None, head: SideResult) -> tuple[Lead, ...]:
-    found = [*_worth_telling(_left_delegate(case), case), *_split(case, base, head), *_lost_sme2(case, head), *_growth(base, head)]
+    found = [
+        *_worth_telling(_left_delegate(case), case),
+        *_split(case, base, head),
+        *_lost_sme2(case, head),
+        *_growth(base, head),
+    ]
     avoidable = _avoidable(case, head, found)
     general: list[DataMovement | Sme2Headroom] = [*_data_movement(case), *_headroom(case, head)]
     return (*found, *avoidable, *(lead for lead in general if lead.new or not _is_explained(lead, avoidable)))
@@ -92,10 +97,15 @@ def _worth_telling(found: Sequence[LeftDelegate], case: JudgedCase) -> Sequence[
 
 
 def _new_calls_part(case: JudgedCase, names: Sequence[str]) -> float:
-    """At most: it counts all calls to those operators."""
+    """Of the calls to those operators that the base did not make outside the delegate."""
     stems = {name.partition(".")[0] for name in names}
     rows = (row for row in case.operators if row.kind == "portable" and row.name.partition(".")[0] in stems)
-    return cost_of(case, total(rows, "head")).part
+    return cost_of(case, total(filter(_is_new_outside, rows), "head")).part
+
+
+def _is_new_outside(row: OperatorChange) -> bool:
+    """In the base it was absent, another operator, or delegated."""
+    return row.base is None or row.base_name is not None or row.base_partition is not None
 
 
 def _one_outside(case: JudgedCase, name: str) -> LeftDelegate:
@@ -103,7 +113,7 @@ def _one_outside(case: JudgedCase, name: str) -> LeftDelegate:
     # A trace and a program may spell the overload differently.
     outside = (row for row in case.operators if row.kind == "portable" and row.head is not None)
     named = (row for row in outside if row.name.partition(".")[0] == name.partition(".")[0])
-    rows = [row for row in named if row.base is None or row.base_partition is not None]
+    rows = list(filter(_is_new_outside, named))
     if len(rows) > calls:
         # A stored base has no sites, so new calls cannot be told from those that it had too.
         rows = []
