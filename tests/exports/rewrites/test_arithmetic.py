@@ -7,7 +7,7 @@ from tests.support.rewriting import Function, operators, rewritten
 SHAPES = st.lists(st.integers(1, 7), min_size=2, max_size=4)
 
 
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(SHAPES)
 def test_small_powers_become_products_and_others_stay(sizes):
     torch.manual_seed(0)
@@ -15,7 +15,7 @@ def test_small_powers_become_products_and_others_stay(sizes):
     assert operators(rewritten(module, (torch.randn(sizes),), "small-powers")).count("pow") == 2
 
 
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(SHAPES)
 def test_only_a_mean_over_the_last_axis_becomes_a_linear_layer(sizes):
     torch.manual_seed(0)

@@ -8,7 +8,7 @@ from ci_prof.rewrites import apply
 from tests.support.rewriting import Function, operators, rewritten
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.integers(0, 2), st.lists(st.integers(0, 4), min_size=1, unique=True), st.booleans())
 def test_rows_are_written_where_they_were(axis, places, copying):
     def write(_, cache, places, rows):

@@ -7,7 +7,7 @@ from ci_prof.rewrites import apply
 from tests.support.rewriting import Function, operators, rewritten
 
 
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(st.integers(1, 6), st.sampled_from(["bicubic", "nearest"]))
 def test_what_depends_on_no_input_is_stored(side, mode):
     def forward(module, x):

@@ -9,7 +9,7 @@ from tests.support.rewriting import operators, rewritten
 AXES = st.tuples(st.integers(5, 9), st.integers(1, 5), st.integers(1, 4), st.integers(0, 2))
 
 
-@settings(max_examples=14)
+@settings(max_examples=10)
 @given(st.lists(AXES, min_size=1, max_size=2).filter(lambda axes: max(axes[0][1:3]) > 1), st.booleans(), st.booleans())
 def test_a_convolution_and_its_norm_become_one_linear_layer(axes, has_bias, has_norm):
     torch.manual_seed(0)

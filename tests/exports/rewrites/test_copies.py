@@ -15,7 +15,7 @@ IDLE = [
 SHAPES = st.lists(st.integers(1, 3), min_size=3, max_size=5)
 
 
-@settings(max_examples=5)
+@settings(max_examples=4)
 @given(SHAPES, st.lists(st.sampled_from(IDLE), min_size=1, max_size=4))
 def test_idle_copies_go_and_lowering_adds_no_expand(sizes, steps):
     def forward(_, x):

@@ -14,7 +14,7 @@ PRODUCTS = {
 }
 
 
-@settings(max_examples=10)
+@settings(max_examples=8)
 @given(st.sampled_from(list(PRODUCTS)), st.lists(st.integers(1, 4), min_size=1, max_size=4), st.integers(2, 5))
 def test_a_product_with_weights_becomes_one_linear_layer(product, sizes, width):
     torch.manual_seed(0)

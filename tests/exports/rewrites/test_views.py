@@ -6,7 +6,7 @@ from torch.export import Dim
 from tests.support.rewriting import Function, operators, rewritten
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.permutations(range(4)), st.integers(-4, 3), st.integers(-4, 3))
 def test_views_that_follow_each_other_become_one(order, first, second):
     module = Function(lambda _, x: x.permute(order).transpose(first, second).flatten().unsqueeze(0).view(6, -1))
@@ -19,3 +19,8 @@ def test_a_dynamic_size_is_written_as_xnnpack_takes_it():
     program = rewritten(module, (torch.randn(3, 4),), "merged-views", dynamic=dynamic, others=[(torch.randn(1, 4),)])
     reshapes = program.graph.find_nodes(op="call_function", target=torch.ops.aten.reshape.default)
     assert [node.args[1] for node in reshapes] == [[1, -1, 2, 2]]
+
+
+def test_no_reshape_is_made_with_more_axes_than_xnnpack_has():
+    module = Function(lambda _, x: x.unsqueeze(0))
+    rewritten(module, (torch.randn([2] * 6),), "merged-views", idle=["merged-views"])

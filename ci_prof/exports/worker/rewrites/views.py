@@ -4,6 +4,9 @@ from torch.fx import Node
 
 from .editing import RESHAPES, Editor, arguments, aten, can_reshape_to, is_call, shape, source
 
+# Of a tensor in XNNPACK.
+_MOST_AXES = 6
+
 
 def merged_views(editor: Editor, node: Node) -> Node | None:
     if is_call(node, *RESHAPES):
@@ -22,6 +25,8 @@ def _one_reshape(editor: Editor, node: Node) -> Node | None:
         first = source(first)
     is_taken = is_call(node, aten.view.default, aten.reshape.default) and len(node.all_input_nodes) == 1
     if (is_taken and first is source(node)) or not can_reshape_to(shape(node)):
+        return None
+    if not all(1 <= len(shape(each)) <= _MOST_AXES for each in (first, node)):
         return None
     return editor.reshape(first, shape(node))
 
