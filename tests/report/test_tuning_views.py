@@ -4,6 +4,7 @@ from ci_prof.records.base import Failure
 from ci_prof.records.cases import Case
 from ci_prof.records.tuning import Candidate, Fidelity, Recipe, TuningResult
 from ci_prof.report import tuning_pages
+from tests.support.cli import PROJECT, ci_prof
 
 ORIGINAL = Candidate(
     name="original", recipe=Recipe(), change_pct=0, latency_ns=1e7, accurate=True, accuracy=Fidelity(state="original")
@@ -31,3 +32,10 @@ def test_users_text_stays_text():
     found = result(Candidate(name="int8", recipe=Recipe(), failure=failure), model=hostile, notes=[hostile])
     assert "<script>" not in tuning_pages.as_html(found.replace(config_lines=hostile))
     assert not any(markup in tuning_pages.as_markdown(found) for markup in ("<script>", "[a](b)", "@everyone"))
+
+
+def test_the_example_is_the_report_of_its_stored_tuning(tmp_path):
+    ci_prof("report", PROJECT / "reports/tuning.json", "--output", tmp_path / "views", code=0)
+    for ending in ("md", "html"):
+        stored = (PROJECT / f"reports/tuning.{ending}").read_text()
+        assert (tmp_path / f"views/report.{ending}").read_text() == stored, "run `make generated`"
