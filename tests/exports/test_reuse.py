@@ -166,3 +166,11 @@ def test_a_fresh_machine_with_mains_cache_and_no_downloads_exports_nothing(
     assert export("--base", "main") == ("fast", "fast", 0)
     repository.write({"../hub/weights": "slow"})
     assert export() == ("slow", 1)
+
+
+def test_installed_packages_keep_their_bytecode_and_the_repository_gets_none(repository, project, export, models):
+    site = repository.path.parent / "site-packages"
+    repository.write({"../site-packages/library.py": ""})
+    project(f"PYTHONPATH=$PYTHONPATH:{site} python export.py {models}", {"app/__init__.py": "import library"})
+    assert export() == ("fast", 1)
+    assert [path.name.partition(".")[0] for path in repository.path.parent.rglob("*.pyc")] == ["library"]

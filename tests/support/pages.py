@@ -19,7 +19,7 @@ def blocks(text):
 
 
 def run(block, folder, codes=(0,), **variables):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    path = os.pathsep.join([str(Path(__file__).with_name("bin")), str(Path(sys.executable).parent), os.environ["PATH"]])
     argv, env = ["bash", "-e", "-o", "pipefail", "-c", block], os.environ | _GIT | {"PATH": path} | variables
     done = subprocess.run(argv, cwd=folder, env=env, capture_output=True, text=True, timeout=600)
     assert done.returncode in codes, block + done.stdout + done.stderr

@@ -58,7 +58,7 @@ def use_if_named():
         requests = os.environ.get(VARIABLE)
         return (
             _Shared(Path(requests))
-            if requests and str(environment.python) == sys.executable
+            if requests and environment.python.parent == Path(sys.executable).parent
             else own(self, environment)
         )
 
