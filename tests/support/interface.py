@@ -19,7 +19,7 @@ from ruamel.yaml import YAML
 
 import ci_prof.records
 from ci_prof import cli, frames
-from ci_prof.config import schema
+from ci_prof.config.schema import Config
 from ci_prof.errors import ExitCode
 from ci_prof.records.base import Document
 
@@ -97,7 +97,7 @@ def workflow_calls():
 
 PARTS = {
     "flags": flags,
-    "config keys": lambda: schema_paths(schema.json_schema(), "config", with_values=True),
+    "config keys": lambda: schema_paths(Config.model_json_schema(), "config", with_values=True),
     "stored keys": stored_keys,
     "printed keys": printed_keys,
     "action": action,
