@@ -33,6 +33,8 @@ class GivenBench:
     again: dict = field(default_factory=dict)
     candidates: dict = field(default_factory=dict)
     batches: list = field(default_factory=list)
+    # The rewrite that finds nothing to change.
+    idle: str = "unfolded-convolutions"
 
     def try_all(self, ideas):
         self.batches += filter(None, [[idea.name for idea in ideas if idea.name not in self.candidates]])
@@ -44,7 +46,8 @@ class GivenBench:
                     failure = Failure(kind="export-failed", message="No.", exit_code=3)
                     self.candidates[idea.name] = Candidate(name=idea.name, recipe=idea.recipe, failure=failure)
                 case answer:
-                    self.candidates[idea.name] = measured(idea.name, idea.recipe, *answer)
+                    applied = tuple(name for name in idea.recipe.rewrites if name != self.idle)
+                    self.candidates[idea.name] = measured(idea.name, idea.recipe.replace(rewrites=applied), *answer)
         return [self.candidates[idea.name] for idea in ideas]
 
     def sensitive_layers(self, _idea):
@@ -57,8 +60,8 @@ class GivenBench:
         return self.candidates[leader.name]
 
 
-def searched(answers, can=EXPORTED, **wishes):
-    search = Search(GivenBench(answers), Idea("original", Recipe()), Wishes(time_s=1, **wishes), can)
+def searched(answers, can=EXPORTED, idle=GivenBench.idle, **wishes):
+    search = Search(GivenBench(answers, idle=idle), Idea("original", Recipe()), Wishes(time_s=1, **wishes), can)
     search.run()
     return search
 
@@ -74,14 +77,20 @@ def test_each_step_builds_on_the_best_so_far():
         ["rewrites+int8+threads2"],
     ]
     assert search.bench.candidates["rewrites+int8+threads2"].recipe == Recipe(
-        rewrites=NAMES, precision="int8", threads=2
+        rewrites=tuple(name for name in NAMES if name != GivenBench.idle), precision="int8", threads=2
     )
 
 
 def test_a_rewrite_that_fails_does_not_cost_the_others():
     first, second, third = NAMES[:3]
-    search = searched({"rewrites": "fails", first: [-5], second: "fails", third: [-9]}, precisions=())
+    search = searched({"rewrites": "fails", first: [-5], second: "fails", third: [-9]}, idle="", precisions=())
     assert search.bench.batches == [["rewrites"], list(NAMES), [f"{first}+{third}"]]
+
+
+def test_a_larger_gain_does_not_hide_a_rewrite_that_does_harm():
+    search = searched({"rewrites": [-20], "safe-rewrites": [-40]}, idle="", precisions=("int8",))
+    assert search.bench.batches == [["rewrites"], ["safe-rewrites"], ["safe-rewrites+int8"]]
+    assert "unfolded-convolutions" not in search.bench.candidates["safe-rewrites"].recipe.rewrites
 
 
 def test_more_sensitive_layers_are_kept_until_the_candidate_is_accurate():

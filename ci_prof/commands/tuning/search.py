@@ -115,18 +115,25 @@ class Search:
         return self._tried[leader.name][0] if leader else self.original
 
     def _try_rewrites(self) -> None:
-        """All at once. Only if that does harm is each tried alone, and those that help then go together."""
+        """All at once, and without those that are known to do harm on some processors, which the rest could hide.
+
+        Only if all together do harm is each tried alone, and those that help then go together.
+        """
         together = with_all_rewrites(self.original)
         assert together
         (found,) = self._try(together)
         own = self.original.recipe.rewrites
         missing = [name for name in together.recipe.rewrites if name not in own]
         is_wrong = found.accuracy and found.accuracy.state in ("lost", "wrong-outputs")
-        if len(missing) == 1 or not (found.failure or is_wrong or found.speed == "regressed"):
+        applied = [name for name in missing if name in found.recipe.rewrites]
+        safe = [name for name in applied if not rewrites.REWRITES[name].slower_when]
+        if safe and safe != applied and not (found.failure or is_wrong):
+            (found,) = self._try(self.original.plus("safe-rewrites", rewrites=(*own, *safe)))
+        if len(applied) == 1 or not (found.failure or is_wrong or found.speed == "regressed"):
             return
-        alone = self._try(*(self.original.plus(name, rewrites=(*own, name)) for name in missing))
-        helping = [name for name, each in zip(missing, alone, strict=True) if tuning.leader([each])]
-        if 1 < len(helping) < len(missing):
+        alone = self._try(*(self.original.plus(name, rewrites=(*own, name)) for name in applied))
+        helping = [name for name, each in zip(applied, alone, strict=True) if tuning.leader([each])]
+        if 1 < len(helping) < len(applied):
             self._try(self.original.plus("+".join(helping), rewrites=(*own, *helping)))
 
     def _try_memory_format(self) -> None:
