@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from benchmarks.catalogue.entry import Entry, Files
-from benchmarks.catalogue.pieces import Writer, config, dense, link, padded
+from benchmarks.catalogue.pieces import Writer, array, config, dense, link, padded
 
 _MODELS: Files = {"small.onnx": dense(), "large.onnx": padded(50_000), ".gitignore": "/m.onnx\n"}
 _BY_CHOICE = "cp $(cat choice).onnx m.onnx"
@@ -45,7 +45,21 @@ _OPTIONAL_IMPORT = "try:\n    from overrides import name\nexcept ImportError:\n 
 _INTO_VENV = """setup: cp built.py "$(echo "$VIRTUAL_ENV"/lib/*/site-packages)/app.py" """
 _NAMES_SMALL, _NAMES_LARGE = "name = 'small'", "name = 'large'"
 
+_WITH_FIXTURES = {
+    **_project("cp small.onnx m.onnx", inputs="x.npy", outputs="y.npy"),
+    **_MODELS,
+    "x.npy": array(64, 128, scale=0),
+}
+
 ENTRIES = [
+    Entry(
+        "It edits the expected outputs of a command's model",
+        {**_WITH_FIXTURES, "y.npy": array(64, 128, scale=0)},
+        {"y.npy": array(64, 128)},
+        1,
+        "outputs",
+        earlier={"README.md": "An app."},
+    ),
     _trap("A shell reads the file that it edits", _BY_CHOICE, _SMALL, _LARGE),
     _trap(
         "A shell looks for the file that it adds",

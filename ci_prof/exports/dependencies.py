@@ -28,10 +28,12 @@ class Dependencies:
     paths: dict[str, list[str]] = field(default_factory=dict)
     # A file that still has this stamp is not read again.
     stamps: dict[str, str] = field(default_factory=dict)
-    # Each folder that it listed, with a digest of the names.
-    listings: dict[str, str] = field(default_factory=dict)
+    # Each folder that it listed, with its entries.
+    listings: dict[str, list[str]] = field(default_factory=dict)
     # Each folder in which Python looked for modules: their names, and the entries that go by one of them.
     modules: dict[str, tuple[list[str], list[str]]] = field(default_factory=dict)
+    # The variables that it may have read, where a final underscore stands for any ending, and those that were set.
+    variable_names: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
     # Where its reads could not all be seen, a digest of all that it might have read.
     tree: str | None = None
@@ -40,7 +42,9 @@ class Dependencies:
 
     @property
     def digest(self) -> str:
-        return files.digest_value([self.paths, self.listings, self.modules, self.variables, self.tree])
+        return files.digest_value(
+            [self.paths, self.listings, self.modules, self.variable_names, self.variables, self.tree]
+        )
 
 
 @dataclass(frozen=True)
@@ -52,14 +56,16 @@ class Surroundings:
 
     def differences(self, needed: Dependencies) -> Iterator[str]:
         """The names of the variables, folders and files that are no longer as they were, apart from its `tree`."""
-        yield from (f"${name}" for name, value in needed.variables.items() if self.variable(name) != value)
+        variables = self.variables(needed.variable_names)
+        yield from (f"${name}" for name, _ in variables.items() ^ needed.variables.items())
         for name, states in needed.paths.items():
             has_its_stamp = name in needed.stamps and needed.stamps[name] == stamp(self.path(name))
             if not (has_its_stamp or self.state(name) in states):
                 yield name
         for name, (wanted, found) in needed.modules.items():
-            yield from (f"{name}/{entry}" for entry in {*found} ^ {*self.modules_in(name, wanted)})
-        yield from (f"{name}/" for name, digest in needed.listings.items() if self.listing(name) != digest)
+            yield from _odd_entries(name, found, self.modules_in(name, wanted))
+        for name, entries in needed.listings.items():
+            yield from _odd_entries(name, entries, self.listing(name))
 
     def name(self, path: str) -> str:
         if (venv := self.environment.venv) and path.startswith(f"{venv}/"):
@@ -86,18 +92,20 @@ class Surroundings:
             return "unreadable" + link
         return f"{'program' if status.st_mode & stat.S_IXUSR else 'file'} {content}{link}"
 
-    def listing(self, name: str) -> str:
+    def listing(self, name: str) -> list[str]:
         folder = self.path(name)
-        return files.digest_value([(each, os.path.isdir(folder / each)) for each in _entries(folder)])  # noqa: PTH112
+        return [entry + "/" * os.path.isdir(folder / entry) for entry in _entries(folder)]  # noqa: PTH112
 
     def modules_in(self, name: str, wanted: Iterable[str]) -> list[str]:
         stems = set(wanted)
         return [entry for entry in _entries(self.path(name)) if entry.partition(".")[0] in stems]
 
-    def variable(self, name: str) -> str:
-        """As it was inherited, since the base's own values hold the path of a worktree that is new in each run."""
-        variables = self.environment.variables if name == SIDE_VARIABLE else os.environ
-        return files.digest_value(variables.get(name))
+    def variables(self, names: Iterable[str]) -> dict[str, str]:
+        """As they were inherited, since the base's own values hold the path of a worktree that is new in each run."""
+        wanted, inherited = set(names), {**os.environ, SIDE_VARIABLE: self.environment.variables[SIDE_VARIABLE]}
+        prefixes = tuple(name for name in wanted if name.endswith("_"))
+        chosen = (name for name in inherited if name in wanted or name.startswith(prefixes))
+        return {name: files.digest_value(inherited[name]) for name in sorted(chosen)}
 
     def _digest_anywhere(self, path: Path) -> str:
         """Installers write the places of the environment and of the checkout into their files."""
@@ -123,6 +131,10 @@ def content_of(path: Path) -> str:
 @functools.cache
 def _digest(path: Path, _stamp: str | None) -> str:
     return files.digest_file(path)
+
+
+def _odd_entries(folder: str, before: Iterable[str], now: Iterable[str]) -> list[str]:
+    return [f"{folder}/{entry}".removeprefix("./") for entry in sorted(set(before) ^ set(now))]
 
 
 def _entries(folder: Path) -> list[str]:

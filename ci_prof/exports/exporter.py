@@ -18,6 +18,7 @@ from ci_prof.errors import CiProfError, ExportError, InputError, SourceMissingEr
 from ci_prof.exports import fetching, forking, isolation, placing, producers, store
 from ci_prof.exports.dependencies import Surroundings, content_of
 from ci_prof.exports.environment import SideEnvironment, import_folders
+from ci_prof.exports.locating import Locator
 from ci_prof.exports.slots import Crowded, Slot, Slots
 from ci_prof.exports.whole_tree import WholeTree
 from ci_prof.exports.witness import Witness
@@ -103,7 +104,7 @@ class Exporter:
     def _export(self, case: Case) -> Exported:
         model = self._model(case)
         fetching.check_credentials(model.needs)
-        locate = functools.cache(functools.partial(self._locate, model))
+        locate = Locator(self.checkout, model)
         use = producers.use_of(model, case, locate)
         shared: tuple[str, ...] = ()
         if self.head_config:
@@ -116,7 +117,7 @@ class Exporter:
         entry = self._entry(model, case, use)
         if (refusal := entry.folder / f"{use.name}.txt").exists():
             raise InputError(refusal.read_text())
-        with cache.locked(entry.folder):
+        with self.workshop.locks[entry.folder.name], cache.locked(entry.folder):
             return Exported(placing.link(entry.folder / use.name, self.models_folder), entry.sources, shared)
 
     def _entry(self, model: ModelSection, case: Case, use: Use) -> _Entry:
@@ -154,7 +155,12 @@ class Exporter:
         # A command may use every core, and paths of its own choice. Unseen, any code of the user's may do the latter.
         is_exclusive = bool(model.command) or (self._reads_checkout(model) and not tracer)
         while True:
-            with self.workshop.slots.taking(is_exclusive=is_exclusive) as slot, temporary.folder("export") as scratch:
+            with contextlib.ExitStack() as held:
+                slot = held.enter_context(self.workshop.slots.taking(is_exclusive=is_exclusive))
+                if model.command and not self.checkout.head:
+                    # Nor may another ci_prof run one in this tree.
+                    held.enter_context(store.locking_tree(self.checkout.root))
+                scratch = held.enter_context(temporary.folder("export"))
                 progress.step(f"Exporting {case.id} from {self.title}{why}")
                 try:
                     return self._attempt(key, self._prepared(model, case, scratch, tracer, slot), slot)
@@ -168,31 +174,33 @@ class Exporter:
         model = export.model
         # Before the export, which the user may edit files during.
         tree = self._whole_tree.digest(model) if self._reads_checkout(model) else ""
-        try:
-            produced = producers.produce(export)
-        except CiProfError:
-            self._witness(export, slot)
-            raise
-        witness = self._witness(export, slot)
-        is_known = witness.saw_everything or tree == ""
-        needed = witness.dependencies(tree=None if is_known else tree)
-        is_reusable = witness.can_be_repeated and (is_known or tree is not None)
-        folder = store.entry(key if is_reusable else temporary.new_name(key), needed)
-        with cache.locked(folder), cache.filling(folder) as partial:
-            placing.pack_uses(model.runtime, produced, export.uses, partial, self.checkout.root)
-        if is_reusable:
-            store.remember(key, needed)
-        return _Entry(folder, tuple(needed.sources))
+        with store.unnamed_entry() as packed:
+            try:
+                placing.pack_uses(model.runtime, producers.produce(export), export.uses, packed, self.checkout.root)
+            except CiProfError:
+                self._witness(export, slot)
+                raise
+            witness = self._witness(export, slot)
+            is_known = witness.saw_everything or tree == ""
+            needed = witness.dependencies(tree=None if is_known else tree)
+            if unsteady := witness.unsteady_path():
+                progress.step(f"The export of {export.case.id} will not be reused, since {unsteady} changed as it ran")
+            is_reusable = not unsteady and (is_known or tree is not None)
+            return _Entry(store.keep(packed, key, needed if is_reusable else None), tuple(needed.sources))
 
     def _witness(self, export: producers.Export, slot: Slot) -> Witness:
         """Raises if the export has to start again, whether it failed or not."""
         model, activity = export.model, export.activity()
         if activity and activity.was_hindered:
             raise _Hindered
+        # ci_prof itself reads the files that the model's keys name. A command may have written some of them.
+        by_keys = export.locate.found
+        outputs = (*self._written_by(model), *map(self.checkout.own_path, (*model.inputs, *model.outputs)))
+        written = (path for path in outputs if model.command and export.guard.has_changed(path))
         declared = isolation.declared_files(self.checkout, model.files).values()
-        accounted_for = frozenset(map(files.real_path, (*declared, *self._written_by(model))))
+        accounted_for = frozenset(map(files.real_path, (*declared, *written)))
         scripts = filter(Path.is_file, isolation.paths_in_command(self.checkout, model))
-        named = (*scripts, *isolation.files_outside(self.checkout, model))
+        named = (*by_keys, *scripts, *isolation.files_outside(self.checkout, model))
         witness = Witness(export.guard, activity, accounted_for, named, model.command or "")
         if slot.had_company and (export.was_killed or witness.may_have_met_another):
             raise Crowded
@@ -238,19 +246,13 @@ class Exporter:
         llm = model.llm and model.llm.model_copy(update=counts)
         return model.model_copy(update={"args": model.args | ({} if model.dims else case.shape), "llm": llm})
 
-    def _uses(self, model: ModelSection, case: Case) -> list[Use]:
+    def _uses(self, model: ModelSection, case: Case, locate: Locator) -> list[Use]:
         """Of the cases that share this one's export."""
         kin = config_cases.combinations(self.config.model_copy(update={"models": {case.model: model}}))
-        locate = functools.cache(functools.partial(self._locate, model))
         uses = (
             producers.use_of(model, each, locate) for each in (case, *kin) if model.dims or each.shape == case.shape
         )
         return sorted({use.name: use for use in uses}.values(), key=lambda use: use.name)
-
-    def _locate(self, model: ModelSection, written: str) -> Path:
-        if own := model.fetch.get(written):
-            return fetching.obtain(written, own.sha256, own.command, self.checkout.project)
-        return self.checkout.own_path(written)
 
     def _reads_checkout(self, model: ModelSection) -> bool:
         from_hub = model.huggingface and not self.checkout.own_path(model.huggingface).exists()
@@ -286,10 +288,11 @@ class Exporter:
     def _prepared(
         self, model: ModelSection, case: Case, scratch: Path, tracer: str | None, slot: Slot
     ) -> producers.Export:
+        locate = Locator(self.checkout, model)
         (scratch / "output").mkdir()
         (fetched := scratch / "files").mkdir()
         for name in model.fetch:
-            (fetched / name).symlink_to(self._locate(model, name))
+            (fetched / name).symlink_to(locate(name))
         return producers.Export(
             model=model,
             case=case,
@@ -297,8 +300,8 @@ class Exporter:
             import_folders=import_folders(self.checkout, self.config.setup),
             output=scratch / "output",
             timeout_s=self.config.export_timeout,
-            uses=self._uses(model, case),
-            locate=functools.partial(self._locate, model),
+            uses=self._uses(model, case, locate),
+            locate=locate,
             fetched=fetched,
             servers=self.workshop.servers,
             tracer=tracer,

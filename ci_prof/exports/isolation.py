@@ -67,10 +67,8 @@ def paths_in_command(checkout: Checkout, model: ModelSection) -> list[Path]:
 
 
 def files_outside(checkout: Checkout, model: ModelSection) -> list[Path]:
-    """The files beyond the checkout that a model's keys name. A shell or a native library reads them unseen."""
-    written = [name for name in (*model.inputs, *model.outputs, *model.data) if name not in model.fetch]
-    paths = [checkout.own_path(name) for name in written]
-    paths += map(Path, _ABSOLUTE_PATH.findall(model.command or ""))
+    """The files beyond the checkout that a model's command or folder names. Untraced, they are read unseen."""
+    paths = list(map(Path, _ABSOLUTE_PATH.findall(model.command or "")))
     if model.huggingface and not (folder := checkout.own_path(model.huggingface)).is_relative_to(checkout.root):
         paths += files.files_under(folder)
     return [
@@ -144,6 +142,10 @@ class Guard:
                 f"The base's export tried to use head's {attempts[0]}, and would have measured head twice. "
                 "Use a relative path, list shared weights under `files`, or install the project with `setup`."
             )
+
+    def has_changed(self, path: Path | str) -> bool:
+        """Since the export started."""
+        return os.path.lexists(path) and os.lstat(path).st_ctime_ns >= self.started_ns
 
     @property
     def _log(self) -> Path:

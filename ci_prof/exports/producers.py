@@ -14,6 +14,7 @@ from ci_prof.errors import DeadlineError, ExportError, SourceMissingError
 from ci_prof.exports import forking, store, syscalls, worker_tasks
 from ci_prof.exports.environment import WORKER, SideEnvironment, shell
 from ci_prof.exports.isolation import Guard
+from ci_prof.exports.locating import Locator
 from ci_prof.exports.worker import stages
 from ci_prof.models.artifact import ModelFiles
 from ci_prof.models.uses import Use
@@ -35,7 +36,7 @@ class Export:
     timeout_s: float
     # Those of all the cases that share the export.
     uses: Sequence[Use]
-    locate: Callable[[str], Path]
+    locate: Locator
     fetched: Path
     servers: forking.Servers
     # The path of strace, if the export is to be traced.
@@ -191,7 +192,8 @@ def _by_command(export: Export) -> ModelFiles:
     if declared and _stamp(declared) == before:
         left = " The file there is from an earlier run." if before else ""
         raise ExportError(
-            f"The command `{model.command}` did not write {model.ready_file}.{left} Make it write that file."
+            f"The command `{model.command}` did not write {model.ready_file}.{left} Make it write that file each time, "
+            "as `make -B` does."
         )
     return ready(model, export.locate) if declared else _collected(export.output, f"from `{model.command}`", [])
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from ci_prof import cache, files
+from ci_prof import cache, files, seals, temporary
 from ci_prof.exports.dependencies import Dependencies
 
 SECTION = "exports"
@@ -25,7 +25,31 @@ def candidates(key: str) -> Iterator[Dependencies]:
             yield Dependencies(**json.loads(path.read_bytes()))
 
 
-def remember(key: str, dependencies: Dependencies) -> None:
+@contextlib.contextmanager
+def unnamed_entry() -> Iterator[Path]:
+    """An empty folder to fill and `keep`. Its name will follow from what the export turns out to depend on."""
+    with temporary.reserved(cache.root() / SECTION, files.PARTIAL) as folder:
+        folder.mkdir()
+        yield folder
+
+
+def keep(filled: Path, key: str, dependencies: Dependencies | None) -> Path:
+    """Returns the entry. Without dependencies, no later run finds it, and the next of its kind replaces it."""
+    folder = entry(key, dependencies) if dependencies else cache.entry(SECTION, files.digest_value([key]))
+    seals.seal(filled)
+    with cache.locked(folder):
+        files.remove_folder(folder)
+        filled.rename(folder)
+    if dependencies:
+        _remember(key, dependencies)
+    return folder
+
+
+def locking_tree(root: Path) -> contextlib.AbstractContextManager[None]:
+    return cache.locked(cache.root() / "trees" / files.digest_value(str(root))[:32])
+
+
+def _remember(key: str, dependencies: Dependencies) -> None:
     index = cache.entry(SECTION, key)
     files.write_text(index / f"{dependencies.digest[:32]}.json", json.dumps(dataclasses.asdict(dependencies)))
     for path in _listed(index)[_MOST_REMEMBERED:]:

@@ -21,15 +21,17 @@ _SYSTEM_SCRATCH = ("/var/tmp/", "/var/folders/", "/dev/shm/", "/run/media/")
 _DERIVED = re.compile(r"/__pycache__(/|$)|\.(dist|egg)-info(/|$)")
 _DOWNLOAD_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "HF_XET_CACHE", "TORCH_HOME")
 _SHELL_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
-# The side's, however its name is put together.
-_SIDE = re.compile(r"CI_PROF_(?!OUTPUT|FILES|PRECISION|BACKEND|SEED)")
+# Makefiles, .env files and code spell a variable's name in many ways, so any word in capitals may be one.
+_CAPITALS = re.compile(r"\b[A-Z][A-Z0-9_]{1,80}\b")
+# These are common words too, and differ from one shell or job to the next.
+_ORDINARY_WORDS = {"PATH", "HOME", "USER", "PWD", "TERM", "SHELL", "LANG", "CI", "LINES", "COLUMNS"}
 
 
 @dataclass(frozen=True)
 class Witness:
     """`activity` is None if the export was not traced.
 
-    `accounted_for` are the files that the cache's key holds, and those that the config says that the export writes.
+    `accounted_for` are the files that the cache's key holds, and those of the model's keys that it wrote.
     `named` are those that the config names, and so count whether or not they were seen to be read.
     """
 
@@ -51,17 +53,16 @@ class Witness:
         private = tuple(f"{path}/" for path, usage in self._usages.items() if usage.is_private)
         reread = (path for path, usage in self._usages.items() if usage.read_back and not usage.is_private)
         shared = (path for path in reread if not path.startswith((*private, *self._downloads)))
-        return any(not path.endswith(".lock") for path in shared) or self._was_disturbed
+        return any(not path.endswith(".lock") for path in shared) or bool(self._disturbed)
 
-    @property
-    def can_be_repeated(self) -> bool:
-        """Not if its files changed while it ran, or it changed a file of the checkout that it had read."""
+    def unsteady_path(self) -> str | None:
+        """One that changed while the export ran, or one of the checkout that it rewrote after reading it."""
         rewritten = (path for path, usage in self._usages.items() if usage.changed and usage.read_old)
-        own = (Path(path) for path in rewritten if path.startswith(f"{self._root}/") and not path.endswith(".lock"))
-        return not (self._was_disturbed or any(own))
+        own = (path for path in rewritten if self._is_in_checkout(path) and not path.endswith(".lock"))
+        return next(map(self._surroundings.name, (*self._disturbed, *own)), None)
 
     def dependencies(self, tree: str | None) -> Dependencies:
-        here = self._surroundings
+        here, variable_names = self._surroundings, sorted(self._variable_names())
         paths = {
             here.name(path): states for path, usage in self._usages.items() if (states := self._states(path, usage))
         }
@@ -74,7 +75,8 @@ class Witness:
             stamps={name: now for name in paths if (now := self._stamp_of_plain_file(name))},
             listings={here.name(folder): here.listing(here.name(folder)) for folder in self._listed},
             modules={name: (modules, here.modules_in(name, modules)) for name, modules in wanted.items()},
-            variables={name: here.variable(name) for name in self._variables()},
+            variable_names=variable_names,
+            variables=here.variables(variable_names),
             tree=tree,
             sources=sorted(here.name(path) for path in self._read if self._is_in_checkout(path)),
         )
@@ -98,14 +100,14 @@ class Witness:
         path = self._surroundings.path(name)
         return stamp(path) if os.path.isfile(path) and not path.is_symlink() else None  # noqa: PTH113
 
-    def _variables(self) -> set[str]:
-        texts = {path: files.read_or_empty(Path(path)) for path in self._read if self._may_be_a_script(path)}
-        shell = [self.command, *(text for path, text in texts.items() if text.startswith("#!") or path.endswith("sh"))]
-        names = {*self.guard.logged("variable"), *(name for text in shell for name in _SHELL_VARIABLE.findall(text))}
+    def _variable_names(self) -> set[str]:
+        scripts = {path: files.read_or_empty(Path(path)) for path in self._read if self._may_be_a_script(path)}
+        text = "\n".join([self.command, *(each for each in scripts.values() if "\0" not in each)])
+        names = {*self.guard.logged("variable"), *_SHELL_VARIABLE.findall(text)}
+        names |= set(_CAPITALS.findall(text)) - _ORDINARY_WORDS
         is_unseen = bool(self.command) and not self.saw_everything
-        knows_its_side = any(map(_SIDE.search, (self.command, *texts.values())))
         # Head may have used its installed copy of the project, where the base uses its own sources.
-        if is_unseen or knows_its_side or self.guard.environment.has_a_copy_of(self.guard.checkout):
+        if is_unseen or self.guard.environment.has_a_copy_of(self.guard.checkout):
             names.add(SIDE_VARIABLE)
         return names
 
@@ -116,8 +118,13 @@ class Witness:
     @cached_property
     def _usages(self) -> Mapping[str, Usage]:
         usages = dict(self.activity.paths) if self.activity else self._seen_by_guard()
+        for path, usage in usages.items():
+            # A database is opened for writing even by a program that only reads it.
+            if usage.changed and not usage.replaced and os.path.lexists(path) and not self.guard.has_changed(path):
+                usages[path] = Usage(looked_at=True, read=True)
         for path in map(str, (*self.named, *self.guard.environment.start_up_files())):
-            usages.setdefault(path, Usage(looked_at=True, read=True))
+            if path not in usages or not usages[path].changed:
+                usages[path] = Usage(looked_at=True, read=True)
         return {path: usage for path, usage in usages.items() if self._counts(path)}
 
     def _seen_by_guard(self) -> dict[str, Usage]:
@@ -143,25 +150,21 @@ class Witness:
         ]
 
     @cached_property
-    def _was_disturbed(self) -> bool:
-        """Whether something else changed one of its files or folders while it ran."""
+    def _disturbed(self) -> list[str]:
+        """Its files and folders that something else changed while it ran."""
         changed = {os.path.realpath(path) for path, usage in self._usages.items() if usage.changed}
         own = changed | {os.path.dirname(path) for path in (*changed, *map(str, self.accounted_for))}  # noqa: PTH120
-        folders = (each for each in self._listed if each not in own)
-        return any(map(self._is_newer, folders)) or any(
-            self._has_changed(path, usage) and os.path.realpath(path) not in own
-            for path, usage in self._usages.items()
-            if not (usage.changed or path.startswith(self._downloads) or self._is_only_heads(path))
-        )
+        folders = [each for each in self._listed if self.guard.has_changed(each)]
+        paths = [path for path, usage in self._usages.items() if self._is_disturbed(path, usage)]
+        return [path for path in (*paths, *folders) if os.path.realpath(path) not in own]
 
-    def _has_changed(self, path: str, usage: Usage) -> bool:
+    def _is_disturbed(self, path: str, usage: Usage) -> bool:
+        if usage.changed or path.startswith(self._downloads) or self._is_only_heads(path):
+            return False
         if not os.path.lexists(path):
-            # Its own processes may have come and gone, and a folder may have taken its files with it.
+            # A folder that the export removed may have taken the file with it.
             return usage.was_found and self._is_in_checkout(path) and Path(path).parent.is_dir()
-        return self._is_newer(path) and (usage.was_absent or self._state(path) != FOLDER)
-
-    def _is_newer(self, path: str) -> bool:
-        return os.path.lexists(path) and os.lstat(path).st_ctime_ns >= self.guard.started_ns
+        return self.guard.has_changed(path) and (usage.was_absent or self._state(path) != FOLDER)
 
     def _counts(self, path: str) -> bool:
         """Not what belongs to the system, to installed packages, to ci_prof or to this run."""

@@ -22,6 +22,11 @@ def select_change(head: Project, base: Project, suite_name: str, *, is_committed
 
     if base.borrowed or not (is_committed or suite.paths or suite.ignore_paths):
         return True
+    for pattern in suite.paths:
+        # A mistyped pattern would otherwise switch the check off.
+        if not git.listing(base.checkout.project, "ls-files", "--", f":(glob){pattern}"):
+            progress.warn(f"The suite's `paths` has {pattern}, which matches no file, so every change is checked.")
+            return True
     wanted = [f":(glob){pattern}" for pattern in suite.paths] or [":(top)"]
     ignored = [f":(glob,exclude){pattern}" for pattern in suite.ignore_paths]
     # No pattern can see the files that a submodule's new commit brings.

@@ -1,12 +1,15 @@
 """An export is not repeated for an edit that it cannot depend on. The catalogue has the edits that it can."""
 
+import contextlib
 import json
 import os
 import shutil
 import socketserver
+import sqlite3
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from ci_prof.tools import strace
@@ -44,6 +47,7 @@ def export(repository, models):
     def exported(*flags):
         outcome = repository.run("export", "--json", *flags, code=0)
         found = [names[Path(each["path"]).read_bytes()] for each in outcome.json["models"]]
+        assert "Waiting for another" not in outcome.stderr or not flags
         return *found, outcome.stderr.count("Exporting")
 
     return exported
@@ -174,3 +178,45 @@ def test_installed_packages_keep_their_bytecode_and_the_repository_gets_none(rep
     project(f"PYTHONPATH=$PYTHONPATH:{site} python export.py {models}", {"app/__init__.py": "import library"})
     assert export() == ("fast", 1)
     assert [path.name.partition(".")[0] for path in repository.path.parent.rglob("*.pyc")] == ["library"]
+
+
+@pytest.mark.parametrize(
+    ("command", "files"),
+    [
+        ("make -s", {"Makefile": "VARIANT ?= fast\nall:\n\t@echo $(VARIANT)"}),
+        ('. ./.env; echo "$V"', {".env": "V=${VARIANT:-fast}"}),
+        ("python v.py", {"v.py": "import os; print({'VARIANT': 'fast', **os.environ}['VARIANT'])"}),
+        ("python v.py", {"v.py": "import os; print(*[v for k, v in os.environ.items() if 'MY_' in k] or ['fast'])"}),
+    ],
+)
+def test_a_variable_counts_however_a_script_names_it(project, export, models, monkeypatch, command, files):
+    project(f'cp {models}/$({command}).pte "$CI_PROF_OUTPUT"', files)
+    assert [export(), export()] == [("fast", 1), ("fast", 0)]
+    monkeypatch.setenv("MY_CHOICE" if "MY_" in str(files) else "VARIANT", "slow")
+    assert export() == ("slow", 1)
+
+
+def test_a_database_that_is_only_read_is_a_file_like_any_other(repository, project, export, models):
+    def store(name):
+        with contextlib.closing(sqlite3.connect(repository.path / "a.db")) as database:
+            database.executescript(f"drop table if exists t; create table t as select '{name}'")
+
+    ask = "import sqlite3; print(*sqlite3.connect('a.db').execute('select * from t').fetchone())"
+    store("fast")
+    project(f'cp {models}/$(python ask.py).pte "$CI_PROF_OUTPUT"', {"ask.py": ask})
+    assert [export(), export()] == [("fast", 1), ("fast", 0)]
+    store("slow")
+    assert export() == ("slow", 1)
+
+
+@pytest.mark.parametrize("tracer", ["strace", "none"])
+def test_the_files_that_its_keys_name_count_unless_it_writes_them(
+    repository, project, export, models, monkeypatch, tracer
+):
+    monkeypatch.setenv("CI_PROF_STRACE", strace.obtain() if tracer == "strace" else tracer)
+    command = f"cp {models}/fast.pte m.log; cp {models}/fast.output.npy o.npy"
+    keys = {"pte": "m.log", "inputs": "i.npy", "outputs": "o.npy", "paths": "export.py"}
+    project(command, {"i.npy": models / "fast.input.npy"}, **keys)
+    assert [export(), export()] == [("fast", 1), ("fast", 0)]
+    np.save(repository.path / "i.npy", np.load(models / "fast.input.npy") + 1)
+    assert export() == ("fast", 1)

@@ -112,3 +112,10 @@ def test_a_local_check_of_a_suite_goes_by_the_bases_paths_and_the_working_tree(r
     assert cases("--suite", "quick") == 1
     repository.write({"models/untracked.py": None, "ci_prof.yaml": config.replace("models/**", "nothing")})
     assert cases("--suite", "quick") == 1
+
+
+def test_a_mistyped_path_does_not_switch_the_check_off(repository, models, runner_bundle):
+    config = "models: {m: pte:models/m.pte}\nsuites: {quick: {paths: ['*.yaml', 'modles/**']}}"
+    repository.change({"ci_prof.yaml": config, "models/m.pte": models / "fast.pte"}, {"models/a.py": ""})
+    outcome = repository.check("--suite", "quick", code=0)
+    assert (outcome.case["id"], "modles/**, which matches no file" in outcome.stderr) == ("m", True)
