@@ -64,6 +64,7 @@ def fidelity(case: CaseComparison, *, exact: bool) -> Fidelity:
     if score and known.samples >= LEAST_SAMPLES and _is_surely_within_gate(score):
         return known.replace(state="kept")
     agrees = any(check.outcome == "agrees" and check.error_pct is not None for check in case.outputs)
+    agrees &= all(check.outcome == "agrees" for check in case.outputs if check.against == "base")
     if exact and agrees and not case.unchecked and not (samples and samples.worse):
         return known.replace(state="same-outputs")
     return known

@@ -12,6 +12,8 @@ from ci_prof.records.samples import Scores
 WORSE = 1.25
 # Zeros are 100% from any reference, so one that is this far from an output can vouch for nothing.
 USELESS_PCT = 50
+# How many times its rounding on one input a model's rounding may be on its worst sample.
+SAMPLES_VARY = 10
 
 # Why this change is not to blame for an output's deviation. None if it is.
 _Excuse = Callable[[OutputDeviation], Circumstance | None]
@@ -99,10 +101,20 @@ def _by_reference(
         return None
     has_changed = base.model.reference_digest != head.model.reference_digest
     own = _from_reference(head, deviation)
+    if not has_changed and _is_unexplained(deviation, _from_reference(base, deviation), own):
+        return None
     witnesses = [own] if own else head.reference_agreement.each if has_changed else ()
     if witnesses and all(each.is_within(max(tolerance, USELESS_PCT)) for each in witnesses):
         return "reference-changed" if has_changed else "reference-decides"
     return None
+
+
+def _is_unexplained(between: OutputDeviation, base: OutputDeviation | None, head: OutputDeviation | None) -> bool:
+    """The reference is of one input. Sides that are both near it, and far apart, differ on a sample that it lacks."""
+    if not (base and head) or base.error_pct is None or head.error_pct is None:
+        return False
+    explained = base.error_pct + head.error_pct
+    return not between.is_within(min(SAMPLES_VARY * explained, USELESS_PCT + 2 * explained))
 
 
 def _by_samples(deviation: OutputDeviation, vouched: Scores | None) -> Circumstance | None:

@@ -159,6 +159,10 @@ def with_outputs(name, error_pct=None, reference="same", **others):
         (with_outputs("a", 0), with_outputs("b", 5), 5, {}, "regressed"),
         (with_outputs("a", 0), with_outputs("b", 5), 5, {"outputs": "6%"}, "unchanged"),
         (with_outputs("a", 0), with_outputs("b", 5), 5, {"outputs": "off"}, "unchanged"),
+        # Both are near the reference on its one input, and far apart on a sample.
+        (with_outputs("a", 0), with_outputs("b", 0.001), 83, {}, "regressed"),
+        (with_outputs("a", 4), with_outputs("b", 4), 99, {"outputs": "15%"}, "regressed"),
+        (with_outputs("a", 4), with_outputs("b", 4), 30, {"outputs": "15%"}, "unchanged"),
         # The base was as far off, or the change mends it.
         (with_outputs("a", 5), with_outputs("b", 5.1), 0, {}, "unchanged"),
         (with_outputs("a", 5), with_outputs("b", 50), 45, {}, "regressed"),
