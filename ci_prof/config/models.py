@@ -112,7 +112,7 @@ class ModelSection(SectionOrText):
     keep_fp32: OneOrMore[Text] = ()
     """Modules that stay in fp32 at every precision, by their paths or globs, such as `encoder.layer.5.*`."""
     memory_format: Annotated[MemoryFormat, one_of(MemoryFormat)] | None = None
-    """With `channels-last`, the exported model takes its four-dimensional inputs in NHWC order."""
+    """With `channels-last`, the model takes its four-dimensional inputs, and may give outputs, in NHWC order."""
     paths: OneOrMore[Text] = ()
     """Globs of all that the export reads. They stand in for the whole tree where reads cannot be traced."""
     files: OneOrMore[Text] = ()

@@ -51,15 +51,14 @@ REWRITES: dict[str, Rewrite] = {
             "plain-softmax",
             "Computes attention without the guard against wholly masked rows.",
             "rounding",
-            "a mask hides every key from a query, which then gets an average of the values and not zeros",
+            "a mask hides every key from a query, which then gets an average of the values and not zeros, "
+            "or a score in fp16 passes 32,000",
         ),
         Rewrite(
             "shared-heads", "Lets grouped queries share a head of keys and values, without copies of it.", "rounding"
         ),
         Rewrite("cache-writes", "Writes to a KV cache a row at a time, and not a value at a time.", "exact"),
-        Rewrite(
-            "small-powers", "Turns a square, a cube or a fourth power into products, as GPT-2's GELU needs.", "rounding"
-        ),
+        Rewrite("small-powers", "Turns a cube or a fourth power into products, as GPT-2's GELU needs.", "rounding"),
         Rewrite("delegated-means", "Computes the mean of an RMS norm inside the delegate.", "rounding"),
         Rewrite(
             "fold-constants",

@@ -35,7 +35,7 @@ _WHY_UNTRIED: dict[WhyUntried, str] = {
     "one-core": "The target has one core",
     "out-of-time": "The time ran out",
 }
-_INPUTS = {"generated": "a made-up input", "example": "the example input", "samples": "the first sample"}
+_INPUTS = {"generated": "a made-up input", "example": "the example input", "samples": "the samples"}
 
 
 class TuningRow(NamedTuple):
@@ -115,7 +115,7 @@ def _ahead_of_the_best(result: TuningResult) -> list[Candidate]:
 def _too_noisy(result: TuningResult) -> Iterator[str]:
     unsure = [each.name for each in _ahead_of_the_best(result) if each.accurate and each.speed == "inconclusive"]
     if unsure and result.measure == "latency":
-        yield f"Too noisy to decide: {', '.join(unsure)} may be faster. Raise `--budget`, or use a quieter machine."
+        yield f"{', '.join(unsure)} may be faster, but the measurement could not tell. Raise `--budget`."
 
 
 def _passed_over(result: TuningResult) -> Iterator[str]:
@@ -162,7 +162,10 @@ def cautions(result: TuningResult) -> list[str]:
         f"`{each.name}` gives other results where {each.differs_when}." for each in added if each and each.differs_when
     ]
     if recipe.memory_format != before.memory_format:
-        found.append("The model now takes its four-dimensional inputs in NHWC order, so your app must pass them so.")
+        found.append(
+            "The model now takes its four-dimensional inputs in NHWC order, and may give such outputs in it too. "
+            "Your app must follow each tensor's dimension order."
+        )
     if "fp16" in {recipe.precision, before.precision} and recipe.precision != before.precision:
         found.append(f"The model now takes and gives {'fp16' if recipe.precision == 'fp16' else 'fp32'} tensors.")
     if recipe.threads != before.threads:

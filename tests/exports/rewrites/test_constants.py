@@ -32,3 +32,16 @@ def test_random_numbers_large_results_and_packed_weights_are_not_stored():
 def test_adding_zeros_stays_when_it_changes_the_shape_or_the_type():
     module = Function(lambda _, x: (x + torch.zeros(2, 3), x.long() * 1.0))
     rewritten(module, (torch.randn(3),), "fold-constants", exact=True)
+
+
+def test_adding_zero_stays_when_it_gives_an_output_memory_of_its_own():
+    def forward(module, x):
+        module.older.copy_(module.old.clone())
+        module.old.copy_(x)
+        return module.older + 0
+
+    module = Function(forward)
+    for name in ("old", "older"):
+        module.register_buffer(name, torch.zeros(4))
+    program = torch.export.export(module, (torch.ones(4),))
+    assert apply(program, "fold-constants") is program

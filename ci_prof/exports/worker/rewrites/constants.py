@@ -36,9 +36,13 @@ def _without_neutral_operand(editor: Editor, node: Node) -> Node | None:
     """A mask that hides nothing is added as zeros, and an unused scale is a product with one."""
     if not is_call(node, aten.add.Tensor, aten.mul.Tensor) or arguments(node).get("alpha", 1) != 1:
         return None
+    is_output = any(user.op == "output" for user in node.users)
     neutral = 0 if is_call(node, aten.add.Tensor) else 1
     for kept, other in (node.args[:2], node.args[1::-1]):
         if not isinstance(kept, Node) or not isinstance(kept.meta["val"], torch.Tensor):
+            continue
+        # An output needs memory of its own, which a copy of an input or of a buffer does not always get.
+        if is_output and (kept.op == "placeholder" or is_call(kept, aten.clone.default, aten.copy.default)):
             continue
         if dtype(kept) == dtype(node) and same_sizes(shape(kept), shape(node)) and editor.is_all(other, neutral):
             return kept
