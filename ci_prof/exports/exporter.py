@@ -68,11 +68,10 @@ class _Entry:
 
 @dataclass(frozen=True)
 class Workshop:
-    """What the exports of both sides share. `done` serves other cases even where the cache is not to be used."""
+    """What the exports of both sides share."""
 
     servers: forking.Servers
     slots: Slots = field(default_factory=Slots)
-    done: dict[str, _Entry | CiProfError] = field(default_factory=dict)
     locks: dict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
 
 
@@ -91,6 +90,8 @@ class Exporter:
     # For the base: head's config, so that the change which first declares a file is not failed for it.
     head_config: Config | None = None
     title: str = "head"
+    # It serves this side's other cases even where the cache is not to be used. Two commits can have the same keys.
+    _done: dict[str, _Entry | CiProfError] = field(default_factory=dict)
 
     def export(self, case: Case) -> Exported:
         try:
@@ -124,14 +125,14 @@ class Exporter:
         """The base may take what head has exported. Head never takes the base's, which had less within its reach."""
         keys = [self._key(model, case, "head")]
         keys += [self._key(model, case, "base")] if self.checkout.head and self._reads_checkout(model) else []
-        done, key = self.workshop.done, keys[-1]
+        key = keys[-1]
         with self.workshop.locks[key], cache.locked(cache.entry(store.SECTION, key)):
-            if key not in done:
+            if key not in self._done:
                 try:
-                    done[key] = self._obtained(keys, model, case, use)
+                    self._done[key] = self._obtained(keys, model, case, use)
                 except CiProfError as error:
-                    done[key] = error
-        if isinstance(outcome := done[key], CiProfError):
+                    self._done[key] = error
+        if isinstance(outcome := self._done[key], CiProfError):
             raise outcome
         return outcome
 
@@ -186,7 +187,8 @@ class Exporter:
             if unsteady := witness.unsteady_path():
                 progress.step(f"The export of {export.case.id} will not be reused, since {unsteady} changed as it ran")
             is_reusable = not unsteady and (is_known or tree is not None)
-            return _Entry(store.keep(packed, key, needed if is_reusable else None), tuple(needed.sources))
+            folder = store.keep(packed, key, needed) if is_reusable else store.hold(packed, key, self.checkout.root)
+            return _Entry(folder, tuple(needed.sources))
 
     def _witness(self, export: producers.Export, slot: Slot) -> Witness:
         """Raises if the export has to start again, whether it failed or not."""

@@ -33,15 +33,22 @@ def unnamed_entry() -> Iterator[Path]:
         yield folder
 
 
-def keep(filled: Path, key: str, dependencies: Dependencies | None) -> Path:
-    """Returns the entry. Without dependencies, no later run finds it, and the next of its kind replaces it."""
-    folder = entry(key, dependencies) if dependencies else cache.entry(SECTION, files.digest_value([key]))
+def keep(filled: Path, key: str, dependencies: Dependencies) -> Path:
+    folder = _name(filled, entry(key, dependencies))
+    _remember(key, dependencies)
+    return folder
+
+
+def hold(filled: Path, key: str, root: Path) -> Path:
+    """For an export that no later run may take. The next one from the same tree replaces it."""
+    return _name(filled, cache.entry(SECTION, files.digest_value([key, str(root)])))
+
+
+def _name(filled: Path, folder: Path) -> Path:
     seals.seal(filled)
     with cache.locked(folder):
         files.remove_folder(folder)
         filled.rename(folder)
-    if dependencies:
-        _remember(key, dependencies)
     return folder
 
 

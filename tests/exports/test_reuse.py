@@ -12,6 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ci_prof.pipeline import exporting, planning, projects
+from ci_prof.pipeline.options import Options
+from ci_prof.records.run_folder import RunFolder
 from ci_prof.tools import strace
 from tests.rig import tools
 
@@ -220,3 +223,16 @@ def test_the_files_that_its_keys_name_count_unless_it_writes_them(
     assert [export(), export()] == [("fast", 1), ("fast", 0)]
     np.save(repository.path / "i.npy", np.load(models / "fast.input.npy") + 1)
     assert export() == ("fast", 1)
+
+
+@pytest.mark.parametrize("ending", ["", "; echo >> app/choice.py"], ids=["reusable", "never reused"])
+def test_two_commits_that_are_both_checked_out_each_get_their_own(repository, project, models, tmp_path, ending):
+    """As in a bisection."""
+    project(f"python export.py {models}{ending}")
+    commits = repository.commit({}), repository.commit({"app/choice.py": "NAME = 'slow'"})
+    head, folder = projects.open_head(repository.path / "ci_prof.yaml"), RunFolder(tmp_path / "run")
+    with projects.open_commit(head, commits[0], "a") as old, projects.open_commit(head, commits[1], "b") as new:
+        exporting.export(planning.make_plan(new, old, Options()), new, old, Options(), folder)
+    for side, name in (("base", "fast"), ("head", "slow")):
+        model = folder.models / folder.sides().cases["m"][side].model / "model.pte"
+        assert model.read_bytes() == (models / f"{name}.pte").read_bytes()
