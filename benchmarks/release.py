@@ -1,5 +1,6 @@
 """The released ci_prof that speed-ups are measured against."""
 
+import compileall
 import tarfile
 from pathlib import Path
 
@@ -14,4 +15,5 @@ def unpack(scratch: Path) -> Path:
     git.ask(ROOT, "archive", f"--output={scratch / 'release.tar'}", RELEASE, "ci_prof")
     with tarfile.open(scratch / "release.tar") as archive:
         archive.extractall(scratch / "release", filter="data")
+    compileall.compile_dir(scratch / "release", quiet=1)
     return scratch / "release"

@@ -75,8 +75,9 @@ def with_quantisation(result: TuningResult | None) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.tuning", description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"any of {', '.join(MODELS)}; all by default")
-    parser.add_argument("--minutes", type=float, default=30, help="for all the models together")
+    parser.add_argument("--minutes", type=float, default=120, help="for all the models together")
     parser.add_argument("--output", type=Path, help="keeps each model's tuning, so that another run resumes")
+    parser.add_argument("--same-precision", action="store_true", help="leaves out quantisation")
     arguments = parser.parse_args()
     if unknown := set(arguments.models) - MODELS.keys():
         parser.error(f"there is no model {min(unknown)}")
@@ -89,8 +90,11 @@ def main() -> None:
             model, folder, started = MODELS[name], (arguments.output or Path(scratch)) / name, time.monotonic()
             share_s = (end - started) * model.weight / sum(MODELS[later].weight for later in names[place:])
             same = tuned(name, ["--same-precision"], SAME_PRECISION_PART * share_s, folder)
-            quantised = tuned(name, ["--precision", model.quantised], started + share_s - time.monotonic(), folder)
-            cells = (name, *same_precision(same), *with_quantisation(quantised), model.samples)
+            quantised = ["not tried", ""]
+            if not arguments.same_precision:
+                left_s = started + share_s - time.monotonic()
+                quantised = with_quantisation(tuned(name, ["--precision", model.quantised], left_s, folder))
+            cells = (name, *same_precision(same), *quantised, model.samples)
             print(f"| {' | '.join(cells)} |", flush=True)
 
 
