@@ -97,9 +97,10 @@ class Version:
         self.repository.git("switch", "--quiet", "--force-create", "change", "main")
         self.repository.commit(edits)
         seconds, printed = self.run("check", "--base", "main", "--json")
-        verdicts = [case["verdict"] for case in json.loads(printed)["cases"]]
-        if verdicts.count("identical") != identical:
-            raise SystemExit(f"{identical} models should be identical, and the verdicts are {verdicts}.")
+        states = [case["state"] for case in json.loads(printed)["cases"]]
+        if states.count("identical") != identical:
+            raise SystemExit(f"{identical} models should be identical, and the states are {states}.")
+        click.echo(f"{self.source.name}, {', '.join(edits)}: {seconds:.2f} s", err=True)
         return seconds
 
     def export_main(self) -> None:
