@@ -31,13 +31,14 @@ def decide(repository, monkeypatch, tmp_path):
 )
 def test_the_bases_path_filters_come_before_the_export(repository, decide, event, changed, checked):
     config = json.dumps(MODELS | {"suites": {"pull-request": {"paths": "src/**", "ignore-paths": "**/*.md"}}})
-    repository.change({"ci_prof.yaml": config}, {changed: config.replace("**/*.md", "**")})
+    repository.change({"ci_prof.yaml": config, "src/model.py": ""}, {changed: config.replace("**/*.md", "**")})
     event("merge_group", merge_group={"base_sha": repository.git("rev-parse", "main")})
     assert bool(decide("pull-request")) == checked
 
 
 def test_a_submodules_new_commit_passes_no_path_filter(repository, decide, event):
-    base = repository.commit({"ci_prof.yaml": json.dumps(MODELS | {"suites": {"pull-request": {"paths": "lib/**"}}})})
+    config = json.dumps(MODELS | {"suites": {"pull-request": {"paths": ["src/**", "**/*.py"]}}})
+    base = repository.commit({"ci_prof.yaml": config, "src/model.py": ""})
     repository.git("update-index", "--add", "--cacheinfo", f"160000,{base},lib")
     repository.git("commit", "--message", "Add a submodule")
     event("merge_group", merge_group={"base_sha": base})
