@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick lint setup generated
+.PHONY: demo test quick lint setup generated lock
 
 demo: .venv/.ready
 	$(BIN)/python examples/demo.py demo-run
@@ -36,9 +36,14 @@ generated: setup
 	$(BIN)/python -m examples.picture
 	$(BIN)/python -m examples.shipped_models
 
+# Pins what the action installs to the versions in .venv.
+lock: .venv/.ready
+	$(BIN)/python -m tests.rig.lock
+
 .venv/.ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ci_prof needs Python 3.11 or newer. Name one with PYTHON=.")'
 	$(PYTHON) -m venv .venv
 	@echo "Installing ci_prof, torch and executorch into .venv. This takes a few minutes."
+	bash action/install-torch.sh $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[export,dev]'
 	touch $@

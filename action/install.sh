@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Install ci_prof into a private venv, from the wheel beside this script or else from the checkout that holds it, and
-# choose the interpreter that exports models.
+# choose the interpreter that exports models. Every other package comes from locks/.
 # Step outputs: own-python, export-python, run-folder.
 set -euo pipefail
 
@@ -13,6 +13,7 @@ else
   package=$(dirname "$here")
   content=$(cd "$package" && find ci_prof pyproject.toml -type f ! -name '*.pyc' -exec cksum {} + | sort)
 fi
+content+=$(cat "$here"/locks/*.txt | cksum)
 
 fail() {
   echo "::error title=ci_prof::${1//[$'\r\n']/ }"
@@ -40,6 +41,27 @@ find_host_python() {
   fail "ci_prof needs Python 3.11 or later on PATH. Run actions/setup-python first." 2
 }
 
+locks_cover_this_machine() {
+  [[ $(uname -sm) =~ ^(Linux\ (x86_64|aarch64)|Darwin\ arm64)$ && $("$host_python" --version) =~ ^Python\ 3\.1[1-4]\. ]]
+}
+
+# fill PYTHON EXTRA, where EXTRA is "[export]" or empty.
+fill() {
+  local pip=("$1" -I -m pip install --quiet --disable-pip-version-check --no-compile)
+  if ! locks_cover_this_machine; then
+    echo "::warning title=ci_prof::ci_prof has no lock for this platform and Python, so pip chooses the versions."
+    "${pip[@]}" "$package$2"
+    return
+  fi
+  # An isolated build would fetch its tools without hashes.
+  pip+=(--no-deps --no-build-isolation)
+  for lock in build core ${2:+export}; do
+    "${pip[@]}" --require-hashes --requirement "$here/locks/$lock.txt" || return
+  done
+  "${pip[@]}" "$package" || return
+  [[ -z $2 ]] || bash "$here/install-torch.sh" "$1"
+}
+
 # Sets own_python. A self-hosted runner keeps its tool cache, so there a later job finds the venv ready.
 install() {
   local venvs=${RUNNER_TOOL_CACHE:-$RUNNER_TEMP}/ci_prof ready venv
@@ -53,8 +75,7 @@ install() {
     venv=$(mktemp -d "$venvs/venv-XXXXXX")
     "$host_python" -I -m venv "$venv" ||
       fail "$host_python cannot make a venv. Install python3-venv, or run actions/setup-python first." 3
-    "$venv/bin/python" -I -m pip install --quiet --disable-pip-version-check --no-compile "$package$1" ||
-      { rm -rf "$venv"; fail "$2" 3; }
+    fill "$venv/bin/python" "$1" || { rm -rf "$venv"; fail "$2" 3; }
     ln -sfn "$venv" "$ready"
   fi
   touch "$ready/"

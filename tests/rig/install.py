@@ -20,12 +20,13 @@ from ci_prof.runtimes.onnxruntime import library
 from ci_prof.tools import cmake, compiler, qemu
 from ci_prof.tools.host import host_platform
 from tests.rig import debs, zig
-from tests.rig.tools import ANDROID, ARM_CACHE, BIN, BROWSER, MODELS, PROJECT, RIG, WHEELHOUSE, libraries_in
+from tests.rig.tools import ANDROID, ARM_CACHE, BIN, BROWSER, LOCKS, MODELS, PROJECT, RIG, WHEELHOUSE, libraries_in
 
 PROGRAMS = {"act": ">=0.2.87,<0.3", "actionlint": ">=1.7.12,<2", "ccache": "*", "git-lfs": "*"}
 # The Clang of NDK r27, by the package of each program.
 NDK_PROGRAMS = {"clang-18": "clang-18", "ld.lld": "lld 18.*"}
 MAKE_MODELS = Path(__file__).with_name("make_models.py")
+CORE_LOCKS = [LOCKS / "build.txt", LOCKS / "core.txt"]
 TIMEOUT_S = 900
 
 
@@ -71,12 +72,15 @@ def conda_part(name: str, specs: dict[str, str]) -> Part:
     return Part(name, list(specs.values()), prefix, install, check)
 
 
-def fill_wheelhouse(requirements: list[str]) -> None:
+def fill_wheelhouse(_: list[str]) -> None:
     shutil.rmtree(WHEELHOUSE, ignore_errors=True)
-    succeed(sys.executable, "-m", "pip", "wheel", "--wheel-dir", WHEELHOUSE, *requirements)
+    locks = (f"--requirement={lock}" for lock in CORE_LOCKS)
+    succeed(sys.executable, "-m", "pip", "download", "--no-deps", "--require-hashes", "--dest", WHEELHOUSE, *locks)
 
 
-def check_wheelhouse(requirements: list[str]) -> None:
+def check_wheelhouse(_: list[str]) -> None:
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text())
+    requirements = [*project["build-system"]["requires"], *project["project"]["dependencies"]]
     offline = ["--dry-run", "--ignore-installed", "--no-index", "--find-links", WHEELHOUSE]
     succeed(sys.executable, "-m", "pip", "--isolated", "install", *offline, *requirements, PIP_CONFIG_FILE=os.devnull)
 
@@ -147,12 +151,10 @@ def ensure(part: Part, rig: Path = RIG) -> None:
 
 
 def parts() -> list[Part]:
-    project = tomllib.loads((PROJECT / "pyproject.toml").read_text())
-    requirements = [*project["build-system"]["requires"], *project["project"]["dependencies"]]
     recipe = [files.digest_file(MAKE_MODELS), *map(metadata.version, ("torch", "executorch"))]
     found = [
         conda_part("programs", {name: f"{name} {versions}" for name, versions in PROGRAMS.items()}),
-        Part("wheelhouse", requirements, WHEELHOUSE, fill_wheelhouse, check_wheelhouse),
+        Part("wheelhouse", list(map(files.digest_file, CORE_LOCKS)), WHEELHOUSE, fill_wheelhouse, check_wheelhouse),
         Part("models", recipe, MODELS, export_models, check_models),
     ]
     if sys.platform != "linux":

@@ -9,6 +9,7 @@ PROJECT = Path(__file__).resolve().parents[2]
 RIG = PROJECT / ".rig"
 BIN = RIG / "bin"
 WHEELHOUSE = RIG / "wheelhouse"
+LOCKS = PROJECT / "action" / "locks"
 # A cache of ci_prof's, with QEMU, the cross compiler, CMake and the Arm wheels.
 ARM_CACHE = RIG / "arm"
 # Debian's adb, adbd, mksh and toybox, unpacked.
