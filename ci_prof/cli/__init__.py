@@ -6,7 +6,20 @@ import gc
 import click
 
 from ci_prof import __version__
-from ci_prof.cli import baseline, checking, ci, history, inspecting, kernels, profile, publish, setting_up, stages, tune
+from ci_prof.cli import (
+    baseline,
+    checking,
+    ci,
+    history,
+    inspecting,
+    kernels,
+    lab,
+    profile,
+    publish,
+    setting_up,
+    stages,
+    tune,
+)
 from ci_prof.cli.console import handled
 
 
@@ -22,6 +35,7 @@ def cli() -> None:
 for _command in (
     setting_up.init,
     setting_up.doctor,
+    lab.lab,
     setting_up.schema,
     setting_up.cache,
     setting_up.completion,

@@ -12,6 +12,7 @@ from ci_prof.cli import options as flags
 from ci_prof.errors import InputError
 
 if TYPE_CHECKING:
+    from ci_prof.commands.doctor.diagnosis import SetupCheck
     from ci_prof.pipeline.options import Options
 
 
@@ -106,13 +107,17 @@ def cache(clear: bool, as_json: bool) -> None:
 @click.option("--self-test", is_flag=True, help="Try the whole method on one target, and print a report for an issue.")
 @click.option("--noise", is_flag=True, help="Compare a model with itself, to learn what this machine can resolve.")
 @click.option("--model", type=flags.PATH, metavar="FILE", help="The .pte for --noise.  [default: a bundled CNN]")
+@click.option("--github", is_flag=True, help="Check the repository's settings on GitHub instead, with GITHUB_TOKEN.")
+@click.option("--repository", metavar="OWNER/NAME", help="The repository for --github.  [default: origin]")
 @flags.config_option
 @flags.device_options
 @flags.threads_option
 @flags.budget_option
 @flags.python_option
 @flags.json_option
-def doctor(self_test: bool, noise: bool, model: Path | None, as_json: bool, **chosen: Any) -> None:
+def doctor(
+    self_test: bool, noise: bool, model: Path | None, github: bool, repository: str | None, as_json: bool, **chosen: Any
+) -> None:
     """Check this machine and its phones, and say how to mend them.
 
     A phone that was set aside comes back into use once a small model runs on it.
@@ -126,11 +131,14 @@ def doctor(self_test: bool, noise: bool, model: Path | None, as_json: bool, **ch
     from ci_prof.report import terminal
 
     options = Options(**chosen)
+    github = github or repository is not None
+    if github and (self_test or noise or model):
+        raise InputError("--github checks no device. Run --self-test, --noise and --model apart from it.")
     if self_test and (noise or model):
         raise InputError("--self-test has models of its own. Run --noise and --model apart from it.")
     if self_test:
         _self_test(options, as_json)
-    findings, phones = diagnosis.diagnose(options)
+    findings, phones = (_audit(options, repository), []) if github else diagnosis.diagnose(options)
     exit_code = max([*(finding.exit_code for finding in findings), *(phone.exit_code for phone in phones)])
     measured = noise_stage.measure(model, options) if (noise or model) and not exit_code else None
     if as_json:
@@ -146,6 +154,12 @@ def doctor(self_test: bool, noise: bool, model: Path | None, as_json: bool, **ch
     if measured:
         noise_view.show(out, measured)
     sys.exit(exit_code)
+
+
+def _audit(options: "Options", repository: str | None) -> list["SetupCheck"]:
+    from ci_prof.ci import audit
+
+    return audit.examine(options.config, repository)
 
 
 def _self_test(options: "Options", as_json: bool) -> NoReturn:

@@ -20,7 +20,15 @@ SUBSET = Path(__file__).with_name("github_openapi.json")
 OPERATIONS = {
     "actions/cancel-workflow-run",
     "actions/download-artifact",
+    "actions/get-allowed-actions-repository",
+    "actions/get-fork-pr-contributor-approval-permissions-repository",
+    "actions/get-github-actions-permissions-repository",
+    "actions/get-private-repo-fork-pr-workflows-settings-repository",
     "actions/list-jobs-for-workflow-run",
+    "actions/list-repo-organization-secrets",
+    "actions/list-repo-secrets",
+    "actions/list-repo-workflows",
+    "actions/list-self-hosted-runners-for-repo",
     "actions/list-workflow-run-artifacts",
     "issues/create",
     "issues/create-comment",
@@ -30,6 +38,9 @@ OPERATIONS = {
     "issues/update",
     "issues/update-comment",
     "pulls/get",
+    "repos/get",
+    "repos/get-branch",
+    "repos/get-branch-rules",
     "users/get-authenticated",
 }
 _PROSE = {"description", "example", "examples", "externalDocs", "summary", "tags", "title", "x-github"}

@@ -27,10 +27,10 @@ from ci_prof.units import plural
 
 @dataclass(frozen=True)
 class SetupCheck:
-    """`missing` limits what ci_prof can do; with `broken` it cannot measure."""
+    """`missing` limits what ci_prof can do; with `broken` it cannot measure. `unknown` could not be checked."""
 
     name: str
-    status: Literal["ok", "missing", "broken"]
+    status: Literal["ok", "missing", "broken", "unknown"]
     detail: str
     exit_code: int = 0
 
