@@ -43,6 +43,8 @@ def _parse(value: object, scales: dict[str, float], what: str, example: str) -> 
     match = _QUANTITY.fullmatch(str(value))
     if match and (scale := scales.get(match[2].lower())):
         return float(match[1]) * scale
+    if _QUANTITY.fullmatch(str(value).lstrip(" -")) and str(value).lstrip().startswith("-"):
+        raise ValueError(f"'{value}' is negative. Write {what} without a sign, such as {example}.")
     raise ValueError(f"'{value}' is not {what}. Write a number with its unit, such as {example}.")
 
 

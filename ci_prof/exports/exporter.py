@@ -197,7 +197,9 @@ class Exporter:
             raise _Hindered
         # ci_prof itself reads the files that the model's keys name. A command may have written some of them.
         by_keys = export.locate.found
-        outputs = (*self._written_by(model), *map(self.checkout.own_path, (*model.inputs, *model.outputs)))
+        tensors = map(self.checkout.own_path, (*model.inputs, *model.outputs))
+        own_tensors = (path for path in tensors if not activity or activity.may_have_changed(path))
+        outputs = (*self._written_by(model), *own_tensors)
         written = (path for path in outputs if model.command and export.guard.has_changed(path))
         declared = isolation.declared_files(self.checkout, model.files).values()
         accounted_for = frozenset(map(files.real_path, (*declared, *written)))

@@ -64,6 +64,10 @@ class Activity:
     is_whole: bool = True
     was_hindered: bool = False
 
+    def may_have_changed(self, path: Path) -> bool:
+        changed = (os.path.realpath(each) for each, usage in self.paths.items() if usage.changed)
+        return not self.is_whole or os.path.realpath(path) in changed
+
 
 def read(traces: Iterable[Path], working_folder: Path) -> Activity:
     activity = Activity()

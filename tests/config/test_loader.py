@@ -63,6 +63,7 @@ def test_ordinary_ways_to_save_a_config_mean_the_same(load, saved):
         ("models:\n  a: {zoo: mlp, targets: locl}", "no target 'locl'. Did you mean 'local'?"),
         ("models: {a: zoo:mlp}\ngates: {latency: 0.02}", ":2: gates.latency: '0.02' has no unit"),
         ("models: {a: zoo:mlp}\ngates: {size: 5ms}", "'5ms' is not a size"),
+        ("models: {a: zoo:mlp}\ngates: {latency: -2%}", "'-2%' is negative"),
         (
             "models: {a: zoo:mlp}\nmatrix: {threads: [0]}",
             ":2: matrix.threads: '0' should be greater than or equal to 1",

@@ -225,6 +225,26 @@ def test_the_files_that_its_keys_name_count_unless_it_writes_them(
     assert export() == ("fast", 1)
 
 
+def test_an_input_that_the_user_edits_during_a_command_is_not_taken_for_the_commands_own(
+    repository, project, export, models
+):
+    fifo = repository.path.parent / "edit now"
+    os.mkfifo(fifo)
+
+    def edit():
+        with fifo.open("w"):
+            np.save(repository.path / "i.npy", np.load(repository.path / "i.npy") + 1)
+
+    project(
+        f'cp {models}/fast.pte "$CI_PROF_OUTPUT"; cat "../edit now"',
+        {"i.npy": models / "fast.input.npy"},
+        inputs="i.npy",
+    )
+    for _ in range(2):
+        threading.Thread(target=edit, daemon=True).start()
+        assert export() == ("fast", 1)
+
+
 @pytest.mark.parametrize("ending", ["", "; echo >> app/choice.py"], ids=["reusable", "never reused"])
 def test_two_commits_that_are_both_checked_out_each_get_their_own(repository, project, models, tmp_path, ending):
     """As in a bisection."""
