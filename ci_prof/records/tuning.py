@@ -16,7 +16,7 @@ ORIGINAL = "original"
 Dimension = Literal["rewrites", "memory-format", "session", "precisions", "kept-layers", "threads"]
 WhyUntried = Literal[
     "ready-file", "no-session", "no-picture", "already-set", "same-precision", "no-samples", "emulated", "one-core",
-    "no-other-count", "out-of-time",
+    "no-other-count", "few-convolutions", "out-of-time",
 ]  # fmt: skip
 
 

@@ -93,6 +93,12 @@ def test_a_larger_gain_does_not_hide_a_rewrite_that_does_harm():
     assert "unfolded-convolutions" not in search.bench.candidates["safe-rewrites"].recipe.rewrites
 
 
+def test_no_export_is_spent_on_convolutions_that_take_hardly_any_time():
+    transformer = replace(EXPORTED, takes_picture=True, convolutions_matter=False)
+    search = searched({"rewrites": [-20]}, transformer, idle="", precisions=("int8",))
+    assert search.bench.batches == [["rewrites"], ["rewrites+int8"]]
+
+
 def test_more_sensitive_layers_are_kept_until_the_candidate_is_accurate():
     search = searched({"int8": [-60, "lost"], "int8+keep2": [-55, "lost"], "int8+keep6": [-40]}, precisions=("int8",))
     assert search.bench.candidates["int8+keep6"].recipe == Recipe(precision="int8", keep_fp32=LAYERS[:6])

@@ -49,6 +49,8 @@ class Possibilities:
     has_samples: bool
     cores: int | None
     session_choices: Sequence[SessionChoice]
+    # Where they do not, no export is spent on how they are laid out.
+    convolutions_matter: bool = True
 
 
 def with_all_rewrites(original: Idea) -> Idea | None:
@@ -92,6 +94,7 @@ class Search:
                 "ready-file": not can.is_exported,
                 "no-picture": not can.takes_picture,
                 "already-set": recipe.memory_format,
+                "few-convolutions": not can.convolutions_matter,
             },
             "session": {"no-session": not can.session_choices},
             "threads": {
@@ -115,7 +118,7 @@ class Search:
         return self._tried[leader.name][0] if leader else self.original
 
     def _try_rewrites(self) -> None:
-        """All at once, and without those that are known to do harm on some processors, which the rest could hide.
+        """All at once, and without those that harm convolutions on some processors, which the rest could hide.
 
         Only if all together do harm is each tried alone, and those that help then go together.
         """
@@ -127,7 +130,7 @@ class Search:
         is_wrong = found.accuracy and found.accuracy.state in ("lost", "wrong-outputs")
         applied = [name for name in missing if name in found.recipe.rewrites]
         safe = [name for name in applied if not rewrites.REWRITES[name].slower_when]
-        if safe and safe != applied and not (found.failure or is_wrong):
+        if safe and safe != applied and self.can.convolutions_matter and not (found.failure or is_wrong):
             (found,) = self._try(self.original.plus("safe-rewrites", rewrites=(*own, *safe)))
         if len(applied) == 1 or not (found.failure or is_wrong or found.speed == "regressed"):
             return

@@ -20,6 +20,8 @@ from ci_prof.records.tuning import ORIGINAL, Candidate, TuningResult
 
 # Each second measurement is another chance for noise to pass as a gain.
 MOST_SECOND_MEASUREMENTS = 3
+# As a part of the original's time. A vision transformer's one convolution takes less.
+LEAST_CONVOLUTIONS = 0.02
 
 _Outcome = Literal["faster", "nothing-faster", "unconfirmed"]
 
@@ -81,12 +83,14 @@ def _start(bench: Workbench, original: Idea) -> CaseComparison:
 def _possibilities(subject: TunedModel, alone: CaseComparison) -> Possibilities:
     assert alone.environment
     section = subject.section
+    convolutions = sum(row.head or 0 for row in alone.operators if row.category == "Convolution")
     return Possibilities(
         is_exported=section.exported_by_us,
         takes_picture=any(len(each.shape) == 4 and "float" in each.dtype for each in alone.inputs.get("head", ())),
         has_samples=bool(section.samples),
         cores=None if subject.is_emulated else alone.environment.cores,
         session_choices=section.runtime.session_choices(alone.environment.platform),
+        convolutions_matter=convolutions >= LEAST_CONVOLUTIONS * sum(row.head or 0 for row in alone.operators),
     )
 
 
