@@ -59,12 +59,16 @@ def make_repository(folder: Path) -> None:
 
 
 def run_check(repository: Path) -> int:
-    """The check's exit code. It runs in this process, as it would from the command line."""
+    return run_in(repository, "check", "--base", "main", "--output", "../run")
+
+
+def run_in(folder: Path, *arguments: str) -> int:
+    """The command's exit code. It runs in this process, as it would from the command line."""
     from ci_prof.cli import main
 
-    os.chdir(repository)
-    sys.argv = ["ci_prof", "check", "--base", "main", "--output", "../run"]
-    print(f"$ cd {repository}\n$ {' '.join(sys.argv)}", flush=True)
+    os.chdir(folder)
+    sys.argv = ["ci_prof", *arguments]
+    print(f"$ cd {folder}\n$ {' '.join(sys.argv)}", flush=True)
     try:
         main()
     except SystemExit as ending:

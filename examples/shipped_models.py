@@ -1,4 +1,4 @@
-"""Exports the two models that `ci_prof doctor --self-test` ships, so that it needs no torch."""
+"""Writes the models that `ci_prof doctor --self-test` ships, so that it needs no torch and no converter."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from executorch.exir import to_edge_transform_and_lower
 from torch import nn
 
 from ci_prof.commands.doctor.self_test import LAYERS
+from tests.support import tflite_models
 
 FOLDER = Path(__file__).parents[1] / "ci_prof/commands/doctor"
 
@@ -21,6 +22,7 @@ def main() -> None:
         program = torch.export.export(nn.Sequential(*[layer] * count).eval(), (torch.randn(512, 64),))
         lowered = to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
         lowered.to_executorch().save(str(FOLDER / name))
+    tflite_models.save(FOLDER.parents[1] / "runtimes/litert/smoke.tflite", rows=32, width=16)
 
 
 if __name__ == "__main__":

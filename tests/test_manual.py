@@ -9,7 +9,7 @@ import pytest
 from ci_prof.cli import cli
 from ci_prof.config import loader, reference
 from ci_prof.config.json_schema import json_schema
-from tests.support import onnx_models, pages
+from tests.support import onnx_models, pages, tflite_models
 from tests.support.cli import FIXTURES, PROJECT
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
@@ -62,6 +62,7 @@ def test_the_other_commands_run(repository, models, arm_bundle):
     }
     for name in ("old", "new", "model"):
         onnx_models.save(repository.path / f"{name}.onnx", rows=32 if name == "model" else "batch", width=32)
+        tflite_models.save(repository.path / f"{name}.tflite", rows=32 if name == "model" else -1, width=32)
     (held_out := repository.path / "data/held_out").mkdir(parents=True)
     np.savez(held_out / "a.npz", x0=np.ones((1, 32), np.float32))
     config = "models: {encoder: pte:m.pte}\nmeasure: {budget: 0.1s}"

@@ -67,7 +67,7 @@ def check(github: bool, output: Path | None, as_json: bool, **chosen: Any) -> No
 @flags.output_option
 @flags.json_option
 def compare(base: Path, head: Path, recorded: bool, output: Path | None, as_json: bool, **chosen: Any) -> None:
-    """Compare two models, each a .pte or an .onnx, or two run folders.
+    """Compare two models, each a .pte, an .onnx or a .tflite, or two run folders.
 
     Needs no config. Both sides are measured here, in lockstep; of a run folder, the models of its head.
     """

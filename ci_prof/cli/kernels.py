@@ -31,7 +31,7 @@ from ci_prof.errors import InputError
 def kernels(model: str | None, top: int, markdown: bool, output: Path | None, as_json: bool, **chosen: Any) -> None:
     """Show the KleidiAI kernels that execute, count work, and estimate what SME2 buys.
 
-    MODEL is a .pte, an .onnx, a run folder, or a model or case of the config. Without it, all of its models. They
+    MODEL is a .pte, .onnx or .tflite, a run folder, or a model or case of the config. Without it, all of them. They
     run on this machine if it is Arm Linux, and else under QEMU.
     """
     from ci_prof.commands import direct, run_folders

@@ -149,7 +149,7 @@ dim_option = click.option(
     multiple=True,
     callback=_sizes,
     metavar="NAME=SIZE",
-    help="A free dimension of an .onnx, or a size of a model that is exported by name. Repeatable.",
+    help="A free dimension of an .onnx or a .tflite, or a size of a model that is exported by name. Repeatable.",
 )
 
 device_options = together(

@@ -33,7 +33,7 @@ def profile(
 ) -> None:
     """Show where a model's time and memory go, and what is most worth changing.
 
-    MODEL is a .pte or .onnx file, a model or case of the config, zoo:NAME, or a name on Hugging Face's hub. Without
+    MODEL is a .pte, .onnx or .tflite, a model or case of the config, zoo:NAME, or a name on Hugging Face's hub. Without
     --target it is timed on this machine, or on the config's targets, and counted under QEMU to see what SME2 buys.
     """
     from ci_prof.cli.results import conclude

@@ -67,7 +67,7 @@ def tune(
 ) -> None:
     """Find the fastest form of a model that is still accurate enough.
 
-    MODEL is a model of the config, a Hugging Face name, a .pte or an .onnx. Graph rewrites, precisions, the memory
+    MODEL is a model of the config, a Hugging Face name, or a model's file. Graph rewrites, precisions, the memory
     format, thread counts and session options are each measured against the original. The same command resumes.
     """
     from ci_prof.commands import direct, named_model

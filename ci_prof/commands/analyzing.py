@@ -14,7 +14,6 @@ from ci_prof.compare.judged import JudgedCase
 from ci_prof.compare.verdict.reasons import Plain
 from ci_prof.errors import InputError
 from ci_prof.kit import judging, reading
-from ci_prof.models import artifact
 from ci_prof.pipeline import selection
 from ci_prof.records.cases import Case, SideName
 from ci_prof.records.comparison import CaseComparison, Comparison
@@ -81,7 +80,8 @@ def profiles(
             found[name] = profile.of(spans)
             if (by_node or given) and not any(row.source for row in found[name].operators):
                 model = folder.models / str(folder.sides().cases[name][side].model)
-                found[name] = with_sources(found[name], given or artifact.sources_of(model))
+                stored = runtimes.named(own.model.runtime).source_map(model, _sites(found[name].in_order))
+                found[name] = with_sources(found[name], given or stored)
     return found
 
 
@@ -139,9 +139,12 @@ def with_sources(whole: Profile, sources: SourceMap | None) -> Profile:
     rows = whole.in_order
     if sources and sources.calls and not _fits(rows, sources):
         raise InputError("The ETRecord is of another program than the trace. Name the one from that export.")
-    sites = (Site(name=row.name, kind=row.kind, category=row.category, instruction=row.instruction) for row in rows)
-    found = dict(zip(rows, locating.located(list(sites), sources or SourceMap()), strict=True))
+    found = dict(zip(rows, locating.located(_sites(rows), sources or SourceMap()), strict=True))
     return replace(whole, operators=tuple(replace(row, source=found[row].source) for row in whole.operators))
+
+
+def _sites(rows: Sequence[Operator]) -> list[Site]:
+    return [Site(name=row.name, kind=row.kind, category=row.category, instruction=row.instruction) for row in rows]
 
 
 def _fits(rows: Sequence[Operator], sources: SourceMap) -> bool:

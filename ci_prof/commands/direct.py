@@ -142,10 +142,10 @@ def _refuse_unused_flags(about: FileOptions, used: Collection[Runtime]) -> None:
         raise InputError("--samples and --accuracy go together, as in `--samples FOLDER --accuracy top1`. Give both.")
     if about.dims and not any("args" in each.file_keys for each in used):
         takers = " or ".join(f".{each.key}" for each in runtimes.RUNTIMES.values() if "args" in each.file_keys)
-        raise InputError(f"--dim is for an {takers} file. Leave it out.")
+        raise InputError(f"--dim is for {takers} files. Leave it out.")
     for runtime in map(runtimes.named, about.releases):
         if runtime not in (*used, runtimes.DEFAULT):
-            raise InputError(f"--{runtime.name} is for an .{runtime.key} file. Leave it out.")
+            raise InputError(f"--{runtime.name} is for .{runtime.key} files. Leave it out.")
 
 
 def _unequal_inputs(models: Sequence[Path]) -> list[str]:

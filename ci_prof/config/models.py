@@ -63,10 +63,10 @@ class ExpectSection(Section):
     {key: (Text | None, Field(None, description=each.about_key)) for key, each in _FILE_KEYS.items()}, before="command"
 )
 class ModelSection(SectionOrText):
-    """One model, from `source`, `zoo`, `huggingface`, `pte`, `onnx` or `command`. Text alone is a `source`."""
+    """One model, from `source`, `zoo`, `huggingface`, a ready file or `command`. Text alone is a `source`."""
 
     source: Text | None = None
-    """`module:function`, which returns `(module, example_inputs)`. Also `zoo:`, `huggingface:`, `pte:` and `onnx:`."""
+    """`module:function`, which returns `(module, example_inputs)`. Also another of these keys, as in `zoo:NAME`."""
     zoo: Annotated[ZooName, one_of(ZooName)] | None = None
     """A bundled model."""
     huggingface: Text | None = None
@@ -74,13 +74,13 @@ class ModelSection(SectionOrText):
     command: Text | None = None
     """A shell command that writes the .pte, into `$CI_PROF_OUTPUT` unless `pte` says where."""
     args: dict[str, JsonValue] = Field(default_factory=dict)
-    """Keyword arguments for the `source` function or a bundled or hub's model; sizes of an `onnx`'s free dimensions."""
+    """Keyword arguments for the `source` function or a bundled or hub's model; sizes of a file's free dimensions."""
     shapes: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w{0,30}$")], Sizes] = Field(default_factory=dict)
     """Arguments that take several sizes, such as `rows: [1, 64]`. Each combination is a case."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds random weights and inputs."""
     method: Annotated[OneOrMore[MethodName], Field(min_length=1)] = ("forward",)
-    """The method to measure, which a `pte` of one method need not name. Several are a case each."""
+    """The method or signature to measure, which a file of one need not name. Several are a case each."""
     dims: tuple[tuple[Annotated[int, Field(ge=0)] | str, ...], ...] = ()
     """For each tensor input its shape, with names from `shapes`. One dynamic export then runs at all the sizes."""
     llm: LlmSection | None = None
@@ -235,8 +235,11 @@ class ModelSection(SectionOrText):
         ways = [key for key in ("llm", "scenario", "dims") if getattr(self, key)] + ["method"] * (len(self.method) > 1)
         if len(ways) > 1:
             raise key_error(ways[1], f"this does not go with `{ways[0]}`. List the model twice.")
-        if ways and not self.runtime.follows_scripts:
-            takers = _either([each.title for each in _FILE_KEYS.values() if each.follows_scripts])
+        able = [
+            each for each in _FILE_KEYS.values() if (each.has_methods if ways == ["method"] else each.follows_scripts)
+        ]
+        if ways and self.runtime not in able:
+            takers = _either([each.title for each in able])
             raise key_error(ways[0], f"this key is for {takers}. `shapes` alone sizes this model's inputs.")
         if ways and (given := "outputs" if self.outputs else "inputs" if self.inputs and not self.scenario else None):
             raise key_error(given, f"these fit one call, and `{ways[0]}` makes several. Remove them.")

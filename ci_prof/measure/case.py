@@ -11,7 +11,6 @@ from ci_prof.measure import correctness, emulating, own_runner, stock_runner
 from ci_prof.measure.case_run import CaseRun
 from ci_prof.measure.probe import Probe, probe
 from ci_prof.measure.side_folders import SideFolders
-from ci_prof.models import artifact
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import SideName
 from ci_prof.records.results import CaseResult, SideResult, Skip
@@ -55,11 +54,13 @@ def measure(case_run: CaseRun, folders: Mapping[SideName, SideFolders]) -> CaseR
 
 
 def _located(side: SideResult, folders: SideFolders) -> SideResult:
-    source_map, seen = artifact.sources_of(folders.model_folder), side.observation
-    model = folders.model_folder / folders.runtime.model_file
+    model, seen = folders.model_folder / folders.runtime.model_file, side.observation
 
     def described(sites: Sequence[S]) -> tuple[S, ...]:
-        traits = folders.runtime.traits(sites, model, folders.artifact.method) if sites else {}
+        if not sites:
+            return ()
+        source_map = folders.runtime.source_map(folders.model_folder, sites)
+        traits = folders.runtime.traits(sites, model, folders.artifact.method)
         return locating.with_traits(locating.located(sites, source_map), traits)
 
     return side.replace(

@@ -23,8 +23,11 @@ def timed(probe: Probe, head: Probe) -> InputSet:
 
 
 def generated(base: Probe, head: Probe) -> list[InputSet]:
-    """Numbers are signed, and ids are spread over the table that they index. Masks and lengths stay as they are."""
-    limits, likes = _id_limits(base, head), timed(base, head)
+    """Numbers are signed, or spread over what a quantised input holds, and ids over the table that they index.
+
+    Masks and lengths stay as they are.
+    """
+    limits, ranges, likes = _id_limits(base, head), _value_ranges(base, head), timed(base, head)
     size_bytes = sum(each.size_bytes for each in base.outputs or ()) + sum(each.nbytes for each in likes.values())
     count, rng = max(1, min(GENERATED_SETS, MOST_BYTES // max(1, size_bytes))), np.random.default_rng(0)
 
@@ -33,6 +36,8 @@ def generated(base: Probe, head: Probe) -> list[InputSet]:
         if name in limits:
             ids = np.linspace(0, limits[name] - 1, count * like.size).round()
             return list(rng.permutation(ids).reshape(shape).astype(like.dtype))
+        if name in ranges and like.dtype.kind == "f":
+            return list(rng.uniform(*ranges[name], shape).astype(np.float32))
         if like.dtype.name in ("int8", "uint8"):
             return list(rng.integers(0, 256, shape, np.uint8).view(like.dtype))
         return list(rng.standard_normal(shape, np.float32)) if like.dtype.kind in "fc" else [like] * count
@@ -65,6 +70,12 @@ def names_in_head(probe: Probe, head: Probe) -> list[str]:
     own, heads = names_of(probe), names_of(head)
     others = (name for name in heads if name not in own)
     return [name if name in heads else next(others, name) for name in own]
+
+
+def _value_ranges(base: Probe, head: Probe) -> dict[str, tuple[float, float]]:
+    """The base's, where it has one: head must still take every value that the base took."""
+    known = dict(zip(names_of(base), names_in_head(base, head), strict=True))
+    return head.side.artifact.value_ranges | {known[name]: own for name, own in base.side.artifact.value_ranges.items()}
 
 
 def _id_limits(base: Probe, head: Probe) -> dict[str, int]:

@@ -76,6 +76,7 @@ class Parts(NamedTuple):
     reference_names: tuple[str, ...] = ()
     id_limits: Mapping[str, int] = {}
     stateful: bool = False
+    value_ranges: Mapping[str, tuple[float, float]] = {}
 
 
 def seal(
@@ -110,6 +111,7 @@ def seal(
         reference_outputs=parts.reference,
         reference_names=parts.reference_names,
         id_limits=dict(parts.id_limits),
+        value_ranges=dict(parts.value_ranges),
         stateful=parts.stateful,
         steps=parts.steps,
         session=dict(parts.settings),

@@ -34,6 +34,13 @@ class Table:
         offset = self._offset(slot)
         return str(self._table.String(self._table.Pos + offset).decode()) if offset else ""
 
+    def length(self, slot: int) -> int:
+        return int(self._table.VectorLen(offset)) if (offset := self._offset(slot)) else 0
+
+    def place_of(self, slot: int) -> int:
+        """Where the field itself lies. It must be there."""
+        return int(self._table.Pos + self._offset(slot))
+
     def numbers(self, slot: int, code: str) -> tuple[int, ...]:
         if not (offset := self._offset(slot)):
             return ()

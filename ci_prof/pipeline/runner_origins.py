@@ -72,9 +72,8 @@ class Chooser:
         return self.checkout.head.own_path(written) if self.checkout.head and not path.exists() else path
 
     def _release(self, runtime: Runtime) -> str:
-        installed = (
-            wheels.installed_version(runtime.name) if self.installed is None else self.installed.get(runtime.name)
-        )
+        package = runtime.package or runtime.name
+        installed = wheels.installed_version(package) if self.installed is None else self.installed.get(package)
         return self.section(runtime).release or runtime.release_for(installed)
 
 

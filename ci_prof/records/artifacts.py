@@ -108,6 +108,8 @@ class ModelArtifact(Document):
     reference_names: tuple[str, ...] = ()
     # For each input that picks rows of a table, by its name, how many rows there are.
     id_limits: dict[str, PositiveInt] = Field(default_factory=dict)
+    # For each input that the runner quantises, by its name, the least and the greatest value that it can hold.
+    value_ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
     # Whether a call may leave something behind for the next.
     stateful: bool = False
     # The timed steps of one pass through its script, if it has one. `inputs` then has those of all its calls.

@@ -18,8 +18,8 @@ WHEEL_PLATFORMS = {
 
 def installed_version(package: str) -> str | None:
     """That of this interpreter, found by name because importlib.metadata is slow to import."""
-    found = (path.name for folder in sys.path for path in Path(folder).glob(f"{package}-*.dist-info"))
-    return next((name.removeprefix(f"{package}-").removesuffix(".dist-info") for name in found), None)
+    found = (path for folder in sys.path for path in Path(folder).glob(f"{package.replace('-', '_')}-*.dist-info"))
+    return next((path.stem.partition("-")[2] for path in found), None)
 
 
 def download(package: str, version: str, target_platform: str, folder: Path) -> Path:
@@ -27,7 +27,7 @@ def download(package: str, version: str, target_platform: str, folder: Path) -> 
     pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
     wanted = ["--python-version", WHEEL_PYTHON, *(f"--platform={name}" for name in WHEEL_PLATFORMS[target_platform])]
     finished = process.run([*pip, *wanted, "--dest", folder, f"{package}=={version}"], timeout_s=DOWNLOAD_TIMEOUT_S)
-    wheel = next(folder.glob(f"{package}-*.whl"), None)
+    wheel = next(folder.glob(f"{package.replace('-', '_')}-*.whl"), None)
     if not finished.ok or wheel is None:
         raise BuildError(
             f"pip could not download {package} {version} for {target_platform}. Check that this version exists, "

@@ -1,28 +1,32 @@
 """What ci_prof asks of a runtime. Code outside runtimes/ asks this, and never for a runtime's name."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+
+from pydantic import model_validator
 
 from ci_prof.checkouts.checkout import Checkout
 from ci_prof.errors import InputError
 from ci_prof.launching.side import Remedies
 from ci_prof.launching.stock import StockProgram
-from ci_prof.models.artifact import ModelFiles
+from ci_prof.models.artifact import ModelFiles, sources_of
 from ci_prof.models.feeds import Feeder
 from ci_prof.models.layers import Layer
 from ci_prof.models.outputs import Output
 from ci_prof.models.uses import Use
-from ci_prof.records.artifacts import ModelArtifact, RunnerFacts
+from ci_prof.records.artifacts import RELEASE_PATTERN, ModelArtifact, RunnerFacts
 from ci_prof.records.cases import Case
 from ci_prof.records.metrics import MetricName
 from ci_prof.records.results import Node, Site, Trait
+from ci_prof.records.sources import SourceMap
 from ci_prof.records.work import Work
 from ci_prof.runners.sources import Sources
-from ci_prof.sections.values import SectionOrText, Text
+from ci_prof.sections.values import SectionOrText, Text, key_error
 from ci_prof.traces.spans import Spans
 
 
@@ -60,6 +64,28 @@ class RuntimeSection(SectionOrText):
         return False
 
 
+class LibrarySection(RuntimeSection):
+    """Of a runtime whose runner loads a library, which may be the user's."""
+
+    library: Text | None = None
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if self.release and not re.fullmatch(RELEASE_PATTERN, self.release):
+            raise ValueError(f"'{self.release}' is not a release. Write all three numbers, such as 1.25.0.")
+        if len(given := [key for key in ("release", "library", "checkout") if getattr(self, key, None)]) > 1:
+            raise key_error(given[1], f"the library already comes from `{given[0]}`. Keep one of the two.")
+        return self
+
+    @classmethod
+    def of_flag(cls, text: str) -> Self:
+        return cls(release=text) if re.fullmatch(RELEASE_PATTERN, text) else cls(library=str(Path(text).absolute()))
+
+    @property
+    def own_library(self) -> str | None:
+        return self.library
+
+
 class SessionChoice(NamedTuple):
     """Entries of a model's `session` that are worth a try. Those that are not `exact` change the arithmetic."""
 
@@ -85,9 +111,11 @@ class Advice:
 
 
 class Runtime(ABC):
-    # Its stored name, which is also its wheel's, its flag's and that of its section in the config.
+    # Its stored name, which is also its flag's and that of its section in the config.
     name: str
     title: str
+    # Its wheel's name, where that is another.
+    package = ""
     section: type[RuntimeSection] = RuntimeSection
     about_section = "Without this key, the installed release or a recent one."
 
@@ -97,8 +125,9 @@ class Runtime(ABC):
     other_endings: tuple[str, ...] = ()
     # Of the keys that not every model takes, those that go with such a file.
     file_keys = frozenset({"inputs", "outputs"})
-    # Whether it takes `llm`, `scenario`, `dims` and several methods.
+    # Whether it takes `llm`, `scenario` and `dims`, and whether a file may have several methods.
     follows_scripts = False
+    has_methods = False
     # The entries of a model's `session` that are refused, and why.
     refused_settings: Mapping[str, str] = MappingProxyType({})
     file_metrics: tuple[MetricName, ...] = ("size",)
@@ -195,6 +224,10 @@ class Runtime(ABC):
     def chose_sme(self, operators: Sequence[str]) -> bool | None:
         """Whether the names in a trace show the matrix unit in use. None if they cannot."""
         return None
+
+    def source_map(self, artifact_folder: Path, sites: Sequence[Site]) -> SourceMap:
+        """`sites` are what ran, in order, for a runtime that makes its partitions as it loads."""
+        return sources_of(artifact_folder)
 
     def traits(self, sites: Sequence[Site], model: Path | None, method: str) -> Mapping[int, Trait]:
         """By the index of each site, in the order of execution. A trace may come without its model."""

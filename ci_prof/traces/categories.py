@@ -17,8 +17,8 @@ _RULES: tuple[tuple[Category, str], ...] = (
     ),
     (
         "Data Movement",
-        r"transpose|permute|reshape|view|copy|clone|convert|(de)?quantize|pack|unpack|pad|cat|concat(enate)?\d?|stack"
-        r"|split\d?|unbind|slice|select|narrow|index|gather|scatter|embedding|expand|repeat|(un)?squeeze|flip|roll"
+        r"transpose|permute|reshape|view|copy|clone|convert|(de)?quantize|pack|unpack|pad(v2)?|cat|concat(enat(e|ion))?\d?"
+        r"|stack|split\d?|unbind|slice|select|narrow|index|gather|scatter|embedding|expand|repeat|(un)?squeeze|flip|roll"
         r"|depth_to_space|space_to_depth|pixel_(un)?shuffle|channel_shuffle|broadcast|reorder|cast|flatten|tile|(fuse|split|expand)_dims",
     ),
     # Reductions and their like, whose names contain the names of elementwise operators.
@@ -28,7 +28,7 @@ _RULES: tuple[tuple[Category, str], ...] = (
         r"(unary|binary)_elementwise|add|r?sub(tract)?|mul(tiply)?|div(ide)?|remainder|fmod|pow|r?sqrt|square|squared"
         r"|reciprocal|exp(m1)?|log(2|10|1p|it)?|erf|abs|neg(ate)?|sign|floor|ceil(ing)?|round(ing)?|trunc|clamp"
         r"|minimum|maximum|p?relu6?|[cgs]?elu|approxgelu|silu|glu|mish|softplus|(hard)?(sigmoid|tanh|swish)"
-        r"|a?(sin|cos|tan)h?|sine|cosine|atan2|where|masked_fill|eq|ne|[gl][te]|logical|bitwise|isnan|isinf",
+        r"|a?(sin|cos|tan)h?|sine|cosine|atan2|where|masked_fill|eq|ne|[gl][te]|logical|bitwise|isnan|isinf|logistic",
     ),
 )
 # ExecuTorch's names, and XNNPACK's for the same.

@@ -11,9 +11,11 @@ from typing import Literal
 
 from ci_prof.records.cases import KernelVariant
 
+# Where no kernel has a name, the instructions that an operator executed under emulation stand for one.
+SME_INSTRUCTIONS, SME2_INSTRUCTIONS = "sme_instructions", "sme2_instructions"
 _ISAS = ("sme2", "sme", "sve2", "sve", "neon")
-_OPERAND = re.compile(r"(b?f\d+|x\d+|q[as]?[iu]?\d+(?:[cd]x|[cd]\d+)?)(?:p[a-z]*(\d+(?:vl)?)?)?")
-_TILE = re.compile(r"\d+(vl)?(x\d+(vl)?)+")
+_OPERAND = re.compile(r"(b?f\d+|x\d+|q[as]?[iu]?\d+(?:[cd]x|[cd]\d+)?)(?:p[a-z]*(\d+(?:v[ls])?)?)?")
+_TILE = re.compile(r"\d+(v[ls])?(x\d+(v[ls])?)+")
 # By the types of the left and right operands: activations and weights.
 _VARIANTS: dict[tuple[str, ...], KernelVariant] = {
     ("f32", "f32"): "pf32_gemm",

@@ -116,6 +116,7 @@ hw.optional.arm.FEAT_SME2: 1\nhw.perflevel0.logicalcpu: 4\ncom.apple.system.ther
 PARSERS = {
     "etdump": (_with_file("t.etdump", _trace), _files(FIXTURES, "traces/*.etdump")),
     "profile": (_with_file("t.json", _trace), _files(FIXTURES, "traces/*.json")),
+    "litert": (_with_file("t.litert", _trace), _files(FIXTURES, "traces/*.litert")),
     "program": (_with_file("m.pte", _program), _files(PROJECT, "ci_prof/**/*.pte")),
     "config": (_with_file("c.yaml", _config), [*_files(PROJECT, "configs/[hlz]*.yaml"), _KIT_CONFIG]),
     "logs": (_logs, [_LOG]),

@@ -16,11 +16,24 @@ from pathlib import Path
 
 from ci_prof import files, seals
 from ci_prof.runtimes.executorch import sdk
+from ci_prof.runtimes.litert import library as litert_library
 from ci_prof.runtimes.onnxruntime import library
 from ci_prof.tools import cmake, compiler, qemu
 from ci_prof.tools.host import host_platform
 from tests.rig import debs, zig
-from tests.rig.tools import ANDROID, ARM_CACHE, BIN, BROWSER, LOCKS, MODELS, PROJECT, RIG, WHEELHOUSE, libraries_in
+from tests.rig.tools import (
+    ANDROID,
+    ARM_CACHE,
+    BIN,
+    BROWSER,
+    LOCKS,
+    MODELS,
+    OLDEST_LITERT,
+    PROJECT,
+    RIG,
+    WHEELHOUSE,
+    libraries_in,
+)
 
 PROGRAMS = {"act": ">=0.2.87,<0.3", "actionlint": ">=1.7.12,<2", "ccache": "*", "git-lfs": "*"}
 # The Clang of NDK r27, by the package of each program.
@@ -108,6 +121,9 @@ def fetch_for_arm(_: list[str]) -> None:
         sdk.obtain(sdk.DEFAULT_VERSION, name)
     for name in {compiler.CROSS_PLATFORM, zig.PLATFORM, host_platform()}:
         library.library_of(library.DEFAULT_VERSION, name)
+    litert_library.kernels_of(litert_library.library_of(litert_library.DEFAULT_VERSION, compiler.CROSS_PLATFORM))
+    litert_library.library_of(litert_library.DEFAULT_VERSION, host_platform())
+    litert_library.library_of(OLDEST_LITERT, host_platform())
 
 
 def check_for_arm(_: list[str]) -> None:
@@ -160,7 +176,13 @@ def parts() -> list[Part]:
     if sys.platform != "linux":
         return found
     for_arm = [*qemu.PACKAGES, *compiler.CROSS_PACKAGES, *cmake.Versions().requirements, str(ARM_CACHE)]
-    for_arm += [sdk.DEFAULT_VERSION, library.DEFAULT_VERSION, seals.SEAL_FILE]
+    for_arm += [
+        sdk.DEFAULT_VERSION,
+        library.DEFAULT_VERSION,
+        litert_library.DEFAULT_VERSION,
+        OLDEST_LITERT,
+        seals.SEAL_FILE,
+    ]
     found += [
         Part("emulator", for_arm, ARM_CACHE, fetch_for_arm, check_for_arm),
         conda_part("ndk", NDK_PROGRAMS),

@@ -63,5 +63,5 @@ def furnish(root: Path, arm_bundle: Path) -> None:
         shutil.copy(library, libraries)
     (source := libraries / "decoy.cpp").write_text(_DECOY)
     compiler.find_cross().compile(["-shared", "-fPIC", source, f"-o{libraries / 'libonnxruntime.so'}"])
-    for name in ("libexecutorch.so", "libmine.so.1"):
+    for name in ("libexecutorch.so", "libLiteRt.so", "libmine.so.1"):
         shutil.copy(libraries / "libonnxruntime.so", libraries / name)

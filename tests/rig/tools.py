@@ -16,6 +16,7 @@ ARM_CACHE = RIG / "arm"
 ANDROID = RIG / "android"
 # Debian's Chromium, unpacked.
 BROWSER = RIG / "browser"
+OLDEST_LITERT = "2.2.0"
 MODELS = RIG / "models"
 INSTALL_HINT = "run `python -m tests.rig.install`"
 

@@ -2,20 +2,22 @@
 
 import json
 import shutil
+import zipfile
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
 from ci_prof import cache
-from ci_prof.errors import BuildError
+from ci_prof.errors import BuildError, InputError
 from ci_prof.runners import source_build, toolchains, variants
 from ci_prof.runtimes.executorch import sdk
 from ci_prof.runtimes.executorch.sources import ExecuTorchSources
+from ci_prof.runtimes.litert import library as litert_library
 from ci_prof.runtimes.onnxruntime import library
 from ci_prof.tools import compiler
 from tests.rig import ndk as ndk_rig
 from tests.rig import tools
-from tests.support import onnx_models
+from tests.support import onnx_models, tflite_models
 from tests.support.cli import FIXTURES, ci_prof
 from tests.support.repository import Repository
 
@@ -87,20 +89,39 @@ def origin_of(entry):
     return (entry / "executorch/.git/config").read_text()
 
 
-def test_an_onnx_runner_for_android_never_loads_the_phones_own_library(android, lab, arm_phone, tmp_path, monkeypatch):
-    phone = arm_phone()
+@pytest.mark.parametrize(
+    ("own", "models", "ending"),
+    [(library, onnx_models, "onnx"), (litert_library, tflite_models, "tflite")],
+    ids=["onnx", "tflite"],
+)
+def test_an_aar_supplies_the_library_and_the_phones_own_is_never_loaded(
+    own, models, ending, android, lab, arm_phone, tmp_path
+):
+    phone, name = arm_phone(), own.RUNNER.file_name(toolchains.ANDROID)
     # The wheel's library, with the note by which one of the NDK's is known.
-    content = library.library_of(library.DEFAULT_VERSION, "linux-aarch64").read_bytes()
-    (tmp_path / "android.so").write_bytes(
-        content.replace(b"_ITM_deregisterTMCloneTable", b"/system/bin/linker_for_test", 1)
-    )
-    onnx_models.save(tmp_path / "m.onnx", rows=4, width=8)
-    arguments = ("compare", "m.onnx", "m.onnx", "--onnxruntime", "android.so", "--budget", "0.1", "--output", "run")
+    content = own.library_of(own.DEFAULT_VERSION, "linux-aarch64").read_bytes()
+    content = content.replace(b"_ITM_deregisterTMCloneTable", b"/system/bin/linker_for_test", 1)
+    with zipfile.ZipFile(tmp_path / "app.aar", "w") as archive:
+        archive.writestr(f"jni/armeabi-v7a/{name}", "for another processor")
+        archive.writestr(f"jni/arm64-v8a/{name}", content)
+    models.save(tmp_path / (model := f"m.{ending}"), rows=4, width=8)
+    arguments = ("compare", model, model, f"--{own.RUNNER.runtime}", "app.aar", "--budget", "0.1", "--output", "run")
     case = ci_prof(
         *arguments, "--serial", phone.serial, "--json", cwd=tmp_path, env=lab.variables, prefix=lab.prefix
     ).case
     assert (case["failure"], case["head_runner"]["platform"], case["launches"] > 0) == (None, "android-arm64", True)
     check_fit_for_android(next(tmp_path.glob("run/runners/*/runner")))
+    assert next(tmp_path.glob(f"run/runners/*/{name}")).read_bytes() == content
+
+
+def test_an_aar_that_is_cut_off_or_lacks_the_library_is_refused(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "app.aar", "w") as archive:
+        archive.writestr("jni/x86_64/libLiteRt.so", "for an emulator")
+    with pytest.raises(InputError, match=r"has no jni/arm64-v8a/libLiteRt\.so"):
+        litert_library.RUNNER.own(path)
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match="is cut off"):
+        litert_library.RUNNER.own(path)
 
 
 def test_a_build_whose_compiler_drops_sme_is_refused_before_it_compiles(android, tmp_path):

@@ -9,6 +9,7 @@ from ci_prof.records.artifacts import PROTOCOL, RunnerFacts
 from ci_prof.records.cases import Case
 from ci_prof.runners import compiling
 from ci_prof.runtimes.executorch import release_bundle, sdk
+from ci_prof.runtimes.litert import library as litert_library
 from ci_prof.runtimes.onnxruntime import library, sources
 from ci_prof.targets import macos
 from ci_prof.tools import compiler
@@ -18,7 +19,7 @@ from tests.support.cli import FIXTURES, PROJECT
 M4 = macos.describe((FIXTURES / "devices/m4.sysctl.txt").read_text(), "15.5", 10, zig.PLATFORM)
 
 
-@pytest.mark.parametrize("runtime", ["executorch", "onnxruntime"])
+@pytest.mark.parametrize("runtime", ["executorch", "onnxruntime", "litert"])
 def test_the_runner_links_for_macos_with_the_library_that_hides_sme(runtime, fetched, tmp_path):
     tools.require((tools.RIG / "zig.stamp").exists(), f"there is no zig: {tools.INSTALL_HINT}")
     if runtime == "executorch":
@@ -26,7 +27,9 @@ def test_the_runner_links_for_macos_with_the_library_that_hides_sme(runtime, fet
             zig.COMPILER, sdk.obtain(sdk.DEFAULT_VERSION, zig.PLATFORM), zig.PLATFORM, tmp_path
         )
     else:
-        library.compile_programs(zig.COMPILER, zig.PLATFORM, tmp_path)
+        {"onnxruntime": library, "litert": litert_library}[runtime].RUNNER.compile_programs(
+            zig.COMPILER, zig.PLATFORM, tmp_path
+        )
     runner = (tmp_path / "runner").read_bytes()
     assert all(part in runner for part in (f"@rpath/{compiling.ISA_LIBRARY}".encode(), b"@loader_path\0"))
     assert b"__interpose\0" in (tmp_path / compiling.ISA_LIBRARY).read_bytes()

@@ -36,6 +36,7 @@ from ci_prof.runtimes.executorch.section import ExecutorchSection
 from ci_prof.runtimes.executorch.sources import ReleaseSources
 from ci_prof.runtimes.protocol import Runtime
 from ci_prof.tools.compiler import CROSS_PLATFORM as CROSS_PLATFORM
+from ci_prof.traces import xnnpack
 from ci_prof.traces.spans import Spans
 
 
@@ -49,7 +50,7 @@ class ExecuTorch(Runtime):
     about_key = "A ready .pte or .bpte, or with `command`, the one that it writes."
     other_endings = (".bpte",)
     file_keys = Runtime.file_keys | {"data", "etrecord"}
-    follows_scripts = True
+    follows_scripts = has_methods = True
     file_metrics = ("size", "planned_memory", "portable_operators")
     trace_ending = ".etdump"
     names_kernels = True
@@ -109,8 +110,7 @@ class ExecuTorch(Runtime):
         return pte.follows_values(artifact_folder / self.model_file)
 
     def chose_sme(self, operators: Sequence[str]) -> bool:
-        """XNNPACK names an input that is packed for the matrix unit."""
-        return any("PF32" in name for name in operators)
+        return xnnpack.chose_sme(operators)
 
     def traits(self, sites: Sequence[Site], model: Path | None, method: str) -> Mapping[int, Trait]:
         if model is None:

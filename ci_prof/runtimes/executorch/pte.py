@@ -200,6 +200,8 @@ def _what_instead(header: bytes, wanted: str) -> str:
         return "It is a trace; read it with `ci_prof analyze`."
     if header[4:8] == b"ORTM":
         return "It is a model for ONNX Runtime; give it the ending .ort, and in a config the key `onnx`."
+    if header[4:8] == b"TFL3":
+        return "It is a model for LiteRT; give it the ending .tflite, and in a config the key `tflite`."
     if header.startswith(b"PK"):
         return f"It is a zip archive, perhaps a PyTorch checkpoint; export it to a {wanted} first."
     return f"Name a {wanted} file that ExecuTorch wrote."

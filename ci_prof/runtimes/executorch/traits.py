@@ -1,11 +1,11 @@
 """Gives the operators that ran their traits, from their names and order and from the program."""
 
 import itertools
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ci_prof.records.results import Site, Trait
 from ci_prof.runtimes.executorch.constants import Marked
+from ci_prof.traces import xnnpack
 from ci_prof.traces.categories import role
 
 # What follows the softmax of scaled_dot_product_attention, so that a row that is wholly masked gives zeros.
@@ -13,7 +13,6 @@ _GUARD = ("eq", "logical_not", "any", "logical_not", "where")
 _GUARD_ZEROS = "full_like"
 # The scheduler may put other work among them.
 _GUARD_REACH = 40
-_WEIGHTED = re.compile(r"(?:Fully Connected|Convolution|Deconvolution) \((.*)\)")
 
 
 def of(sites: Sequence[Site], calls: Mapping[int, Marked], convolving: Collection[int] = ()) -> dict[int, Trait]:
@@ -21,13 +20,11 @@ def of(sites: Sequence[Site], calls: Mapping[int, Marked], convolving: Collectio
 
     `convolving` are the instructions whose partition stores a convolution. A pointwise one may run as a linear layer.
     """
-    found: dict[int, Trait] = {}
+    found = xnnpack.traits(sites)
     for index, site in enumerate(sites):
         call = calls.get(-1 if site.instruction is None else site.instruction)
         if site.kind == "portable" and call and call.operator == _stem(site):
             found[index] = call.trait
-        elif site.kind == "delegated" and (types := _WEIGHTED.match(site.name)):
-            found[index] = "quantised-weights" if "Q" in types[1] else "float-weights"
     found.update(dict.fromkeys(_conversions(sites, convolving), "conversion"))
     found.update(dict.fromkeys(_guards(sites), "softmax-guard"))
     return found

@@ -117,7 +117,7 @@ class OnnxRuntime(Runtime):
 
     def read_observation(self, take: Callable[[str], Path], stretches: Sequence[Work]) -> tuple[Node, ...]:
         log = take("observer.log").read_text(errors="replace")
-        return onnx_profile.observed(take("observer.log.json"), log, stretches)
+        return onnx_profile.observed(take("observer.log.trace"), log, stretches)
 
     def traits(self, sites: Sequence[Site], model: Path | None, method: str) -> Mapping[int, Trait]:
         return traits.of(sites)

@@ -1,6 +1,5 @@
-"""Reads ONNX Runtime's profile, a JSON list of events in whole microseconds, and the log of its observer."""
+"""Reads ONNX Runtime's profile, a JSON list of events in whole microseconds, and what its observer counted."""
 
-import bisect
 import itertools
 import json
 from collections import defaultdict
@@ -11,18 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ci_prof import files
-from ci_prof.errors import DAMAGED_OBSERVER_LOG, InputError, RunnerError
+from ci_prof.errors import InputError
 from ci_prof.records.results import Node
 from ci_prof.records.sources import Source
 from ci_prof.records.work import Work
 from ci_prof.runtimes.onnxruntime import traits
-from ci_prof.traces.categories import categorise
 from ci_prof.traces.spans import FRAMEWORK, Label, Spans
-from ci_prof.traces.work_log import KINDS
+from ci_prof.traces.ticks import Ticks
 
 MAX_BYTES = 1 << 30
-# ONNX Runtime names no kernel, so under emulation the instructions that a node executed stand for one.
-SME, SME2 = "sme_instructions", "sme2_instructions"
 _NODE = "_kernel_time"
 _LOADING = ("model_loading_uri", "model_loading_array", "session_initialization")
 
@@ -56,38 +52,11 @@ def read(path: Path, *, by_node: bool) -> Spans:
 
 
 def observed(profile: Path, log: str, stretches: Sequence[Work]) -> tuple[Node, ...]:
-    """The last inference. native/observer.cpp describes the log, and each of its ticks has one of `stretches`.
-
-    What lies between the nodes is left out, since nearly all of it is the profiler's own work.
-    """
-    lines = [line.split() for line in log.splitlines()]
-    try:
-        ticks = [list(map(int, line[1:])) for line in lines if line[0] == "tick"]
-        start_us, times = int(lines[-1][1]), [tick[0] for tick in ticks]
-        rows = [[*tick[1:], *(own.get(kind, 0) for kind in KINDS)] for tick, own in zip(ticks, stretches, strict=True)]
-        totals = np.cumsum([[0] * (3 + len(KINDS)), *rows], axis=0)
-    except (ValueError, IndexError):
-        raise RunnerError(DAMAGED_OBSERVER_LOG) from None
-
-    def between(event: _Event) -> Any:
-        first, last = (bisect.bisect_right(times, start_us + time_us) for time_us in (event.start_us, event.end_us))
-        return totals[last] - totals[first]
-
-    counts: dict[Label, Any] = {}
+    """The last inference. What lies between the nodes is left out, since nearly all of it is the profiler's work."""
+    ticks = Ticks(log, stretches)
     for event in itertools.islice(_walk(_runs(profile)[0][-1]), 1, None):
-        counts[event.label] = counts.get(event.label, 0) + between(event) - sum(map(between, event.inner))
-    if not any(count[0] for count in counts.values()):
-        raise RunnerError("The observer saw no node run. This ONNX Runtime must be built with its profiler.")
-    return tuple(
-        Node(
-            **label._asdict(),
-            category=categorise(label.name),
-            instructions=int(every),
-            kernels={name: int(count) for name, count in ((SME2, sme2), (SME, sme)) if count},
-            work={kind: int(count) for kind, count in zip(KINDS, work, strict=True) if count},
-        )
-        for label, (every, sme, sme2, *work) in counts.items()
-    )
+        ticks.claim(event.label, event.start_us, event.end_us)
+    return ticks.nodes("ONNX Runtime")
 
 
 def _runs(path: Path) -> tuple[list[_Event], int, int]:

@@ -59,9 +59,11 @@ class OnnxRuntimeSources(Sources):
         tree.make("onnxruntime", "onnxruntime_perf_test")
         for path in (*libraries_in(tree.folder), tree.folder / "onnxruntime_perf_test"):
             shutil.copy(path, folder / path.name)
-        library.add_programs(toolchains.for_platform(variant.platform), variant.platform, folder)
+        library.RUNNER.add_programs(toolchains.for_platform(variant.platform), variant.platform, folder)
         has_kleidiai = variants.is_on(definitions["onnxruntime_USE_KLEIDIAI"])
-        kleidiai = library.kleidiai_in(folder / library.file_name(variant.platform)) if has_kleidiai else "absent"
+        kleidiai = (
+            library.kleidiai_in(folder / library.RUNNER.file_name(variant.platform)) if has_kleidiai else "absent"
+        )
         return Compiled({"runtime": "onnxruntime", "kleidiai": kleidiai}, {})
 
 

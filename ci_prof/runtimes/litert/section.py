@@ -1,0 +1,13 @@
+"""The config's section `litert`."""
+
+from ci_prof.runtimes.protocol import LibrarySection
+from ci_prof.sections.values import Text
+
+
+class LitertSection(LibrarySection):
+    """The LiteRT that our runner loads. Text alone is taken as `release`."""
+
+    release: Text | None = None
+    """A release of `ai-edge-litert`, 2.2.0 or later, whose wheel is used."""
+    library: Text | None = None
+    """A libLiteRt.so of your own, built for the target, or for Android the .aar that holds it."""
