@@ -5,18 +5,25 @@ from pathlib import Path
 
 from ci_prof import files
 from ci_prof.records.plan import Plan
-from ci_prof.records.results import Baseline, CaseResult, OperatorTime
+from ci_prof.records.results import Baseline, CaseResult, Environment, OperatorTime
 
 # Enough jobs to know their spread, and few enough to follow a machine that ages.
 WINDOW = 50
 COMMIT_CHARS = 12
+# That of a baseline which holds a placement and no times, so that it compares on any machine.
+NO_DEVICE = Environment(device="none (placement only)", cores=0, os="none", platform="any")
 
 
 def from_result(plan: Plan, result: CaseResult | None) -> Baseline | None:
     """Head's measurement, or None if it has none."""
-    if result is None or result.head is None or result.environment is None:
+    if result is None or result.head is None:
         return None
-    if not (result.head.launches or result.head.instructions):
+    model, environment = result.head.model, result.environment
+    if model.placement:
+        model = model.replace(placement=model.placement.replace(inside=()))
+    if result.untimed and model.placement:
+        environment = NO_DEVICE
+    elif environment is None or not result.head.has_figures:
         return None
     launches = tuple(launch.replace(turns_ns=()) for launch in result.head.launches)
     # Stored operators name no cause, so each kind's total is enough, and a deep model's baseline stays small.
@@ -31,8 +38,8 @@ def from_result(plan: Plan, result: CaseResult | None) -> Baseline | None:
         case=result.case,
         revision=plan.head,
         measured_at=plan.created_at,
-        environment=result.environment,
-        result=result.head.replace(launches=launches, operators=tuple(kinds.values())),
+        environment=environment,
+        result=result.head.replace(model=model, launches=launches, operators=tuple(kinds.values())),
     )
 
 

@@ -55,8 +55,9 @@ def save(run_folder: Path | None, store: Path | None, as_json: bool, **chosen: A
         for case, failure in unsaved.items():
             terminal.say(out, f"Did not save {case}: {failure.message}", "red")
             terminal.show_evidence(out, failure)
-    # A target may lack some ISA levels, which is no error while it stores the others.
-    errors = [failure for failure in unsaved.values() if not (saved and failure.kind == "isa-unavailable")]
+    # A target may lack some ISA levels or a GPU, which is no error while it stores the other cases.
+    lacks = ("isa-unavailable", "no-accelerator")
+    errors = [failure for failure in unsaved.values() if not (saved and failure.kind in lacks)]
     sys.exit(min((failure.exit_code for failure in errors), default=0))
 
 

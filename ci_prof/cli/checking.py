@@ -62,6 +62,7 @@ def check(github: bool, output: Path | None, as_json: bool, **chosen: Any) -> No
 @click.option("--samples", type=flags.PATH, help="A folder with one .npz a sample, to measure --accuracy on.")
 @click.option("--accuracy", metavar="NAME", help="top1, topK, cosine, next-token, kl, or your own module:function.")
 @flags.dim_option
+@flags.backend_option
 @click.option("--recorded", is_flag=True, help="Compare two run folders' stored figures, and measure nothing.")
 @flags.measuring_options
 @flags.output_option

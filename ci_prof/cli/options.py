@@ -106,6 +106,11 @@ timeout_option = click.option(
 method_option = click.option(
     "--method", default="forward", show_default=True, metavar="NAME", help="The method to run."
 )
+backend_option = click.option(
+    "--backend",
+    metavar="NAME",
+    help="The delegate, such as vulkan or webgpu. A .pte needs none, since it holds its own.",
+)
 input_option = click.option(
     "--input", "inputs", type=PATH, multiple=True, help="A .npy or raw file for each tensor input."
 )

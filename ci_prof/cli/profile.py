@@ -17,6 +17,7 @@ from ci_prof.errors import InputError, suggest
 @flags.threads_option
 @flags.isa_option
 @click.option("--precision", "precisions", multiple=True, metavar="NAME,...", help="What to export MODEL as.")
+@flags.backend_option
 @flags.budget_option
 @flags.timeout_option
 @flags.emulating_options
@@ -43,15 +44,18 @@ def profile(
     from ci_prof.records.run_folder import RunFolder
 
     about = direct.FileOptions(head_data=chosen.pop("data"), **{k: chosen.pop(k) for k in ("method", "inputs", "dims")})
+    backend = chosen.pop("backend")
     options, known = Options(**chosen), {str(name): name for name in get_args(Precision)}
     wanted = [word.strip() for value in precisions for word in value.split(",")]
     for word in (word for word in wanted if word not in known):
         raise InputError(f"'{word}' is no precision. {suggest(word, known)}")
     named = profiling.with_flags(named_model.resolve(model, options, about), [known[w] for w in wanted], etrecord)
+    named = profiling.on_backend(named, backend) if backend else named
     if output and any(RunFolder(output).holds(path) for path in filter(None, (named.file, etrecord, *about.files))):
         raise InputError(f"--output {output} holds the model, and would be overwritten. Name another folder.")
     arguments = [model, *about.arguments("--data")]
     arguments += ["--precision", ",".join(wanted)] if wanted else []
+    arguments += ["--backend", backend] if backend else []
     arguments += ["--etrecord", str(etrecord)] if etrecord else []
     arguments += [word for pattern in options.only for word in ("--only", pattern)]
     with run_folders.new_run_folder(output) as folder:

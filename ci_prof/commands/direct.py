@@ -62,6 +62,7 @@ class FileOptions:
     tolerance_pct: float | None = None
     samples: Path | None = None
     accuracy: str | None = None
+    backend: str | None = None
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -77,6 +78,7 @@ class FileOptions:
             "--dim": [f"{name}={size}" for name, size in self.dims.items()],
             "--samples": [self.samples] if self.samples else [],
             "--accuracy": [self.accuracy] if self.accuracy else [],
+            "--backend": [self.backend] if self.backend else [],
             "--same-outputs": [] if self.tolerance_pct is None else [f"{self.tolerance_pct:g}"],
         }
         return tuple(word for flag, values in flags.items() for value in values for word in (flag, str(value)))
@@ -121,17 +123,22 @@ def prepare_files(
     }
     folder.start()
 
-    def place(path: Path, data: Sequence[Path]) -> str:
+    def place(path: Path, data: Sequence[Path]) -> SideFiles:
         beside = [candidate for candidate in [path.parent / f"{path.stem}.ptd"] if candidate.is_file()]
         model = ModelFiles(path, str(path), data or beside, about.inputs, sizes=about.dims, samples=about.samples)
+        model = replace(model, backend=plan.cases[0].case.backend)
         name = placing.place(runtimes.of_file(path), model, Use(about.method), folder.models)
-        for note in ModelArtifact.load(folder.models / name / ARTIFACT_FILE).notes:
+        artifact = ModelArtifact.load(folder.models / name / ARTIFACT_FILE)
+        for note in artifact.notes:
             progress.warn(f"{path}: {note}")
-        return name
+        return SideFiles(model=name, backends=artifact.facts.backends)
 
     models = {name: place(*own) for name, own in given.items()}
-    plan = plan.replace(notes=(*plan.notes, *_unequal_inputs([folder.models / name for name in models.values()])))
-    own = {name: SideFiles(model=models[name], runner=building.add_bundle(built[name], folder).name) for name in given}
+    plan = plan.replace(
+        notes=(*plan.notes, *_unequal_inputs([folder.models / str(each.model) for each in models.values()]))
+    )
+    own = {name: models[name].replace(runner=building.add_bundle(built[name], folder).name) for name in given}
+    own = {name: building.with_backends(side, runtime_of[name].name, folder) for name, side in own.items()}
     sides = {each.case.id: own for each in plan.cases}
     plan.save(folder.plan_file)
     Sides(cases=sides).save(folder.sides_file)
@@ -143,6 +150,9 @@ def _refuse_unused_flags(about: FileOptions, used: Collection[Runtime]) -> None:
     if about.dims and not any("args" in each.file_keys for each in used):
         takers = " or ".join(f".{each.key}" for each in runtimes.RUNTIMES.values() if "args" in each.file_keys)
         raise InputError(f"--dim is for {takers} files. Leave it out.")
+    for runtime in used:
+        if about.backend and (refusal := runtime.why_not_on(about.backend)):
+            raise InputError(refusal)
     for runtime in map(runtimes.named, about.releases):
         if runtime not in (*used, runtimes.DEFAULT):
             raise InputError(f"--{runtime.name} is for .{runtime.key} files. Leave it out.")
@@ -182,7 +192,7 @@ def _gates_of_files(about: FileOptions) -> Gates:
 
 def _cases_of_file(head: Path, about: FileOptions, options: Options, target: TargetSpec) -> list[Case]:
     blank = Case(id="_", model=head.stem, method=about.method, target=options.target or "local")
-    blank = blank.replace(runtime=runtimes.of_file(head).name)
+    blank = blank.replace(runtime=runtimes.of_file(head).name, backend=about.backend or blank.backend)
     blank = blank if kind_of(target).emulated else blank.replace(cores=options.cores)
     cases = [
         config_cases.with_id(blank.replace(isa=None if isa == "native" else isa, threads=count))

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ci_prof import progress
@@ -12,7 +12,7 @@ from ci_prof.config.schema import Config
 from ci_prof.errors import CiProfError, InputError
 from ci_prof.pipeline import building, check, exporting, own_functions, planning, target_specs
 from ci_prof.pipeline.options import Options
-from ci_prof.records.cases import Precision
+from ci_prof.records.cases import CPU_BACKENDS, Precision
 from ci_prof.records.comparison import Comparison
 from ci_prof.records.plan import TargetSpec
 from ci_prof.records.run_folder import RunFolder
@@ -35,7 +35,19 @@ def with_flags(model: NamedModel, precisions: Sequence[Precision], etrecord: Pat
         raise InputError("--etrecord is for a .pte file. Leave it out.")
     changes: dict[str, object] = {"precision": tuple(precisions)} if precisions else {}
     changes |= {"etrecord": str(etrecord.absolute())} if etrecord else {}
-    config = model.project.config.model_copy(update={"models": {model.name: section.model_copy(update=changes)}})
+    return _with_keys(model, changes)
+
+
+def on_backend(model: NamedModel, backend: str) -> NamedModel:
+    if model.only:
+        raise InputError("A case has its backend already. Name its model, or leave out --backend.")
+    if refusal := model.section.runtime.why_not_on(backend):
+        raise InputError(refusal)
+    return _with_keys(model, {"backend": (backend,)})
+
+
+def _with_keys(model: NamedModel, changes: Mapping[str, object]) -> NamedModel:
+    config = model.project.config.model_copy(update={"models": {model.name: model.section.model_copy(update=changes)}})
     return dataclasses.replace(model, project=dataclasses.replace(model.project, config=config))
 
 
@@ -70,7 +82,8 @@ def widened(model: NamedModel, options: Options) -> Config:
         targets = {chosen: target_specs.BUILT_IN[chosen]} if chosen in target_specs.BUILT_IN else config.targets
     else:
         targets = {name: config.targets[name] for name in section.targets or config.targets}
-    if not (chosen or options.isa or any(target.traits.emulated for target in targets.values())):
+    is_on_cpu = _is_on_cpu(model)
+    if is_on_cpu and not (chosen or options.isa or any(target.traits.emulated for target in targets.values())):
         emulators = {name: target for name, target in target_specs.BUILT_IN.items() if target.traits.emulated}
         targets |= {name: target for name, target in emulators.items() if name not in targets and _works(target.kind)}
     targets = {
@@ -86,11 +99,21 @@ def widened(model: NamedModel, options: Options) -> Config:
 
     overrides = tuple(entry.model_copy(update={"cases": extended(entry.cases)}) for entry in config.overrides)
     changes: dict[str, object] = {"targets": None, "exclude": extended(section.exclude)}
-    if not model.is_in_config:
+    if is_on_cpu and not model.is_in_config:
         is_remote = any(target.traits.remote for name, target in targets.items() if chosen in (None, name))
         changes["threads"] = (1, MOST_THREADS if is_remote else min(MOST_THREADS, _cores_here()))
     models = {model.name: section.model_copy(update=changes)}
     return config.model_copy(update={"targets": targets, "models": models, "overrides": overrides})
+
+
+def _is_on_cpu(model: NamedModel) -> bool:
+    """If not, neither SME2 nor more threads are the question."""
+    section, runtime = model.section, model.section.runtime
+    backends = section.backend or (model.project.config.matrix.backend if section.exported_by_us else CPU_BACKENDS)
+    if not set(backends) & set(CPU_BACKENDS):
+        return False
+    methods = runtime.method_names(model.file, str(model.file)) if model.file else []
+    return not (model.file and all(runtime.backends_in(model.file, method) for method in methods))
 
 
 def _works(kind: str) -> bool:

@@ -117,6 +117,8 @@ class GatesSection(Section):
     """Likewise for decode."""
     accuracy: AccuracyGate | None = None
     """On a model's `samples`. The default is a fall of 1 point, or of 5 where the base's classes are the only truth."""
+    full_delegation: bool = False
+    """Whether any operator outside the delegate fails, whatever the base has: a limit of 0 on `portable_operators`."""
     kernels: bool = True
     """Whether an operator that loses its SME2 or SME kernel fails."""
     outputs: PercentOrOff = None
@@ -131,6 +133,8 @@ def resolve(layers: Iterable[GatesSection], case: Case, accuracy: AccuracyRule |
     by_time = by_rate = Gate()
     for layer in layers:
         metrics = {name: _apply(gate, getattr(layer, name)) for name, gate in gates.metrics.items()}
+        if "full_delegation" in layer.model_fields_set:
+            metrics["portable_operators"] = _requiring(metrics["portable_operators"], layer.full_delegation)
         if case.tokens:
             first_token = layer.time_to_first_token if case.phase == "prefill" else None
             rate = layer.prefill_rate if case.phase == "prefill" else layer.decode_rate
@@ -146,6 +150,11 @@ def resolve(layers: Iterable[GatesSection], case: Case, accuracy: AccuracyRule |
             gates = gates.replace(base_outputs=layer.base_outputs)
         accuracy = accuracy and _apply_accuracy(accuracy, layer.accuracy)
     return gates.replace(accuracy=accuracy)
+
+
+def _requiring(gate: Gate, full_delegation: bool) -> Gate:
+    """A narrower scope can take the requirement back, and keeps any other limit."""
+    return gate.replace(limit=0.0 if full_delegation else gate.limit or None)
 
 
 def _apply_accuracy(rule: AccuracyRule, section: AccuracyGate | None) -> AccuracyRule:

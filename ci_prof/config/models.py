@@ -120,7 +120,7 @@ class ModelSection(SectionOrText):
     precision: Precisions | None = None
     """Takes the place of the matrix's. For `pte` and `command`, it says what the file holds."""
     backend: Backends | None = None
-    """Takes the place of the matrix's. For `pte` and `command`, it says what the file holds."""
+    """Takes the place of the matrix's. It says what a `pte` or a `command`'s file holds, or what runs an `onnx`."""
     threads: Threads | None = None
     """Takes the place of the matrix's."""
     isa: Isas | None = None
@@ -213,7 +213,10 @@ class ModelSection(SectionOrText):
                 raise key_error("gates", f"`{key}` is for a model with `llm`. Add that, or use `latency`.")
         if len(self.shapes) > MOST_SHAPES:
             raise key_error("shapes", f"at most {MOST_SHAPES} arguments can vary. Move the others to `args`.")
-        for key in ("precision", "backend"):
+        for backend in self.backend or ():
+            if refusal := self.runtime.why_not_on(backend):
+                raise key_error("backend", refusal)
+        for key in ("precision", *(["backend"] if self.runtime.files_hold_delegates else [])):
             if self.ready_file and not self.command and len(getattr(self, key) or ()) > 1:
                 raise key_error(key, f"a ready file has one {key}. List each file as a model of its own.")
         return self

@@ -29,7 +29,7 @@ from ci_prof.sections.values import (
 FailOn = Literal[
     "inconclusive", "no-baseline", "incomparable", "skipped",
     "added", "removed", "base-failed", "short-history", "other-environment", "short-budget", "isa-unavailable",
-    "unproven", "too-large", "no-credentials", "other-inputs", "trade-off",
+    "unproven", "too-large", "no-credentials", "other-inputs", "trade-off", "placement-only", "no-accelerator",
 ]  # fmt: skip
 PassOn = Literal["base-failed", "other-inputs"]
 _AlwaysFails = Literal["regressed", "failed"]
@@ -41,7 +41,7 @@ class MatrixSection(Section):
     precision: Precisions = ("fp32",)
     """`int8` is static, and `int4` is in groups of 32."""
     backend: Backends = ("xnnpack",)
-    """`portable` uses no delegate."""
+    """`portable` uses no delegate. Those after `coreml` are only for a model that comes as a file."""
     threads: Threads = (1,)
     """The size of the thread pool. An emulated case has one thread."""
     isa: Isas = ("native",)

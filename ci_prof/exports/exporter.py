@@ -6,7 +6,7 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ci_prof import cache, files, progress, temporary
@@ -114,7 +114,7 @@ class Exporter:
                 shared = isolation.share_with_base(self.checkout, list(wanted), but=self._written_by(model))
         model = self._declaring_folders(model)
         if not (model.exported_by_us or model.command):
-            return self._ready(model, case, producers.ready(model, locate), use, shared)
+            return self._ready(model, case, replace(producers.ready(model, locate), backend=case.backend), use, shared)
         entry = self._entry(model, case, use)
         if (refusal := entry.folder / f"{use.name}.txt").exists():
             raise InputError(refusal.read_text())

@@ -105,7 +105,8 @@ class Export:
 
 
 def produce(export: Export) -> ModelFiles:
-    return with_samples(_by_command(export), export) if export.model.command else _by_worker(export)
+    produced = with_samples(_by_command(export), export) if export.model.command else _by_worker(export)
+    return replace(produced, backend=export.case.backend)
 
 
 def _by_worker(export: Export) -> ModelFiles:

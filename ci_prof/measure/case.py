@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from ci_prof import files, process, progress
 from ci_prof.launching.failures import SideError
-from ci_prof.measure import correctness, emulating, own_runner, stock_runner
+from ci_prof.measure import correctness, delegated, emulating, own_runner, stock_runner
 from ci_prof.measure.case_run import CaseRun
 from ci_prof.measure.probe import Probe, probe
 from ci_prof.measure.side_folders import SideFolders
@@ -24,15 +24,12 @@ _ABOUT_THE_RUNNER = re.compile(r"\b(runner|observer|ld-linux|ExecuTorch|XNNPACK)
 
 
 def measure(case_run: CaseRun, folders: Mapping[SideName, SideFolders]) -> CaseResult:
+    timed = case_run.planned.measuring.timed
     try:
         if any(own.procedure for own in folders.values()):
             result = stock_runner.measure(case_run, folders)
         else:
-            result = (
-                own_runner.measure(case_run, folders)
-                if case_run.planned.measuring.timed
-                else _only_observe(case_run, folders)
-            )
+            result = delegated.measure(case_run, folders, own_runner.measure if timed else _only_observe)
         return result.replace(**{name: _located(getattr(result, name), own) for name, own in folders.items()})
     except emulating.TooSlowError:
         limit = format_quantity((case_run.planned.target.max_time_s or 0) * 1e9, "ns")

@@ -37,11 +37,15 @@ class SideFolders:
     procedure: Procedure | None = None
     # A runner for this machine, beside one that is emulated.
     native_folder: Path | None = None
+    # The model's backends that the runner lacks. A program of the user's is taken to have them all.
+    lacking: tuple[str, ...] = ()
 
     @classmethod
     def open(cls, model_folder: Path, runner_folder: Path, procedure: Procedure | None = None) -> "SideFolders":
-        opened = artifact.open_artifact(model_folder), bundle.open_bundle(runner_folder)
-        return cls(model_folder, runner_folder, *opened, procedure)
+        model, runner = artifact.open_artifact(model_folder), bundle.open_bundle(runner_folder)
+        runtime, needed = runtimes.named(model.facts.runtime), () if procedure else model.facts.backends
+        lacking = tuple(backend for backend in needed if not runtime.has_backend(backend, runner_folder))
+        return cls(model_folder, runner_folder, model, runner, procedure, lacking=lacking)
 
     @classmethod
     def before_build(cls, model_folder: Path, side: SideFiles, platform: str) -> "SideFolders":
@@ -54,7 +58,10 @@ class SideFolders:
             platform=platform,
             compiler="none yet",
         )
-        return cls(model_folder, Path(), model, RunnerBundle(facts=facts, digests={}))
+        # Only the build tells what the user's own files bring.
+        runtime, needed = runtimes.named(model.facts.runtime), () if side.link else model.facts.backends
+        lacking = tuple(backend for backend in needed if not runtime.release_has_backend(backend, platform))
+        return cls(model_folder, Path(), model, RunnerBundle(facts=facts, digests={}), lacking=lacking)
 
     def check_runs_on(self, environment: Environment) -> None:
         """Android has a Linux kernel, so it runs a Linux bundle that brings its own C library."""

@@ -15,6 +15,7 @@ from ci_prof.records.artifacts import (
     Scalar,
     TensorFile,
 )
+from ci_prof.records.cases import CPU_BACKENDS, Backend
 from ci_prof.records.samples import ANSWERS_FILE, SAMPLES_FILE
 from ci_prof.records.sources import SOURCES_FILE, SourceMap
 
@@ -43,6 +44,13 @@ class ModelFiles:
     # A folder of .npz files, and what our export noted of each layer's result.
     samples: Path | None = None
     layers: Path | None = None
+    # The case's.
+    backend: Backend = "xnnpack"
+
+    @property
+    def backends(self) -> tuple[str, ...]:
+        """The delegate that was asked for, unless that is XNNPACK or none."""
+        return () if self.backend in CPU_BACKENDS else (self.backend,)
 
 
 def described(
@@ -88,8 +96,9 @@ def seal(
         return files.digest_value([(value.model_dump(), digests.get(getattr(value, "file", ""))) for value in values])
 
     program_files = (parts.model_file, *parts.data_files)
+    how_it_runs = [*parts.settings.items(), *figures.get("backends", ())]
     facts = ModelFacts(
-        digest=files.digest_value([method, *(digests[name] for name in program_files), *parts.settings.items()]),
+        digest=files.digest_value([method, *(digests[name] for name in program_files), *how_it_runs]),
         inputs_digest=digest_of(parts.inputs)
         if not parts.steps
         else files.digest_value([digest_of(parts.inputs), digests[SCRIPT_FILE]]),
@@ -103,7 +112,7 @@ def seal(
         **{"planned_memory_bytes": 0, "delegate_calls": 0, "portable_operators": {}, **figures},
     )
     artifact = ModelArtifact(
-        facts=facts,
+        facts=facts.placed(facts.placement) if facts.placement else facts,
         method=method,
         data_files=parts.data_files,
         inputs=parts.inputs,

@@ -38,7 +38,7 @@ def build(folder: RunFolder, only: Collection[str] | None = None) -> Builds:
     def runner(version: str, link: str | None, target: TargetSpec, runtime: str) -> Path | CiProfError:
         try:
             given = tuple(linked.unpack(folder.links / link)) if link else ()
-            origin = Library(given[0]) if version == OWN_LIBRARY else Release(version, given)
+            origin = Library(given[0], given[1:]) if version == OWN_LIBRARY else Release(version, given)
             built.bundles.append(add_bundle(runner_origins.build(runtimes.named(runtime), origin, target), folder))
         except CiProfError as error:
             built.errors.append(error)
@@ -51,7 +51,7 @@ def build(folder: RunFolder, only: Collection[str] | None = None) -> Builds:
         outcome = runner(side.runtime_version, side.link, planned.target, planned.case_of(name).runtime)
         if isinstance(outcome, CiProfError):
             return side.replace(runner=None, failure=Failure.of(outcome))
-        side = side.replace(runner=outcome.name, failure=None)
+        side = with_backends(side.replace(runner=outcome.name, failure=None), planned.case_of(name).runtime, folder)
         if planned.gates.accuracy and kind_of(planned.target).emulated and not side.link:
             native = runner(str(side.runtime_version), None, TargetSpec(), planned.case_of(name).runtime)
             return side.replace(native_runner=native.name if isinstance(native, Path) else None)
@@ -64,6 +64,17 @@ def build(folder: RunFolder, only: Collection[str] | None = None) -> Builds:
     }
     Sides(cases=cases).save(folder.sides_file)
     return built
+
+
+def with_backends(side: SideFiles, runtime: str, folder: RunFolder) -> SideFiles:
+    """Our runner gets a delegate's libraries only for the models that need them, so no other model loads them."""
+    if not (side.runner and side.backends) or side.procedure:
+        return side
+    try:
+        extended = runtimes.named(runtime).with_backends(folder.runners / side.runner, side.backends)
+    except CiProfError as error:
+        return side.replace(runner=None, failure=Failure.of(error))
+    return side if extended.parent == folder.runners else side.replace(runner=add_bundle(extended, folder).name)
 
 
 def add_bundle(source: Path, folder: RunFolder) -> Path:

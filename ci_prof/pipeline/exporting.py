@@ -13,7 +13,7 @@ from ci_prof.config.schema import Config
 from ci_prof.errors import CiProfError
 from ci_prof.exports import environment, forking, slots
 from ci_prof.exports.exporter import Exporter, Workshop
-from ci_prof.pipeline import credentials, parallel
+from ci_prof.pipeline import building, credentials, parallel
 from ci_prof.pipeline.base_audit import BaseAudit, ExportedSide
 from ci_prof.pipeline.options import Options
 from ci_prof.pipeline.projects import Project
@@ -123,8 +123,9 @@ class _SideExport:
         for planned, side in self.wanted:
             outcome = self._exported[(case := planned.case_of(side)).export_key]
             if not outcome.files.failure:
-                with_runner = runners.for_case(case, planned.target).replace(model=outcome.files.model)
-                outcome = replace(outcome, files=with_runner)
+                own = runners.for_case(case, planned.target)
+                own = own.replace(model=outcome.files.model, backends=outcome.files.backends)
+                outcome = replace(outcome, files=building.with_backends(own, case.runtime, runners.folder))
             outcomes[planned.case.id, side] = outcome
         return outcomes
 
@@ -138,7 +139,9 @@ def _export_case(exporter: Exporter, case: Case) -> ExportedSide:
         exported = exporter.export(case)
     except CiProfError as error:
         return ExportedSide(SideFiles(failure=Failure.of(error)))
-    notes = ModelArtifact.load(exporter.models_folder / exported.name / ARTIFACT_FILE).notes
-    for note in notes:
+    artifact = ModelArtifact.load(exporter.models_folder / exported.name / ARTIFACT_FILE)
+    for note in artifact.notes:
         progress.warn(f"{case.id}: {note}")
-    return ExportedSide(SideFiles(model=exported.name), exported.sources, exported.shared)
+    return ExportedSide(
+        SideFiles(model=exported.name, backends=artifact.facts.backends), exported.sources, exported.shared
+    )

@@ -21,6 +21,7 @@ from ci_prof.pipeline import parallel
 from ci_prof.records.artifacts import SideFiles
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Case, SideName
+from ci_prof.records.placement import Untimed
 from ci_prof.records.plan import Plan, PlannedCase, TargetSpec
 from ci_prof.records.results import CaseResult, Environment, Skip, same_work
 from ci_prof.records.run_folder import RESULT_FILE, RunFolder
@@ -28,7 +29,7 @@ from ci_prof.targets import kind_of
 from ci_prof.targets.local import free_memory_bytes
 from ci_prof.targets.protocols import Session, Target
 from ci_prof.tools import host
-from ci_prof.units import format_quantity
+from ci_prof.units import format_quantity, listed
 
 # What an emulator takes, and how often it holds a model's files: as read, as packed, and as activations.
 EMULATOR_BYTES, COPIES_OF_A_MODEL = 500_000_000, 3
@@ -104,9 +105,8 @@ def from_files(plan: Plan, folder: RunFolder) -> Iterator[tuple[CaseResult, bool
     run = _Run(plan, folder, folder.sides().cases, targets.connect, builds_later=True)
     for planned in (each for each in plan.cases if "head" in each.sides):
         opened = run.open(planned)
-        result = _unmeasured(planned, opened)
-        is_all = result.head is None or bool(result.skip) or run.is_settled(planned, opened)
-        yield run.completed(result, opened), is_all
+        final = run.without_device(planned, opened)
+        yield run.completed(final or _unmeasured(planned, opened), opened), final is not None
 
 
 def _unmeasured(planned: PlannedCase, opened: Opened) -> CaseResult:
@@ -117,11 +117,26 @@ def _unmeasured(planned: PlannedCase, opened: Opened) -> CaseResult:
         return CaseResult(case=planned.case, head_failure=head)
     known = base.unmeasured() if isinstance(base, SideFolders) else None
     result = CaseResult(case=planned.case, base=known, head=head.unmeasured())
+    if kind_of(planned.target).emulated and head.artifact.facts.backends and not head.artifact.facts.placement:
+        delegate = head.runtime.delegate(head.artifact.facts.backends[0]).title
+        reason = f"only a device tells what {delegate} takes, and an emulator has none"
+        return result.replace(skip=Skip(state="no-accelerator", reason=reason))
     size, limit = head.artifact.facts.size_bytes, planned.target.max_model_bytes
     if limit is not None and size > limit:
         sizes = f"{format_quantity(size, 'bytes')}, and the target's `max-model` is {format_quantity(limit, 'bytes')}"
         return result.replace(skip=Skip(state="too-large", reason=f"it is too large to emulate: it has {sizes}"))
     return result
+
+
+def _on_placement_alone(result: CaseResult, opened: Opened) -> CaseResult | None:
+    """None where each side's runner has the backends of its model."""
+    lacking = {name: side for name, side in opened.items() if isinstance(side, SideFolders) and side.lacking}
+    if not lacking:
+        return None
+    side, base = lacking.get("head") or lacking["base"], opened.get("base")
+    titles = listed([side.runtime.delegate(backend).title for backend in side.lacking])
+    untimed = Untimed(why="no-backend", name=titles, sides=tuple(lacking))
+    return result.replace(untimed=untimed, skip=None, base_failure=base if isinstance(base, Failure) else None)
 
 
 @dataclass(frozen=True)
@@ -162,7 +177,14 @@ class _Run:
         opened = functools.cache(functools.partial(self._open, planned=planned))
         return {name: opened(own.get(name)) for name in planned.sides}
 
-    def is_settled(self, planned: PlannedCase, opened: Opened) -> bool:
+    def without_device(self, planned: PlannedCase, opened: Opened) -> CaseResult | None:
+        """The result, where the files tell all that a device would."""
+        unmeasured = _unmeasured(planned, opened)
+        if unmeasured.head is None or self._is_settled(planned, opened):
+            return unmeasured
+        return _on_placement_alone(unmeasured, opened) or (unmeasured if unmeasured.skip else None)
+
+    def _is_settled(self, planned: PlannedCase, opened: Opened) -> bool:
         """Whether the sides are identical, and nothing is to be learnt from running them."""
         head = opened["head"]
         observable = isinstance(head, SideFolders) and head.observable(emulated=kind_of(planned.target).emulated)
@@ -196,10 +218,9 @@ class _Run:
             return Failure.of(error)
 
     def _measure(self, planned: PlannedCase, opened: Opened, traces: Path, count: str) -> CaseResult:
-        """A case that has nothing to measure needs no device."""
+        if final := self.without_device(planned, opened):
+            return final
         unmeasured = _unmeasured(planned, opened)
-        if unmeasured.head is None or unmeasured.skip or self.is_settled(planned, opened):
-            return unmeasured
         alone = self._is_identical(planned, opened) and self.plan.sweep
         if alone:
             opened = {"head": opened["head"]}
@@ -208,7 +229,11 @@ class _Run:
             planned = planned.replace(measuring=planned.measuring.replace(timed=False), gates=gates)
         work = functools.partial(_on_device, planned, opened, traces, count, self.own_function)
         result = self.connect(planned.target).use(work)
-        return result.replace(base=unmeasured.base) if alone and result.head else result
+        if not (alone and result.head and unmeasured.base):
+            return result
+        # The sides are identical, so what running head has told of its placement holds for both.
+        untimed = result.untimed and result.untimed.replace(sides=planned.sides)
+        return result.replace(base=unmeasured.base.replace(model=result.head.model), untimed=untimed)
 
 
 def _on_device(

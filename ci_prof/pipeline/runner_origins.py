@@ -29,6 +29,7 @@ class Library:
     """The user's own, in the place of a wheel's."""
 
     path: Path
+    link: tuple[Path, ...] = ()
 
 
 Origin = Release | Library | Sources
@@ -54,11 +55,10 @@ class Chooser:
     def origin(self, runtime: Runtime, target: TargetSpec) -> Origin:
         section = self.section(runtime)
         if section.own_library:
-            return Library(self.built_file(section.own_library))
+            return Library(self.built_file(section.own_library), self._linked(section, target, from_sources=False))
         release = self._release(runtime)
         sources = section.sources(self.checkout) or runtime.sources_of_release(release, target.platform)
-        platform = targets.platform_of(target, from_sources=sources is not None)
-        link = tuple(self.built_file(name.replace("{platform}", platform)) for name in section.linked)
+        link = self._linked(section, target, from_sources=sources is not None)
         if sources:
             temporary = sources.temporary or bool(link and self.checkout.head)
             return dataclasses.replace(sources, link=link, temporary=temporary)
@@ -71,6 +71,12 @@ class Chooser:
         path = self.checkout.own_path(written)
         return self.checkout.head.own_path(written) if self.checkout.head and not path.exists() else path
 
+    def _linked(self, section: RuntimeSection, target: TargetSpec, *, from_sources: bool) -> tuple[Path, ...]:
+        if not section.linked:
+            return ()
+        platform = targets.platform_of(target, from_sources=from_sources)
+        return tuple(self.built_file(name.replace("{platform}", platform)) for name in section.linked)
+
     def _release(self, runtime: Runtime) -> str:
         package = runtime.package or runtime.name
         installed = wheels.installed_version(package) if self.installed is None else self.installed.get(package)
@@ -81,6 +87,11 @@ def build(
     runtime: Runtime, origin: Origin, target: TargetSpec, *, kleidiai: bool = True, python: str = sys.executable
 ) -> Path:
     """The cached bundle."""
+    built = _built(runtime, origin, target, kleidiai=kleidiai, python=python)
+    return runtime.with_linked(built, origin.link) if origin.link else built
+
+
+def _built(runtime: Runtime, origin: Origin, target: TargetSpec, *, kleidiai: bool, python: str) -> Path:
     own_libc = targets.needs_own_libc(target)
     if isinstance(origin, Release):
         return runtime.from_release(origin.version, targets.platform_of(target), own_libc=own_libc, link=origin.link)

@@ -68,8 +68,10 @@ class SideRunners:
                 return SideFiles(runtime_version=version)
             case Release(version, link) if not compiler.can_build(targets.platform_of(target)):
                 return SideFiles(runtime_version=version, link=linked.pack(link, self.folder.links))
-            case Library(path) if binaries.platform_of(path) == _MAC and not compiler.can_build(_MAC):
-                return SideFiles(runtime_version=building.OWN_LIBRARY, link=linked.pack([path], self.folder.links))
+            case Library(path, link) if binaries.platform_of(path) == _MAC and not compiler.can_build(_MAC):
+                return SideFiles(
+                    runtime_version=building.OWN_LIBRARY, link=linked.pack([path, *link], self.folder.links)
+                )
         python = str(self.environment.python)
         return self._with(runner_origins.build(runtime, origin, target, kleidiai=case.kleidiai, python=python))
 

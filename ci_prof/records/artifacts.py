@@ -1,11 +1,13 @@
 """What export and build produce: a model artifact and a runner bundle, each a folder with a manifest."""
 
+from collections import Counter
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, StringConstraints
 
 from ci_prof.records.base import Document, Failure, FileName, Record
 from ci_prof.records.cases import Isa, SideName
+from ci_prof.records.placement import Placement
 
 ARTIFACT_FILE = "artifact.json"
 BUNDLE_FILE = "bundle.json"
@@ -73,7 +75,11 @@ class WeightSizes(Record):
 
 
 class ModelFacts(Record):
-    """What is known of a model without running it."""
+    """What is known of a model without timing it.
+
+    `backends` names the delegates that it needs, but for XNNPACK. Their `placement` comes from the file, or else is
+    added once the model has been loaded.
+    """
 
     digest: str
     inputs_digest: str
@@ -88,6 +94,12 @@ class ModelFacts(Record):
     inputs: tuple[InputFacts, ...] = ()
     samples_digest: str | None = None
     weights: WeightSizes | None = None
+    backends: tuple[str, ...] = ()
+    placement: Placement | None = None
+
+    def placed(self, placement: Placement) -> "ModelFacts":
+        calls = dict(sorted(Counter(each.name for each in placement.outside).items()))
+        return self.replace(placement=placement, delegate_calls=placement.partitions, portable_operators=calls)
 
     @property
     def portable_calls(self) -> int:
@@ -174,7 +186,7 @@ class SideFiles(Record):
 
     `runtime_version` is the release whose wheel `build` is to make the runner from. A runner from sources has none.
     `link` names the folder under links/ with the user's files for that runner, where the export could not build it.
-    `native_runner` is for the samples that an emulator has no time for.
+    `native_runner` is for the samples that an emulator has no time for. `backends` are those of the model.
     """
 
     model: FileName | None = None
@@ -182,6 +194,7 @@ class SideFiles(Record):
     link: FileName | None = None
     runner: FileName | None = None
     native_runner: FileName | None = None
+    backends: tuple[str, ...] = ()
     procedure: Procedure | None = None
     failure: Failure | None = None
     notes: tuple[str, ...] = ()

@@ -8,7 +8,9 @@ from ci_prof.records.base import FileName, Record
 from ci_prof.records.metrics import Gate, MetricName
 
 Precision = Literal["fp32", "fp16", "int8", "int8-tensor", "int8-dynamic", "int4", "int4-channel"]
-Backend = Literal["xnnpack", "portable"]
+Backend = Literal["xnnpack", "portable", "vulkan", "coreml", "webgpu", "plugin"]
+# Any other backend is one of a runtime's `delegates`, and has a placement.
+CPU_BACKENDS = ("xnnpack", "portable")
 BaseOutputs = Literal["auto", "always", "off"]
 SideName = Literal["base", "head"]
 Isa = Literal["sme2", "sme", "neon"]
@@ -24,7 +26,7 @@ Verdict = Literal[
 State = Literal[
     "identical", "added", "removed", "base-failed", "short-history", "other-environment", "short-budget",
     "isa-unavailable", "unproven", "accepted", "pending", "withheld", "optional", "registered",
-    "too-large", "no-credentials", "other-inputs", "trade-off",
+    "too-large", "no-credentials", "other-inputs", "trade-off", "placement-only", "no-accelerator",
 ]  # fmt: skip
 Evidence = Literal["exact", "paired", "stored", "estimated"]
 # When paired launches are judged: at a count that the design names, when the budget ends, or when the overtime does.

@@ -10,6 +10,7 @@ from ci_prof.records.base import Document, Failure, Record
 from ci_prof.records.cases import Case, Evidence, Isa, KernelVariant, Revision, SideName, State, Verdict
 from ci_prof.records.devices import ConditionsSummary
 from ci_prof.records.metrics import MetricName
+from ci_prof.records.placement import ComparedPlacement, Untimed
 from ci_prof.records.results import Category, Divergence, Environment, OperatorKind, Pairing, Trait, Unchecked
 from ci_prof.records.samples import Truth
 from ci_prof.records.sources import Source
@@ -246,7 +247,7 @@ class CaseFigures(Record):
     verdict: Verdict
     state: State | None = None
     # What became of it, whatever the gates then said. None in format version 1.
-    outcome: Literal["measured", "identical", "skipped", "failed"] | None = None
+    outcome: Literal["measured", "identical", "placed", "skipped", "failed"] | None = None
     # An estimate is over a gate or a limit, and there was too little data to be sure. That never passes.
     undecided: bool = False
     measure: Literal["latency", "instructions"] = "latency"
@@ -271,6 +272,12 @@ class CaseFigures(Record):
     metrics: tuple[MetricChange, ...] = ()
     # Calls to each operator that run outside the delegate in head and did not in the base.
     new_portable_operators: dict[str, int] = Field(default_factory=dict)
+    # All of head's calls outside the delegate.
+    portable_operators: dict[str, int] = Field(default_factory=dict)
+    # Only for a delegate other than XNNPACK. `lost_delegate` is the title of one that the base used and head does not.
+    placement: ComparedPlacement | None = None
+    lost_delegate: str | None = None
+    untimed: Untimed | None = None
     # The level that head ran at, and what it executed there. Both are None where that could not be observed.
     isa: Isa | None = None
     kernels: tuple[KernelUse, ...] | None = None

@@ -10,7 +10,7 @@ from ci_prof.units import Unit
 
 MetricName = Literal[
     "latency", "tail_latency", "first_inference", "load_time", "peak_memory", "size", "planned_memory",
-    "portable_operators", "instructions", "prefill_rate", "decode_rate", "accuracy", "estimated_cost",
+    "portable_operators", "partitions", "instructions", "prefill_rate", "decode_rate", "accuracy", "estimated_cost",
 ]  # fmt: skip
 
 
@@ -75,6 +75,10 @@ METRICS: dict[MetricName, Metric] = {
     "portable_operators": Metric(
         "operators outside the delegate", "count", exact=True, of_files="portable_calls", gate=Gate(change_pct=0),
         about="Calls to operators outside the delegate.", short_label="delegation",
+    ),
+    "partitions": Metric(
+        "partitions", "count", exact=True, of_files="delegate_calls", gate=Gate(change_pct=0),
+        about="The parts into which a delegate other than XNNPACK has cut the model.",
     ),
     # Two models lay their heaps out differently, which moves the count of the same operators by a few hundred.
     "instructions": Metric(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ci_prof.errors import ExitCode
 from ci_prof.records.base import Failure
+from ci_prof.records.placement import Untimed
 from ci_prof.records.plan import PlannedCase
 from ci_prof.records.results import CaseResult, SideResult, Skip, same_work
 
@@ -30,6 +31,14 @@ class Identical:
 
 
 @dataclass(frozen=True)
+class Placed:
+    """A delegate's placement is known, and no time."""
+
+    head: SideResult
+    untimed: Untimed
+
+
+@dataclass(frozen=True)
 class Skipped:
     """A side is None if it has no files."""
 
@@ -47,7 +56,7 @@ class Failed:
     failure: Failure
 
 
-Outcome = Measured | Identical | Skipped | Failed
+Outcome = Measured | Identical | Placed | Skipped | Failed
 
 
 def outcome_of(planned: PlannedCase, result: CaseResult) -> Outcome:
@@ -57,6 +66,8 @@ def outcome_of(planned: PlannedCase, result: CaseResult) -> Outcome:
         return Skipped(base, head, result.skip)
     if result.head_failure or head is None:
         return Failed(base, head, result.head_failure or _NO_RESULT)
+    if result.untimed:
+        return Placed(head, result.untimed)
     base_ran = base is not None and _ran(planned, base)
     if _ran(planned, head) and (base is None or base_ran):
         return Measured(base, head)

@@ -10,6 +10,7 @@ from ci_prof.records.artifacts import ModelFacts, RunnerFacts
 from ci_prof.records.base import Document, Failure, Record
 from ci_prof.records.cases import Case, Isa, Look, Revision, SideName
 from ci_prof.records.devices import Cluster, LaunchConditions
+from ci_prof.records.placement import Untimed
 from ci_prof.records.samples import Scores
 from ci_prof.records.sources import Source
 from ci_prof.records.work import WorkKind, total
@@ -202,6 +203,11 @@ class SideResult(Record):
     def instructions(self) -> int | None:
         return self.observation.instructions if self.observation else None
 
+    @property
+    def has_figures(self) -> bool:
+        """Whether it was timed or counted."""
+        return bool(self.launches or self.instructions)
+
 
 def same_work(base: SideResult, head: SideResult) -> bool:
     """Whether two sides of a case have one model, the same inputs, reference outputs and samples, and one runner."""
@@ -222,7 +228,9 @@ class Unchecked(Record):
 class Skip(Record):
     """Why a target could not give what the case asks of it."""
 
-    state: Literal["isa-unavailable", "unproven", "pending", "withheld", "too-large", "no-credentials"]
+    state: Literal[
+        "isa-unavailable", "unproven", "pending", "withheld", "too-large", "no-credentials", "no-accelerator"
+    ]
     reason: str
 
 
@@ -245,6 +253,7 @@ class CaseResult(Document):
     # A user's program may have no way to save them.
     outputs_unseen: bool = False
     unchecked: Unchecked | None = None
+    untimed: Untimed | None = None
     skip: Skip | None = None
     # The cores that both sides were pinned to, and the device's state around each launch after the probes.
     cpus: tuple[int, ...] = ()
@@ -279,8 +288,8 @@ class Baseline(Document):
 
     @model_validator(mode="after")
     def _was_measured(self) -> Self:
-        if not (self.result.launches or self.result.instructions):
-            raise ValueError("it holds no launches and no instruction count")
+        if not (self.result.has_figures or self.result.model.placement):
+            raise ValueError("it holds no launches, no instruction count and no placement")
         return self
 
 

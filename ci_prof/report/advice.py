@@ -1,10 +1,13 @@
 """The words for each finding: its figures, and what to do."""
 
+import dataclasses
+
 from ci_prof import runtimes
 from ci_prof.compare.explain import leads
 from ci_prof.compare.judged import JudgedCase, Lead
 from ci_prof.records.comparison import Finding
-from ci_prof.runtimes.protocol import Runtime
+from ci_prof.report import placement
+from ci_prof.runtimes.protocol import Advice, Runtime
 from ci_prof.traces.categories import categorise
 from ci_prof.units import format_quantity, listed, plural
 
@@ -48,6 +51,14 @@ def _worded(lead: Lead, case: JudgedCase) -> tuple[str, str, str]:
                     f" So {'are' if others[1:] else 'is'} {', '.join(f'`{each}`' for each in others[:MOST_NAMED])}."
                 )
             return "left-delegate", detail, runtime.delegation_advice(name)
+        case leads.OnTheCpu(row, cost) if case.placement:
+            detail = placement.of_calls(row, case.placement) + (f", for {_cost(cost, case)}." if cost else ".")
+            detail += f" {case.placement.delegate} says: {row.reason.rstrip('.')}." if row.reason else ""
+            return "left-delegate" if row.new else "outside-delegate", detail, _into_delegate(row.name, case, runtime)
+        case leads.Split(before, after, _, _) if case.placement:
+            detail = f"{case.placement.delegate} went from {before} to {after} partitions."
+            remedy = "The CPU waits at the end of each partition, and copies tensors both ways."
+            return "split", detail, f"{remedy} Keep what {case.placement.delegate} refuses in one place."
         case leads.Split(before, after, transposes, cost):
             detail = f"The delegate went from {before} to {after} partitions"
             detail += f", which added {plural(transposes, 'transpose')}" if transposes else ""
@@ -75,8 +86,32 @@ def _worded(lead: Lead, case: JudgedCase) -> tuple[str, str, str]:
     raise TypeError(f"There are no words for {lead}")
 
 
+def _into_delegate(operator: str, case: JudgedCase, runtime: Runtime) -> str:
+    """A runtime's own advice is about XNNPACK."""
+    if case.placement is None:
+        return runtime.delegation_advice(operator)
+    return (
+        f"Write it with operators, types and shapes that {case.placement.delegate} takes, or move it to the model's "
+        "start or end."
+    )
+
+
+def _advice(case: JudgedCase, runtime: Runtime) -> Advice:
+    if case.placement is None:
+        return runtime.advice
+    title = case.placement.delegate
+    return dataclasses.replace(
+        runtime.advice,
+        unquantised=f"Quantise them in a way that {title} takes, unless they were left out for accuracy.",
+        dequantised=f"{title} did not take the layer with its quantisation. Use a scheme that it takes.",
+        never_delegated=f"{title} took none of it. Check that it takes the model's types and shapes.",
+        conversions=f"Keep the operators between the convolutions within {title}.",
+    )
+
+
 def _avoidable(lead: leads.Avoidable, case: JudgedCase, runtime: Runtime) -> tuple[str, str]:
-    cost, advice, first = _cost(lead.cost, case), runtime.advice, lead.operators[0]
+    cost, advice, first = _cost(lead.cost, case), _advice(case, runtime), lead.operators[0]
+    delegate = case.placement.delegate if case.placement else "the delegate"
     shown = [f"`{name}`" for name in lead.operators[:MOST_KINDS]]
     others = lead.operators[MOST_KINDS:]
     names = listed([*shown, plural(len(others), "other kind")] if others else shown)
@@ -90,13 +125,13 @@ def _avoidable(lead: leads.Avoidable, case: JudgedCase, runtime: Runtime) -> tup
         case "matrix-outside":
             has_weights = any(row.name == first and row.trait == "float-weights" for row in case.operators)
             is_product = has_weights and categorise(first) == "GEMM"
-            remedy = advice.matrix_outside if is_product else runtime.delegation_advice(first)
-            return f"Matrix operators outside the delegate take {cost}: {calls}{transposes}.", remedy
+            remedy = advice.matrix_outside if is_product else _into_delegate(first, case, runtime)
+            return f"Matrix operators outside {delegate} take {cost}: {calls}{transposes}.", remedy
         case "split":
-            detail = f"Operators between the delegate's {case.partitions} partitions take {cost}: {calls}{transposes}."
-            return detail, runtime.delegation_advice(first)
+            detail = f"Operators between {delegate}'s {case.partitions} partitions take {cost}: {calls}{transposes}."
+            return detail, _into_delegate(first, case, runtime)
         case "outside-delegate":
-            return f"`{first}` runs outside the delegate, and takes {cost}.", runtime.delegation_advice(first)
+            return f"`{first}` runs outside {delegate}, and takes {cost}.", _into_delegate(first, case, runtime)
         case "conversions":
             return f"Changes of layout between convolutions take {cost}: {calls}.", advice.conversions
         case "unquantised":

@@ -7,7 +7,9 @@ from ci_prof import runtimes
 from ci_prof.compare.judged import JudgedCase, KernelVerdict, OutputVerdict
 from ci_prof.compare.verdict import kernel_gates
 from ci_prof.records.cases import Expectation, rank
+from ci_prof.records.comparison import CaseFigures
 from ci_prof.records.results import Node
+from ci_prof.report import placement
 from ci_prof.traces import kleidiai
 from ci_prof.units import plural
 
@@ -75,7 +77,7 @@ def _named(outputs: Sequence[str]) -> str:
 
 
 def of_kernel(check: KernelVerdict, case: JudgedCase) -> Said:
-    now = ran_on(check.node, case.case.runtime) if check.node else ""
+    now = ran_on(check.node, case) if check.node else ""
     if check.expected is None:
         kernel = f"{_ISA_TITLES[kleidiai.describe(str(check.kernel)).isa]} kernel `{check.kernel}`"
         if check.rule == "lost":
@@ -92,15 +94,15 @@ def of_kernel(check: KernelVerdict, case: JudgedCase) -> Said:
     return Said(f"{wanted} is expected, and none executed")
 
 
-def ran_on(node: Node, runtime: str) -> str:
+def ran_on(node: Node, case: CaseFigures) -> str:
     if kernels := kernel_gates.computing(node):
         return " and ".join(f"`{kernel.name}`" for kernel in kernels)
     if node.kernels:
         return f"{' and '.join(f'`{name}`' for name in node.kernels)}, which only packs"
     if node.kind == "delegated":
-        return "XNNPACK's own kernels"
+        return f"{placement.delegate_of(case)}'s own kernels"
     lack = "without SME" if node.kind == "builtin" else "outside the delegate"
-    return f"{runtimes.named(runtime).title}'s kernel, {lack}"
+    return f"{runtimes.named(case.case.runtime).title}'s kernel, {lack}"
 
 
 def _wanted(rule: Expectation) -> str:

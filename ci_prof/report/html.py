@@ -1,7 +1,19 @@
 """A comparison as one HTML file that needs no network."""
 
 from ci_prof.records.comparison import CaseComparison, Comparison
-from ci_prof.report import charts, levels, memory, modules, operators, pages, platforms, profiling, samples, wording
+from ci_prof.report import (
+    charts,
+    levels,
+    memory,
+    modules,
+    operators,
+    pages,
+    placement,
+    platforms,
+    profiling,
+    samples,
+    wording,
+)
 from ci_prof.traces.categories import CATEGORIES
 
 MOST_OPEN = 3
@@ -23,6 +35,7 @@ def render(comparison: Comparison) -> str:
         levels=levels,
         memory=memory,
         operators=operators,
+        placement=placement,
         profiling=profiling,
         samples=samples,
         wording=wording,

@@ -37,7 +37,7 @@ class Sighting:
     @property
     def problems(self) -> list[str]:
         if self.observation is None:
-            known = self.case.failure or self.case.verdict == "skipped"
+            known = self.case.failure or self.case.verdict == "skipped" or self.case.untimed
             return [self.case.reason if known else "its kernels are unproven, since that run did not observe them"]
         failed = [check.detail for check in self.case.kernel_checks if check.outcome == "failed"]
         return failed + [check.detail for check in self.case.outputs if check.outcome == "wrong"]
@@ -216,7 +216,7 @@ def _show_case(out: Console, sighting: Sighting, top: int) -> None:
         if profiles:
             cells += [f"{multiplies(node.work):,}", format_quantity(amount(node.work, "distinct_bytes"), "bytes")]
             cells += [costs.time_range(estimates.estimate_ms([node], profiles)), _bound(node, profiles)]
-        ran_on = "" if node.kind == "overhead" else checks.ran_on(node, case.case.runtime).replace("`", "")
+        ran_on = "" if node.kind == "overhead" else checks.ran_on(node, case).replace("`", "")
         return [label, *cells, ran_on, *([operators.place(node.source)] if has_sources else [])]
 
     def size(node: Node) -> tuple[float, bool]:

@@ -16,6 +16,7 @@ def show(out: Console, comparison: Comparison) -> None:
     terminal.say(out)
     for case in profiling.problems(comparison):
         terminal.show_problem(out, case, f"{case.id}: ")
+        terminal.show_placement(out, case)
         terminal.say(out)
     subjects = profiling.subjects(comparison)
     if several := len(subjects) > 1:
@@ -26,6 +27,7 @@ def show(out: Console, comparison: Comparison) -> None:
             terminal.say(out, profiling.answer(subject), "bold")
             terminal.say(out)
         show_opening(out, subject, comparison)
+        terminal.show_placement(out, subject.lead)
         terminal.show_costliest(out, subject.lead)
         terminal.say(out, " ".join(profiling.small_print(subject)), "dim")
         terminal.say(out)

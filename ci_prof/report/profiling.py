@@ -97,7 +97,7 @@ def _leading_first(case: CaseComparison) -> tuple[object, ...]:
 
 def problems(comparison: Comparison) -> list[CaseComparison]:
     """The cases that failed, broke a limit or did not run."""
-    return [case for case in comparison.cases if case.verdict != "no-baseline"]
+    return [case for case in comparison.cases if case.verdict != "no-baseline" or case.untimed]
 
 
 def headline(comparison: Comparison) -> str:
@@ -204,7 +204,7 @@ def where(case: CaseComparison) -> Fact | None:
 
 def outside_share(case: CaseComparison) -> float | None:
     """None for a runtime that has no delegate."""
-    if "portable_operators" not in runtimes.named(case.case.runtime).file_metrics or not case.operators:
+    if not (case.metric("portable_operators") and case.operators):
         return None
     whole = sum(row.head or 0 for row in case.operators) or 1
     return sum(row.head or 0 for row in case.operators if row.kind == "portable") / whole
@@ -214,11 +214,11 @@ def delegation(subject: Subject) -> Fact | None:
     lead, counted = subject.lead, subject.counted
     if (share := outside_share(lead)) is None:
         return None
-    calls = lead.metric("portable_operators")
+    calls, delegate = lead.metric("portable_operators"), lead.placement.delegate if lead.placement else "the delegate"
     if calls and not calls.head and share < 0.005:
-        return Fact("Outside the delegate", "nothing", "Every operator runs in the delegate.")
+        return Fact("Outside the delegate", "nothing", f"Every operator runs in {delegate}.")
     verb = "is" if lead.measure == "latency" else "are"
-    text = f"{share:.0%} {_of_what(lead)} {verb} outside the delegate"
+    text = f"{share:.0%} {_of_what(lead)} {verb} outside {delegate}"
     text += f", in {plural(round(calls.head), 'call')}" if calls else ""
     text += f" beside {plural(lead.partitions, 'partition')}." if calls and lead.partitions else "."
     if counted and lead.measure == "latency" and (with_sme2 := outside_share(counted)):
@@ -228,6 +228,8 @@ def delegation(subject: Subject) -> Fact | None:
 
 def _sme2(subject: Subject) -> Fact:
     """A device's times go before an estimate."""
+    if placed := subject.lead.placement:
+        return Fact("SME2 buys", wording.NOTHING, f"Nothing in what {placed.delegate} takes.")
     for table in (table for table in subject.tables if table.unit == "ns"):
         times = {level.isa: level.total for level in table.levels}
         if (sme2 := times.get("sme2")) and (neon := times.get("neon")):

@@ -10,7 +10,7 @@ from ci_prof.compare.verdict.reasons import OfFailure, OfMetric, PlainKind
 from ci_prof.records.cases import Acceptance
 from ci_prof.records.comparison import MetricChange
 from ci_prof.records.metrics import METRICS
-from ci_prof.report import checks, costs
+from ci_prof.report import checks, costs, placement
 from ci_prof.report.checks import Said
 from ci_prof.traces import kleidiai
 from ci_prof.units import format_change, format_quantity, plural
@@ -57,6 +57,7 @@ _SKIP_IN_BRIEF = {
     "pending": "its device has yet to answer",
     "withheld": "its device is kept from this pull request",
     "too-large": "it is too large to emulate",
+    "no-accelerator": "its target lacks the device",
     "no-credentials": "a secret that it needs is missing",
 }
 
@@ -103,6 +104,8 @@ def _of_other(statement: Statement, case: JudgedCase) -> Said:
             return Said(f"Outputs were not checked: {why}. Its own runner checks them.")
         case reasons.Plain("arithmetic-left-out") if case.unchecked:
             return Said(costs.unchecked(case.unchecked))
+        case reasons.Plain("placed" | "placed-as-in-base" | "placed-better" | "no-longer-timed" as kind):
+            return _placed(kind, case)
         case reasons.Plain(kind):
             return _FIXED[kind]
         case OfFailure(whose, failure):
@@ -146,6 +149,14 @@ def _of_other(statement: Statement, case: JudgedCase) -> Said:
     raise TypeError(f"There are no words for {statement}")
 
 
+def _placed(kind: PlainKind, case: JudgedCase) -> Said:
+    gist, untimed = placement.gist(case), placement.untimed_in_brief(case)
+    if kind == "no-longer-timed":
+        return Said(f"the base can be timed and head cannot, so {untimed}", f"; {gist}")
+    start = {"placed-as-in-base": "no operator fell off: ", "placed-better": "the placement is better: "}.get(kind, "")
+    return Said(f"{start}{gist}; {untimed}")
+
+
 def _allowance(acceptance: Acceptance) -> str:
     cost = [f"{acceptance.up_to_pct:g}%"] if acceptance.up_to_pct or not acceptance.accuracy_points else []
     loss = [f"{acceptance.accuracy_points:g} points of accuracy"] if acceptance.accuracy_points else []
@@ -162,6 +173,7 @@ def _other_environment(other: reasons.OtherEnvironment) -> str:
         "os": f"another OS ({there.os})",
         "build": f"another build of the runner ({runner})",
         "runner": f"another runner ({runner})",
+        "untimed": "a run in which nothing was timed",
     }[other.what]
 
 
@@ -184,7 +196,7 @@ def _failed_gates(case: JudgedCase, ending: str) -> Told:
 
 def _of_gate(failed: MetricChange | OutputVerdict | KernelVerdict, case: JudgedCase) -> Said:
     if isinstance(failed, MetricChange):
-        return Said(_changed(failed, case))
+        return Said(placement.failed_gate(failed, case) or _changed(failed, case))
     return checks.of_outputs(failed) if isinstance(failed, OutputVerdict) else checks.of_kernel(failed, case)
 
 

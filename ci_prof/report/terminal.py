@@ -10,7 +10,7 @@ from rich.text import Text
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Verdict
 from ci_prof.records.comparison import CaseComparison, Comparison, Finding, LevelTable
-from ci_prof.report import costs, devices, levels, operators, platforms, samples, sharing, wording
+from ci_prof.report import costs, devices, levels, operators, placement, platforms, samples, sharing, wording
 
 # Where there is no terminal to fit, no figure or name should be wrapped.
 LOG_WIDTH = 200
@@ -118,7 +118,7 @@ def show_evidence(out: Console, failure: Failure | None) -> None:
         say(out, f"  | {line}", "dim")
 
 
-def _named(row: operators.Row) -> tuple[str, str]:
+def _named(row: operators.Row | placement.PlacementRow) -> tuple[str, str]:
     return ", ".join(filter(None, (row.operator, row.remark))), operators.place(next(iter(row.sources), None))
 
 
@@ -136,6 +136,12 @@ def show_costliest(out: Console, case: CaseComparison) -> None:
         table(out, ("Operator", "Source", f">{operators.heading(case)}", ">Part", ""), cells)
 
 
+def show_placement(out: Console, case: CaseComparison) -> None:
+    if rows := placement.rows(case):
+        *named, calls = placement.HEADINGS
+        table(out, (*named, f">{calls}"), ((*_named(row), row.calls) for row in rows))
+
+
 def show_case(out: Console, case: CaseComparison, title: str, told: Collection[str] = ()) -> None:
     """`told` are the sentences that the report has elsewhere."""
     show_problem(out, case, title, told)
@@ -151,6 +157,7 @@ def show_case(out: Console, case: CaseComparison, title: str, told: Collection[s
         table(out, ("Operator", "Source", f">{operators.heading(case, of_causes=True)}", ">Change", ">Part", ""), rows)
     if case.registered:
         table(out, ("Registered kernel, which may not have executed", "ISA"), wording.registered(case))
+    show_placement(out, case)
     show_costliest(out, case)
     if case.metrics:
         headings = ("Metric", ">Base", ">Head", ">Change", ">Interval", ">Gate", "Evidence")

@@ -15,7 +15,7 @@ from ci_prof.records.cases import Revision, Verdict, rank
 from ci_prof.records.comparison import CaseComparison, CaseFigures, Cause, Comparison, MetricChange
 from ci_prof.records.metrics import METRICS, MetricName
 from ci_prof.records.results import Divergence
-from ci_prof.report import costs, devices, samples
+from ci_prof.report import costs, devices, placement, samples
 from ci_prof.traces import kleidiai
 from ci_prof.units import Unit, format_change, format_points, format_quantity, listed, plural
 
@@ -70,6 +70,8 @@ def _title(case: CaseComparison) -> str:
     """Neither side of a pair came before the other, and a log is compared with nothing."""
     if case.against and not case.exit_code:
         return {"regressed": "Slower", "improved": "Faster"}.get(case.verdict, TITLES[case.verdict])
+    if case.outcome == "placed" and case.verdict == "no-baseline":
+        return "Placed"
     return "Logged" if case.state == "registered" else TITLES[case.verdict]
 
 
@@ -154,6 +156,8 @@ def main_row(case: CaseComparison) -> MetricRow:
     """Of latency or a language model's rate, or under emulation of instructions."""
     main = case.metric("prefill_rate") or case.metric("decode_rate") or case.metric(case.measure)
     row = metric_row(main) if main else MetricRow(case.measure, *[NOTHING] * 6)
+    if case.untimed:
+        return row._replace(evidence="placement")
     return row._replace(evidence="estimated") if case.cost and case.cost.decides else row
 
 
@@ -166,7 +170,7 @@ def kernel_level(case: CaseComparison) -> str:
 
 def metric_row(change: MetricChange) -> MetricRow:
     metric = METRICS[change.name]
-    if change.base is not None and change.name == "portable_operators":
+    if change.base is not None and change.name in ("portable_operators", "partitions"):
         by = f"{change.head - change.base:+.0f}"
     else:
         by = NOTHING if change.change_pct is None else moved(change.name, change.change_pct)
@@ -221,7 +225,7 @@ def remarks(case: CaseComparison) -> list[str]:
         found += [check.remedy] if check.remedy else []
     if case.divergence:
         found.append(_first_apart(case.divergence))
-    found += costs.remarks(case)
+    found += [*placement.untimed(case), *costs.remarks(case)]
     if case.no_cause and _change_pct(case) > 0:
         found.append(_NO_CAUSE[case.no_cause].format(plural(len(case.operators), "operator")))
     if case.causes_from and causes(case):
@@ -286,6 +290,8 @@ def is_quiet(case: CaseComparison) -> bool:
 
 
 def method(case: CaseComparison) -> str:
+    if case.untimed:
+        return placement.untimed_in_brief(case)
     if case.pairing == "not-measured":
         return f"one emulated inference at the level {case.isa}" if case.metric("instructions") else "not timed"
     confidence = f", intervals at {case.confidence_pct:.6g}% confidence" if case.confidence_pct else ""

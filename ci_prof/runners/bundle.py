@@ -1,5 +1,6 @@
 """A runner bundle: a relocatable folder, cached by a hash of all that goes into it."""
 
+import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -22,6 +23,21 @@ def cached(inputs: object, fill: Callable[[Path], None], *made_by: Path) -> Path
             with files.building(folder) as partial:
                 fill(partial)
     return folder
+
+
+def with_libraries(source: Path, libraries: Mapping[str, Path]) -> Path:
+    """A cached copy of a bundle that also has those files, under those names."""
+    own = open_bundle(source)
+
+    def fill(folder: Path) -> None:
+        for name, path in {**{name: source / name for name in own.digests}, **libraries}.items():
+            shutil.copyfile(path, folder / name)
+        digests = files.digest_folder(folder, but=BUNDLE_FILE)
+        facts = own.facts.replace(digest=files.digest_value(digests))
+        own.replace(facts=facts, digests=digests).save(folder / BUNDLE_FILE)
+        _restore_execute_bits(folder, facts)
+
+    return cached([own.model_dump(), {name: files.digest_file(path) for name, path in libraries.items()}], fill)
 
 
 def seal(

@@ -20,8 +20,9 @@ from ci_prof.models.layers import Layer
 from ci_prof.models.outputs import Output
 from ci_prof.models.uses import Use
 from ci_prof.records.artifacts import RELEASE_PATTERN, ModelArtifact, RunnerFacts
-from ci_prof.records.cases import Case
+from ci_prof.records.cases import CPU_BACKENDS, Case
 from ci_prof.records.metrics import MetricName
+from ci_prof.records.placement import Placement
 from ci_prof.records.results import Node, Site, Trait
 from ci_prof.records.sources import SourceMap
 from ci_prof.records.work import Work
@@ -96,6 +97,13 @@ class SessionChoice(NamedTuple):
     needs_threads: bool = False
 
 
+class Delegate(NamedTuple):
+    """One other than XNNPACK. A GPU that it finds through Vulkan may be a software one, which is never timed."""
+
+    title: str
+    uses_vulkan: bool = False
+
+
 @dataclass(frozen=True)
 class Advice:
     """A runtime's remedy for each finding that its traits can lead to, and for a model without sources."""
@@ -132,6 +140,13 @@ class Runtime(ABC):
     refused_settings: Mapping[str, str] = MappingProxyType({})
     file_metrics: tuple[MetricName, ...] = ("size",)
 
+    # By the names that `backend` takes for them, beside CPU_BACKENDS.
+    delegates: Mapping[str, Delegate] = MappingProxyType({})
+    # Whether a file says which delegate runs what. If not, `backend` chooses one, and only loading the model tells.
+    files_hold_delegates = False
+    # The runner's further settings, where it is known that the GPU is a software one.
+    software_gpu_settings: Mapping[str, str] = MappingProxyType({})
+
     trace_ending: str
     # The inferences at the start of a trace that the runner cannot leave out.
     cold_inferences = 0
@@ -151,6 +166,19 @@ class Runtime(ABC):
     @property
     def endings(self) -> tuple[str, ...]:
         return f".{self.key}", *self.other_endings
+
+    def delegate(self, backend: str) -> Delegate:
+        """A ready file may hold one that ci_prof does not know."""
+        return self.delegates.get(backend) or Delegate(backend)
+
+    def why_not_on(self, backend: str) -> str | None:
+        if backend in (*CPU_BACKENDS, *self.delegates):
+            return None
+        return f"{self.title} has no backend {backend}. Choose among {', '.join((*CPU_BACKENDS, *self.delegates))}."
+
+    def backends_in(self, path: Path, method: str) -> tuple[str, ...]:
+        """Those that a file holds, but for XNNPACK."""
+        return ()
 
     @abstractmethod
     def check_readable(self, path: Path, method: str) -> None: ...
@@ -195,6 +223,26 @@ class Runtime(ABC):
 
     def from_library(self, path: Path, *, own_libc: bool) -> Path:
         raise InputError(f"{self.title} cannot take a library of your own. Name a release.")
+
+    def with_linked(self, bundle: Path, link: Sequence[Path]) -> Path:
+        """For a runtime whose runner loads the user's files as it starts, so that they are no part of its build."""
+        return bundle
+
+    def with_backends(self, bundle: Path, backends: Sequence[str]) -> Path:
+        """A cached bundle like that one, with the libraries of as many of those backends as there are for it."""
+        return bundle
+
+    def has_backend(self, backend: str, bundle: Path) -> bool:
+        """If not, the case is judged on the placement that its files hold."""
+        return True
+
+    def release_has_backend(self, backend: str, platform: str) -> bool:
+        """The same of a bundle that has yet to be built from a wheel."""
+        return True
+
+    def read_placement(self, trace: Path, backend: str) -> Placement:
+        """From the trace of a few inferences, where files do not hold it."""
+        raise InputError(f"{self.title} cannot tell what {backend} takes. Remove that backend.")
 
     def check_built_for(self, case: Case, runner: RunnerFacts) -> None:
         """Raises if that runner cannot do what the case asks."""

@@ -61,3 +61,12 @@ def test_a_failed_builds_whole_log_is_among_the_results(prepare, tmp_path):
     failure = result["head_failure"]
     assert f"{failure['log']} in this run's artifacts" in failure["message"]
     assert "not today" in (tmp_path / "ci_prof/results" / failure["log"]).read_text()
+
+
+@pytest.mark.parametrize(
+    ("target", "backend", "has_job"), [({"local": {}}, "vulkan", False), (MAC, "vulkan", False), (MAC, "coreml", True)]
+)
+def test_a_case_gets_a_job_only_where_the_runner_has_its_backend(prepare, models, target, backend, has_job):
+    config = {"targets": target, "models": {"m": {"pte": "m.pte", "backend": backend}}}
+    found, result = prepare(config, {"m.pte": models / "wider.pte"})
+    assert (found, result["untimed"] is None) == (has_job, has_job)

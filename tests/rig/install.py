@@ -17,7 +17,7 @@ from pathlib import Path
 from ci_prof import files, seals
 from ci_prof.runtimes.executorch import sdk
 from ci_prof.runtimes.litert import library as litert_library
-from ci_prof.runtimes.onnxruntime import library
+from ci_prof.runtimes.onnxruntime import library, providers
 from ci_prof.tools import cmake, compiler, qemu
 from ci_prof.tools.host import host_platform
 from tests.rig import debs, zig
@@ -126,6 +126,10 @@ def fetch_for_arm(_: list[str]) -> None:
     litert_library.library_of(OLDEST_LITERT, host_platform())
 
 
+def fetch_provider(_: list[str]) -> None:
+    providers.webgpu_library(host_platform())
+
+
 def check_for_arm(_: list[str]) -> None:
     with tempfile.TemporaryDirectory() as name:
         source, program = Path(name, "main.cpp"), Path(name, "main")
@@ -185,6 +189,7 @@ def parts() -> list[Part]:
     ]
     found += [
         Part("emulator", for_arm, ARM_CACHE, fetch_for_arm, check_for_arm),
+        Part("provider", [providers.WEBGPU_VERSION, *for_arm], ARM_CACHE, fetch_provider, fetch_provider),
         conda_part("ndk", NDK_PROGRAMS),
         Part("zig", [metadata.version("ziglang"), str(zig.CACHE)], zig.CACHE, zig.link_a_sample, zig.link_a_sample),
     ]

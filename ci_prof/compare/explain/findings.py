@@ -15,6 +15,7 @@ from ci_prof.compare.explain.leads import (
     LeftDelegate,
     LostSme2,
     MemoryGrowth,
+    OnTheCpu,
     Sme2Headroom,
     Split,
 )
@@ -22,10 +23,13 @@ from ci_prof.compare.judged import JudgedCase, Lead
 from ci_prof.compare.verdict import kernel_gates
 from ci_prof.records.cases import SideName, rank
 from ci_prof.records.comparison import OperatorChange
+from ci_prof.records.placement import ComparedPlacement, CpuCalls
 from ci_prof.records.results import Node, SideResult
 from ci_prof.traces.categories import MATRIX, categorise, role
 
 MOST_OF_A_KIND = 3
+# Each is a mark on a line of a pull request, of which GitHub shows about so many.
+MOST_FALLEN = 9
 # The part of an inference from which one kind of work is worth a reader's time.
 DOMINANT = 0.3
 LEAST_HEADROOM = 0.1
@@ -35,7 +39,7 @@ LEAST_NEWS = 0.1
 
 def of_case(case: JudgedCase, base: SideResult | None, head: SideResult) -> tuple[Lead, ...]:
     found = [
-        *_worth_telling(_left_delegate(case), case),
+        *(_on_the_cpu(case, case.placement) if case.placement else _worth_telling(_left_delegate(case), case)),
         *_split(case, base, head),
         *_lost_sme2(case, head),
         *_growth(base, head),
@@ -71,6 +75,25 @@ def total(rows: Iterable[OperatorChange], side: SideName) -> float:
 
 def cost_of(case: JudgedCase, amount: float) -> Cost:
     return Cost(amount, amount / (total(case.operators, "head") or 1))
+
+
+def _on_the_cpu(case: JudgedCase, placed: ComparedPlacement) -> list[OnTheCpu]:
+    """Those that fell off. Of the others, a trace has its own findings, which go by their cost."""
+    calls = case.metric("portable_operators")
+    at_fault = placed.outside if calls and calls.over_limit else placed.fallen
+    if at_fault or case.operators:
+        return [OnTheCpu(row, _traced_cost(case, row), source=row.source) for row in at_fault[:MOST_FALLEN]]
+    commonest = sorted(placed.outside, key=lambda row: -row.calls)[:MOST_OF_A_KIND]
+    return [OnTheCpu(row, None, new=False, source=row.source) for row in commonest]
+
+
+def _traced_cost(case: JudgedCase, calls: CpuCalls) -> Cost | None:
+    def is_among_them(row: OperatorChange) -> bool:
+        is_named = row.name.partition(".")[0] == calls.name.partition(".")[0]
+        return row.kind == "portable" and is_named and row.source == calls.source
+
+    amount = total(filter(is_among_them, case.operators), "head")
+    return cost_of(case, amount) if amount else None
 
 
 def _left_delegate(case: JudgedCase) -> list[LeftDelegate]:
@@ -125,6 +148,8 @@ def _one_outside(case: JudgedCase, name: str) -> LeftDelegate:
 
 def _split(case: JudgedCase, base: SideResult | None, head: SideResult) -> Iterator[Split]:
     if base is None or not 0 < base.model.delegate_calls < head.model.delegate_calls:
+        return
+    if base.model.backends != head.model.backends:
         return
     # Without the base's operators, no transpose can be called added.
     traced = case.operators if total(case.operators, "base") else ()
@@ -204,7 +229,7 @@ def _headroom(case: JudgedCase, head: SideResult) -> Iterator[Sme2Headroom]:
     """Not where SME2 was switched off on purpose, or where its loss is a finding already."""
     is_native_time = case.case.isa is None and case.measure == "latency"
     could_use_it = case.case.kleidiai and case.isa and (rank(case.isa) == rank("sme2") or is_native_time)
-    if not could_use_it or any(check.rule == "lost" for check in case.kernel_checks):
+    if case.placement or not could_use_it or any(check.rule == "lost" for check in case.kernel_checks):
         return
     nodes = list(_without_sme2(head).values())
     if (cost := cost_of(case, _amount(head, nodes))).part >= LEAST_HEADROOM:

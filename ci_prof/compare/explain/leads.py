@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ci_prof.compare.judged import Lead
+from ci_prof.records.placement import CpuCalls
 
 
 class Cost(NamedTuple):
@@ -38,6 +39,14 @@ class LeftDelegate(Lead):
     calls: int
     was_delegated: bool
     cost: Cost
+
+
+@dataclass(frozen=True)
+class OnTheCpu(Lead):
+    """A row of a placement. `cost` is None where nothing was traced."""
+
+    row: CpuCalls
+    cost: Cost | None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A regression that its change says is intended."""
 
 from ci_prof.compare.judged import JudgedCase, KernelVerdict, OutputVerdict
+from ci_prof.compare.verdict import metrics
 from ci_prof.compare.verdict.reasons import Accepted
 from ci_prof.records.cases import Acceptance
 from ci_prof.records.comparison import CaseComparison, KernelCheck, MetricChange, OutputCheck
@@ -42,5 +43,5 @@ def _exceeds(change: MetricChange, accepted: Acceptance) -> bool:
     if change.name == "accuracy":
         return change.over_limit or -(change.change_pct or 0) > accepted.accuracy_points
     # From one operator outside the delegate to two is no rise of 100% in anything that a user meets.
-    rise_pct = 0 if change.name == "portable_operators" else change.change_pct or 0
+    rise_pct = 0 if change.name in metrics.OF_PLACEMENT else change.change_pct or 0
     return change.over_limit or rise_pct > accepted.up_to_pct

@@ -72,6 +72,8 @@ def comparable(planned: PlannedCase, head: SideResult, environment: Environment 
 
 def what_differs(planned: PlannedCase, head: SideResult, environment: Environment | None) -> Difference:
     there = (baseline := planned.history[-1]).environment
+    if not baseline.result.has_figures:
+        return "untimed"
     if baseline.case.tokens != planned.case.tokens:
         return "prompt"
     if environment is None or (there.device, there.cores) != (environment.device, environment.cores):

@@ -2,7 +2,7 @@
 
 from ci_prof.compare.explain import conditions, findings
 from ci_prof.compare.judged import JudgedCase, Statement
-from ci_prof.compare.verdict import acceptance, exact, kernel_gates, measured
+from ci_prof.compare.verdict import acceptance, exact, kernel_gates, measured, placed
 from ci_prof.compare.verdict.reasons import (
     OfFailure,
     OfSkip,
@@ -10,7 +10,8 @@ from ci_prof.compare.verdict.reasons import (
     Plain,
     Replaced,
 )
-from ci_prof.records.outcomes import Failed, Identical, Measured, Skipped, outcome_of
+from ci_prof.compare.verdict.sides import ComparedSides
+from ci_prof.records.outcomes import Failed, Identical, Measured, Placed, Skipped, outcome_of
 from ci_prof.records.plan import PlannedCase
 from ci_prof.records.results import CaseResult, SideResult
 from ci_prof.targets import kind_of
@@ -47,6 +48,10 @@ def judge(planned: PlannedCase, result: CaseResult | None, decided_by: str | Non
             )
         case Identical(head=head):
             return _identical(_with_run(known.replace(outcome="identical"), result, head, head), planned, head)
+        case Placed(head=head, untimed=untimed):
+            known = known.replace(outcome="placed", untimed=untimed, environment=result.environment)
+            known = known.replace(head_runner=head.runner, failure=result.base_failure or planned.history_failure)
+            return placed.judge(known, ComparedSides(planned, result, head), untimed)
         case Skipped(base=base, head=head, skip=skip):
             skipped = known.replace(outcome="skipped", verdict="skipped", state=skip.state, reason=OfSkip(skip))
             return _unless_files_fail(skipped, planned, base, head)
@@ -83,8 +88,9 @@ def _with_run(known: JudgedCase, result: CaseResult, base: SideResult | None, he
 def _identical(known: JudgedCase, planned: PlannedCase, head: SideResult) -> JudgedCase:
     """Nothing has changed, but a limit on an exact metric and an expected kernel hold whatever the base has."""
     checks = kernel_gates.judge(None, head.observation, planned.gates, planned.case.isa)
-    changes = exact.of_files(head, head, planned.gates) + exact.of_count(head.instructions, head, planned.gates)
-    judged = known.replace(metrics=tuple(changes), kernel_checks=tuple(checks))
+    judged = exact.with_files(known, head, head, planned.gates)
+    counts = exact.of_count(head.instructions, head, planned.gates)
+    judged = judged.replace(metrics=(*judged.metrics, *counts), kernel_checks=tuple(checks))
     if judged.fails_a_gate:
         return judged.replace(verdict="regressed", state="identical", reason=Plain("failed-gates-as-in-base"))
     if kernel_gates.stays_unproven(judged, planned):

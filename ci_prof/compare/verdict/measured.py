@@ -42,7 +42,7 @@ def judge(known: JudgedCase, planned: PlannedCase, result: CaseResult, decided_b
     case = _with_exact(known, sides)
     case, decision = _with_times(case, sides) if sides.head.launches else counted.judge(case, sides, decided_by)
     case = explaining.explained(case, planned, result, sides.base, None if sides.other_inputs else sides.run_base)
-    return rates.with_rate(_conclude(case, _no_base(sides) or decision, sides), planned.case_of("base").tokens)
+    return rates.with_rate(conclude(case, _no_base(sides) or decision, sides), planned.case_of("base").tokens)
 
 
 def _with_exact(known: JudgedCase, sides: ComparedSides) -> JudgedCase:
@@ -99,7 +99,7 @@ def _must_be_decided(change: MetricChange, sides: ComparedSides) -> bool:
     return change.evidence == "paired" or (change.name == "latency" and (change.change_pct or 0) >= BEYOND_JOBS_PCT)
 
 
-def _conclude(case: JudgedCase, otherwise: Decision, sides: ComparedSides) -> JudgedCase:
+def conclude(case: JudgedCase, otherwise: Decision, sides: ComparedSides) -> JudgedCase:
     """A failed gate comes before an undecided one, and that before the decision that holds `otherwise`."""
     if kernel_gates.stays_unproven(case, sides.planned):
         if otherwise.verdict in ("unchanged", "improved"):
@@ -129,11 +129,24 @@ def _conclude(case: JudgedCase, otherwise: Decision, sides: ComparedSides) -> Ju
     return acceptance.apply(case, sides.planned.accepted)
 
 
-def _no_base(sides: ComparedSides) -> Decision | None:
-    """Why the base, measured or stored, cannot say whether head has changed."""
+def absent_base(sides: ComparedSides) -> Decision | None:
     planned, result = sides.planned, sides.result
     if result.base_failure:
         return Decision("incomparable", "base-failed", OfFailure("base", result.base_failure))
+    if result.base:
+        return None
+    if planned.history_failure:
+        return Decision("incomparable", "base-failed", OfFailure("baseline", planned.history_failure))
+    if planned.added:
+        return Decision("no-baseline", "added", Plain("added"))
+    return None if planned.history else Decision("no-baseline", None, Plain("no-baseline"))
+
+
+def _no_base(sides: ComparedSides) -> Decision | None:
+    """Why the base, measured or stored, cannot say whether head has changed."""
+    planned, result = sides.planned, sides.result
+    if absent := absent_base(sides):
+        return absent
     if unequal := sides.other_inputs:
         is_new_model = sides.base is not None and sides.base.model.digest != sides.head.model.digest
         must_mend = unequal[1].guessed or (is_new_model and inputs.has_shrunk(*unequal))
@@ -142,12 +155,6 @@ def _no_base(sides: ComparedSides) -> Decision | None:
         return Decision("incomparable", "other-environment", Plain("other-runtime"))
     if result.base:
         return None
-    if planned.history_failure:
-        return Decision("incomparable", "base-failed", OfFailure("baseline", planned.history_failure))
-    if planned.added:
-        return Decision("no-baseline", "added", Plain("added"))
-    if not planned.history:
-        return Decision("no-baseline", None, Plain("no-baseline"))
     if sides.history is None:
         what = against_baselines.what_differs(planned, sides.head, result.environment)
         return Decision("incomparable", "other-environment", OtherEnvironment(what, planned.history[-1]))

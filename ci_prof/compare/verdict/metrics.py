@@ -18,6 +18,7 @@ from ci_prof.records.results import Launch, SideResult
 
 FIELD_OF_NOISY = {name: metric.of_launch for name, metric in METRICS.items() if metric.of_launch}
 NO_GATE = Gate()
+OF_PLACEMENT: tuple[MetricName, ...] = ("portable_operators", "partitions")
 # Fewer inferences have no 95th percentile.
 LEAST_FOR_TAIL = 20
 
@@ -66,7 +67,8 @@ def of_job(side: SideResult) -> dict[MetricName, float]:
 
 
 def exact_values(model: ModelFacts) -> dict[MetricName, float]:
-    return {name: getattr(model, str(METRICS[name].of_files)) for name in runtimes.named(model.runtime).file_metrics}
+    names = (*runtimes.named(model.runtime).file_metrics, *(OF_PLACEMENT if model.placement else ()))
+    return {name: getattr(model, str(METRICS[name].of_files)) for name in names}
 
 
 def new_portable_operators(base: ModelFacts, head: ModelFacts) -> dict[str, int]:

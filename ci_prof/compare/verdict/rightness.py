@@ -47,6 +47,8 @@ def doubt(sides: ComparedSides) -> tuple[Statement | None, bool]:
 
 def unchecked(case: JudgedCase, sides: ComparedSides) -> list[Statement]:
     """Notes on what could not be checked."""
+    if case.untimed and not case.untimed.ran:
+        return []
     unscored = [Plain(sides.result.unscored)] if sides.result.unscored and not sides.drops_samples else []
     if scored := sides.scored:
         unscored += [Plain("poor-score")] if accuracy.is_poor(scored.change) else []

@@ -90,6 +90,8 @@ def _exit_code(comparison: JudgedCase, policy: Policy, nothing_ran: bool) -> int
         is_fault = not comparison.against or any(check.outcome == "wrong" for check in comparison.outputs)
         is_fault |= any(each.name == "accuracy" and each.verdict == "regressed" for each in comparison.metrics)
         return ExitCode.GATE_FAILED if is_fault else ExitCode.PASSED
+    if comparison.untimed and "placement-only" in policy.fail_on:
+        return ExitCode.GATE_FAILED
     if comparison.state == "other-inputs" and comparison.state in policy.fail_on:
         return ExitCode.NOT_MEASURED
     if comparison.verdict in policy.fail_on or comparison.state in policy.fail_on:

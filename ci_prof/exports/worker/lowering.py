@@ -6,16 +6,25 @@ import importlib
 import json
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 
-from . import graph_digest, lowering_cache, origins, stages
+from . import graph_digest, lowering_cache, origins, partitioners, stages
 from .problems import explain
 from .source import EagerRun, Example, tensors_in
+
+
+class _Lowering(NamedTuple):
+    """All that a lowering depends on, beside its graph."""
+
+    method: str = "forward"
+    backend: str = "xnnpack"
+    precision: str = "fp32"
+    is_llm: bool = False
 
 
 def write_files(
@@ -25,7 +34,8 @@ def write_files(
     stages.begin("capturing the graph")
     program, notes = example.export(), []
     places = origins.mark(program)
-    lower = functools.partial(_lower, request["method"], request["backend"], example.is_llm, folder)
+    lowering = _Lowering(request["method"], request["backend"], request["precision"], example.is_llm)
+    lower = functools.partial(_lower, lowering, folder)
     if request["keep_etrecord"]:
         try:
             lowered = lower(program, etrecord=True)
@@ -34,7 +44,7 @@ def write_files(
             places = origins.mark(program := example.export())
             lowered = lower(program)
             notes.append(f"No ETRecord could be made ({explain(error).splitlines()[-1]}).")
-    elif entry := _cache_entry(program, example, request):
+    elif entry := _cache_entry(program, lowering, request):
         lowered = lowering_cache.lowered(entry, folder / "model.pte", functools.partial(lower, program))
         (folder / lowering_cache.LINK).symlink_to(entry / "model.pte")
     else:
@@ -61,10 +71,10 @@ def warm_up() -> None:
     """The first lowering in a process spends seconds on tables and patterns that all later ones share."""
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
-        _lower("forward", "xnnpack", False, Path(folder), torch.export.export(torch.nn.ReLU(), (torch.ones(1),)))
+        _lower(_Lowering(), Path(folder), torch.export.export(torch.nn.ReLU(), (torch.ones(1),)))
 
 
-def _cache_entry(program: ExportedProgram, example: Example, request: dict[str, Any]) -> Path | None:
+def _cache_entry(program: ExportedProgram, lowering: _Lowering, request: dict[str, Any]) -> Path | None:
     if not (cache := request.get("lowerings")):
         return None
     load_executorch()
@@ -72,27 +82,20 @@ def _cache_entry(program: ExportedProgram, example: Example, request: dict[str, 
         graph = graph_digest.of(program, cache["installed"])
     except graph_digest.Undigestible:
         return None
-    key = json.dumps([cache["made_by"], graph, request["method"], request["backend"], example.is_llm])
+    key = json.dumps([cache["made_by"], graph, *lowering])
     return Path(cache["folder"], hashlib.sha256(key.encode()).hexdigest()[:32])
 
 
-def _lower(
-    method: str, backend: str, is_llm: bool, folder: Path, program: ExportedProgram, *, etrecord: bool = False
-) -> dict[str, Any]:
+def _lower(lowering: _Lowering, folder: Path, program: ExportedProgram, *, etrecord: bool = False) -> dict[str, Any]:
     """Writes model.pte, and returns what else is needed of the lowered program."""
     load_executorch()
-    from executorch.backends.xnnpack.partition.xnnpack_partitioner import (
-        XnnpackDynamicallyQuantizedPartitioner,
-        XnnpackPartitioner,
-    )
     from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 
     stages.begin(f"{stages.LOWERING} {len(program.graph.nodes):,} nodes")
-    # As ExecuTorch does for its own language models. In one pass, their quantised layers end up in cycles.
-    first = [XnnpackDynamicallyQuantizedPartitioner()] if is_llm else []
+    method = lowering.method
     edge = to_edge_transform_and_lower(
         {method: program},
-        partitioner=[*first, XnnpackPartitioner()] if backend == "xnnpack" else [],
+        partitioner=partitioners.of(lowering.backend, lowering.precision, is_llm=lowering.is_llm),
         compile_config=EdgeCompileConfig(_check_ir_validity=False),
         generate_etrecord=etrecord,
     )

@@ -46,8 +46,9 @@ def export(request: dict[str, Any], folder: Path) -> dict[str, Any]:
     import numpy as np
     import torch
 
-    from . import lowering, origins, samples, sketches, source, transforming, uses
+    from . import lowering, origins, partitioners, samples, sketches, source, transforming, uses
 
+    partitioners.check_exportable(request["backend"], request["precision"])
     # One thread makes sums, and so reference outputs and calibration, the same on every run.
     torch.set_num_threads(1)
 

@@ -10,7 +10,7 @@
 //            the times of those
 //   finish   writes the trace or how its memory grows, replies the peak memory before that in bytes, and ends
 //
-// With --calls it needs no conductor, and does what calls.h describes.
+// With --calls it needs no conductor, and does what calls.h describes. `runner --gpus` does what gpus.h describes.
 
 #include <algorithm>
 #include <cinttypes>
@@ -23,6 +23,7 @@
 
 #include "calls.h"
 #include "footprint.h"
+#include "gpus.h"
 #include "workload.h"
 
 namespace ci_prof {
@@ -121,4 +122,7 @@ int serve(int argc, char** argv) {
 }  // namespace
 }  // namespace ci_prof
 
-int main(int argc, char** argv) { return ci_prof::serve(argc, argv); }
+int main(int argc, char** argv) {
+  const bool lists_gpus = argc == 2 && std::strcmp(argv[1], "--gpus") == 0;
+  return lists_gpus ? ci_prof::list_gpus() : ci_prof::serve(argc, argv);
+}

@@ -1,4 +1,4 @@
-"""ExecuTorch, with XNNPACK as its delegate."""
+"""ExecuTorch, with XNNPACK as its usual delegate."""
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -22,6 +22,7 @@ from ci_prof.runtimes.executorch import (
     advice,
     bundled,
     constants,
+    delegates,
     observer_log,
     packing,
     pte,
@@ -52,6 +53,8 @@ class ExecuTorch(Runtime):
     file_keys = Runtime.file_keys | {"data", "etrecord"}
     follows_scripts = has_methods = True
     file_metrics = ("size", "planned_memory", "portable_operators")
+    delegates = delegates.KNOWN
+    files_hold_delegates = True
     trace_ending = ".etdump"
     names_kernels = True
     program = ExecutorRunner
@@ -65,6 +68,10 @@ class ExecuTorch(Runtime):
     def method_names(self, path: Path, shown_as: str) -> list[str]:
         with bundled.unpacked(ModelFiles(path, shown_as), "") as model:
             return pte.method_names(model.path, shown_as)
+
+    def backends_in(self, path: Path, method: str) -> tuple[str, ...]:
+        with bundled.unpacked(ModelFiles(path, str(path)), method) as model:
+            return delegates.backends_in(model.path, [method])
 
     def pack(self, model: ModelFiles, use: Use, folder: Path, root: Path | None) -> ModelArtifact:
         with bundled.unpacked(model, use.method) as plain:
@@ -92,6 +99,15 @@ class ExecuTorch(Runtime):
 
     def from_release(self, release: str, platform: str, *, own_libc: bool, link: Sequence[Path]) -> Path:
         return release_bundle.build(release, platform, own_libc=own_libc, extras=link)
+
+    def with_backends(self, bundle: Path, backends: Sequence[str]) -> Path:
+        return delegates.added_to(bundle, backends)
+
+    def has_backend(self, backend: str, bundle: Path) -> bool:
+        return delegates.in_bundle(backend, bundle)
+
+    def release_has_backend(self, backend: str, platform: str) -> bool:
+        return delegates.in_release(backend, platform)
 
     def check_built_for(self, case: Case, runner: RunnerFacts) -> None:
         if rank(case.isa) > rank(runner.built_for or "sme2"):

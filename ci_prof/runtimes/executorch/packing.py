@@ -8,7 +8,7 @@ from pathlib import Path
 from ci_prof import files
 from ci_prof.errors import InputError
 from ci_prof.models import feeds, tensors
-from ci_prof.models.artifact import Inputs, ModelFiles, Parts, described, seal
+from ci_prof.models.artifact import Inputs, ModelFiles, Parts, described, seal, sources_of
 from ci_prof.models.feeds import Feed, Feeder
 from ci_prof.models.tensors import Array, TensorSpec
 from ci_prof.models.uses import Use
@@ -17,7 +17,7 @@ from ci_prof.records.artifacts import (
     TensorFile,
 )
 from ci_prof.records.sources import SOURCES_FILE
-from ci_prof.runtimes.executorch import constants, origins, pte, scripts, source_map
+from ci_prof.runtimes.executorch import constants, delegates, origins, pte, scripts, source_map
 
 MODEL_FILE = "model.pte"
 ETRECORD_FILE = "model.etrecord"
@@ -51,9 +51,20 @@ def pack(model: ModelFiles, use: Use, folder: Path, root: Path | None = None) ->
         parts = parts._replace(id_limits=limits, stateful=method.stateful)
         open_sizes = [getattr(value, "dynamic", False) and not use.shapes for value in method.inputs]
         shapes = described(inputs, open_sizes, given=bool(model.inputs))
-    weights = constants.weight_sizes(model.path, method_name)
     facts = {key: getattr(method, key) for key in ("planned_memory_bytes", "delegate_calls", "portable_operators")}
-    return seal(folder, method_name, "executorch", parts, facts | {"inputs": shapes, "weights": weights}, notes)
+    if backends := tuple(sorted({*model.backends, *delegates.backends_in(model.path, _called(use))})):
+        placement = delegates.placement(model.path, method_name, backends, sources_of(folder))
+        facts |= {"backends": backends, "placement": placement}
+    else:
+        # Another delegate's weights lie in data that only it can read.
+        facts["weights"] = constants.weight_sizes(model.path, method_name)
+    return seal(folder, method_name, "executorch", parts, facts | {"inputs": shapes}, notes)
+
+
+def _called(use: Use) -> list[str]:
+    """The methods that the runner will load."""
+    in_scenario = [call.method for call in use.scenario.calls] if use.scenario else []
+    return list(dict.fromkeys([use.method, *in_scenario]))
 
 
 def feeder(model: ModelFiles, use: Use) -> Feeder:

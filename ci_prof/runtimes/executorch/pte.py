@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from flatbuffers import number_types
 
@@ -36,13 +37,20 @@ _NODE_KIND, _DEBUG_HANDLE = 0, 2
 _NULL, _INT, _BOOL, _DOUBLE, TENSOR, _STRING = 1, 2, 3, 4, 5, 6
 _KERNEL_CALL, _DELEGATE_CALL, _JUMP = 1, 2, 4
 _IN_A_SEGMENT, _SEGMENTS_AT = 1, 24
-_XNNPACK = "XnnpackBackend"
+XNNPACK = "XnnpackBackend"
 # The members of XNNPACK's XNodeUnion that run as one operator, by the name that it has in a trace.
 _XNNPACK_KINDS = {
     1: "Add", 2: "Fully Connected", 3: "Softmax", 4: "Sigmoid", 5: "Transpose", 7: "Convolution", 8: "Divide",
     9: "Resize Bilinear", 10: "Constant Pad", 11: "Average Pooling", 12: "Minimum", 13: "Convolution",
     14: "Max Pooling", 15: "Multiply", 16: "Subtract", 24: "HardSwish", 25: "LeakyReLU", 26: "Maximum", 31: "PReLU",
     35: "Slice", 37: "Batch Matrix Multiply", 39: "Deconvolution", 42: "GELU", 43: "TanH",
+}  # fmt: skip
+# The other members, which XNNPACK may fuse, drop or name otherwise.
+_OTHER_XNNPACK_KINDS = {
+    6: "Clamp", 17: "Floor", 18: "Convert", 19: "Global Average Pooling", 20: "Reshape", 21: "ArgMax Pooling",
+    22: "Square Root", 23: "Ceiling", 27: "Negate", 28: "Square", 29: "ELU", 30: "Abs", 32: "Concatenate",
+    33: "Concatenate", 34: "Concatenate", 36: "Attention", 38: "Concatenate", 40: "Reciprocal Square Root", 41: "Log",
+    44: "Exp", 45: "Sine", 46: "Copy", 47: "Cosine",
 }  # fmt: skip
 # Their result has the values of their first argument.
 _PASSING = ("copy", "view", "clone")
@@ -55,6 +63,14 @@ _CHOOSING = {"argmax", "argmin", "max", "min"}
 
 # Each node's kind and debug handle, in the order of the graph.
 Partition = tuple[tuple[str, int], ...]
+
+
+class Step(NamedTuple):
+    """A call to a kernel, which has one operator and no `backend`, or to a delegate. Only XNNPACK's can be read."""
+
+    instruction: int
+    backend: str | None
+    operators: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -112,6 +128,35 @@ def read_partitions(path: Path, name: str) -> dict[int, Partition]:
         return {index: _xnnpack_nodes(xnnpack_graph(program, each)) for index, each in called.items()}
 
 
+def read_steps(path: Path, name: str) -> list[Step]:
+    """In their order, and without the primitives."""
+    with opened(path, name, path.name) as (program, plan):
+        operators, delegates, found = plan.tables(_OPERATORS), plan.tables(DELEGATES), []
+        calls = (each.union() for chain in plan.tables(_CHAINS) for each in chain.tables(_INSTRUCTIONS))
+        for index, (kind, call) in enumerate(calls):
+            if kind == _DELEGATE_CALL:
+                delegate = delegates[call.number(_CALLED)]
+                found.append(Step(index, delegate.text(_BACKEND), _xnnpack_operators(program, delegate)))
+            elif kind == _KERNEL_CALL and (traced := _as_in_a_trace(operators[call.number(_CALLED)])):
+                found.append(Step(index, None, (traced,)))
+        return found
+
+
+def _as_in_a_trace(operator: Table) -> str | None:
+    """None for a primitive, such as a view or arithmetic on sizes, which touches no data."""
+    name = operator.text(_OPERATOR_NAME)
+    return None if _is_primitive(name) else f"{name.split('::')[-1]}.{operator.text(_OVERLOAD)}"
+
+
+def _xnnpack_operators(program: Table, delegate: Table) -> tuple[str, ...]:
+    """Nothing where its data cannot be read. Whether such a model works is for the runtime to say."""
+    with contextlib.suppress(*DAMAGE):
+        graph, kinds = xnnpack_graph(program, delegate), _XNNPACK_KINDS | _OTHER_XNNPACK_KINDS
+        nodes = graph.tables(GRAPH_NODES) if graph else ()
+        return tuple(kinds.get(node.number(_NODE_KIND, number_types.Uint8Flags), "Operator") for node in nodes)
+    return ()
+
+
 def calls_of(plan: Table) -> Iterator[tuple[int, str | Table, tuple[int, ...]]]:
     """Each call's instruction, its operator's bare name or its delegate, and the values that it is passed."""
     delegates = plan.tables(DELEGATES)
@@ -146,7 +191,7 @@ def _program(path: Path, shown_as: str) -> Iterator[Table]:
 
 def xnnpack_graph(program: Table, delegate: Table) -> Table | None:
     """None for another backend."""
-    if delegate.text(_BACKEND) != _XNNPACK:
+    if delegate.text(_BACKEND) != XNNPACK:
         return None
     data, stored = program.data, delegate.table(_BLOB)
     if stored.number(_BLOB_PLACE, number_types.Int8Flags) == _IN_A_SEGMENT:
@@ -211,17 +256,15 @@ def _method(plan: Table, shown_as: str) -> Method:
     values, operators = plan.tables(VALUES), plan.tables(_OPERATORS)
     calls = [instruction.union() for chain in plan.tables(_CHAINS) for instruction in chain.tables(_INSTRUCTIONS)]
     kernel_calls = [call for kind, call in calls if kind == _KERNEL_CALL]
-    kernels = (operators[call.number(_CALLED)] for call in kernel_calls)
-    names = [(operator.text(_OPERATOR_NAME), operator.text(_OVERLOAD)) for operator in kernels]
-    # Named as in a trace. Primitives, such as views and size arithmetic, touch no data and are left out.
-    portable = Counter(f"{name.split('::')[-1]}.{overload}" for name, overload in names if not _is_primitive(name))
+    kernels = [operators[call.number(_CALLED)] for call in kernel_calls]
+    portable = Counter(filter(None, map(_as_in_a_trace, kernels)))
     return Method(
         inputs=tuple(_value(values[index], shown_as) for index in plan.numbers(_INPUTS, "i")),
         outputs=tuple(_value(values[index], shown_as) for index in plan.numbers(_OUTPUTS, "i")),
         planned_memory_bytes=sum(plan.numbers(_BUFFER_SIZES, "Q")),
         delegate_calls=sum(kind == _DELEGATE_CALL for kind, _ in calls),
         portable_operators=dict(sorted(portable.items())),
-        id_limits=_id_limits(plan, zip((name for name, _ in names), kernel_calls, strict=True)),
+        id_limits=_id_limits(plan, zip((each.text(_OPERATOR_NAME) for each in kernels), kernel_calls, strict=True)),
     )
 
 

@@ -1,4 +1,4 @@
-"""ONNX Runtime, on its CPU provider. The onnx package is slow to import, so only reading a model does that."""
+"""ONNX Runtime, on its CPU provider or a plug-in one. The onnx package is slow, so only reading a model imports it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -14,11 +14,12 @@ from ci_prof.models.uses import Use
 from ci_prof.records.artifacts import ModelArtifact, RunnerFacts
 from ci_prof.records.cases import Case
 from ci_prof.records.cases import rank as rank
+from ci_prof.records.placement import Placement
 from ci_prof.records.results import Node, Site, Trait
 from ci_prof.records.work import Work
 from ci_prof.runners.sources import Sources as Sources
 from ci_prof.runners.toolchains import ANDROID
-from ci_prof.runtimes.onnxruntime import advice, library, onnx_profile, traits
+from ci_prof.runtimes.onnxruntime import advice, library, onnx_profile, providers, traits
 from ci_prof.runtimes.onnxruntime.perf_test import PerfTest
 from ci_prof.runtimes.onnxruntime.section import OnnxruntimeSection
 from ci_prof.runtimes.protocol import Runtime, SessionChoice
@@ -39,12 +40,15 @@ class OnnxRuntime(Runtime):
     refused_settings = MappingProxyType(
         {library.DISABLE_KLEIDIAI: "old releases ignore mlas.disable_kleidiai without a word. Write `kleidiai: off`."}
     )
+    delegates = providers.KNOWN
+    software_gpu_settings = providers.ON_A_SOFTWARE_GPU
     trace_ending = ".profile.json"
     # Its profiler cannot be paused for the first.
     cold_inferences = 1
     program = PerfTest
     remedies = Remedies(
-        for_android="name an Android `library` or a `checkout` under `onnxruntime`, and set ANDROID_NDK"
+        providers.remedy_for_log,
+        for_android="name an Android `library` or a `checkout` under `onnxruntime`, and set ANDROID_NDK",
     )
     growth_advice = "With KleidiAI, ONNX Runtime has such a cache before 1.27."
     advice = advice.ADVICE
@@ -89,7 +93,18 @@ class OnnxRuntime(Runtime):
     def from_library(self, path: Path, *, own_libc: bool) -> Path:
         return library.from_library(path, own_libc=own_libc)
 
+    def with_linked(self, bundle: Path, link: Sequence[Path]) -> Path:
+        return providers.with_own(bundle, link)
+
+    def with_backends(self, bundle: Path, backends: Sequence[str]) -> Path:
+        return providers.added_to(bundle, backends)
+
+    def read_placement(self, trace: Path, backend: str) -> Placement:
+        return providers.placement(trace, backend)
+
     def check_built_for(self, case: Case, runner: RunnerFacts) -> None:
+        if case.backend in self.delegates and runner.program != "runner":
+            raise InputError(f"Only ci_prof's own runner loads {case.backend}. Give the model `runners: []`.")
         if not case.kleidiai and runner.kleidiai == "fixed" and "x86" not in runner.platform:
             raise InputError(
                 f"{self.title} {runner.runtime_version} cannot switch KleidiAI off: before 1.25 it ignores the session "
@@ -99,7 +114,8 @@ class OnnxRuntime(Runtime):
 
     def settings(self, model: ModelArtifact, runner: RunnerFacts, case: Case) -> Mapping[str, str]:
         switches = not case.kleidiai and runner.kleidiai == "switchable"
-        return model.session | ({library.DISABLE_KLEIDIAI: "1"} if switches else {})
+        provider = providers.settings(model.facts.backends, runner.platform)
+        return {**model.session, **provider, **({library.DISABLE_KLEIDIAI: "1"} if switches else {})}
 
     def session_choices(self, platform: str) -> Sequence[SessionChoice]:
         bfloat16 = {"mlas.enable_gemm_fastmath_arm64_bfloat16": "1"}

@@ -26,15 +26,19 @@ def library_of(version: str, platform: str) -> Path:
         raise BuildError(
             f"ONNX Runtime has no wheel for {platform}. Name a `library` or a `checkout` under `onnxruntime`."
         )
-    name = RUNNER.file_name(platform)
+    return from_wheel("onnxruntime", version, platform, _IN_A_WHEEL, RUNNER.file_name(platform))
+
+
+def from_wheel(package: str, version: str, platform: str, member: str, name: str) -> Path:
+    """The cached copy of one library, under that name."""
 
     def fill(folder: Path) -> None:
         with temporary.folder("download") as downloads:
-            wheel = wheels.download("onnxruntime", version, platform, downloads)
-            if not extract(wheel, _IN_A_WHEEL, folder / name):
+            wheel = wheels.download(package, version, platform, downloads)
+            if not extract(wheel, member, folder / name):
                 raise BuildError(f"{wheel.name} holds no library for C programs. Choose a newer ONNX Runtime.")
 
-    return cache.ensure(cache.entry("sdks", files.digest_value(["onnxruntime", version, platform])), fill) / name
+    return cache.ensure(cache.entry("sdks", files.digest_value([package, version, platform])), fill) / name
 
 
 def from_release(version: str, platform: str, *, own_libc: bool) -> Path:

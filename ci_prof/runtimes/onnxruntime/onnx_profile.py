@@ -11,7 +11,7 @@ import numpy as np
 
 from ci_prof import files
 from ci_prof.errors import InputError
-from ci_prof.records.results import Node
+from ci_prof.records.results import Node, OperatorKind
 from ci_prof.records.sources import Source
 from ci_prof.records.work import Work
 from ci_prof.runtimes.onnxruntime import traits
@@ -19,7 +19,7 @@ from ci_prof.traces.spans import FRAMEWORK, Label, Spans
 from ci_prof.traces.ticks import Ticks
 
 MAX_BYTES = 1 << 30
-_NODE = "_kernel_time"
+_NODE, _CPU = "_kernel_time", "CPUExecutionProvider"
 _LOADING = ("model_loading_uri", "model_loading_array", "session_initialization")
 
 
@@ -51,6 +51,11 @@ def read(path: Path, *, by_node: bool) -> Spans:
     return Spans(list(labels), row, inference, start_ns, self_ns, latencies_ns, 1000 * load_us or None, count)
 
 
+def nodes_that_ran(path: Path) -> list[Label]:
+    """In the last inference. That of a branch which was not taken is not among them."""
+    return [event.label for event in _walk(_runs(path)[0][-1])[1:]]
+
+
 def observed(profile: Path, log: str, stretches: Sequence[Work]) -> tuple[Node, ...]:
     """The last inference. What lies between the nodes is left out, since nearly all of it is the profiler's work."""
     ticks = Ticks(log, stretches)
@@ -65,7 +70,9 @@ def _runs(path: Path) -> tuple[list[_Event], int, int]:
     try:
         events = json.loads(text)
         load_us = sum(int(each["dur"]) for each in events if each["name"] in _LOADING)
-        known = [_event(each) for each in events if each["name"] == "model_run" or each["name"].endswith(_NODE)]
+        timed = [each for each in events if each["name"] == "model_run" or each["name"].endswith(_NODE)]
+        on_cpu: OperatorKind = "portable" if any(map(_is_delegated, timed)) else "builtin"
+        known = [_event(each, on_cpu) for each in timed]
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
         raise InputError(f"{path} is cut off, or is not a profile of ONNX Runtime. Record it again.") from None
     callers = dict.fromkeys(event.thread for event in known if event.label.name == FRAMEWORK)
@@ -97,7 +104,12 @@ def _contains(outer: _Event, inner: _Event) -> bool:
     return inner.thread == outer.thread and inner.start_us > outer.start_us
 
 
-def _event(written: dict[str, Any]) -> _Event:
+def _is_delegated(written: dict[str, Any]) -> bool:
+    return bool(written.get("args", {}).get("provider", _CPU) != _CPU)
+
+
+def _event(written: dict[str, Any], on_cpu: OperatorKind) -> _Event:
+    """`on_cpu` is the kind of the CPU provider's nodes, which are outside the delegate only where there is one."""
     start_us, length_us = int(written["ts"]), int(written["dur"])
     if not (0 <= start_us < 1 << 50 and 0 <= length_us < 1 << 40):
         raise ValueError("impossible time")
@@ -106,7 +118,8 @@ def _event(written: dict[str, Any]) -> _Event:
     about = written["args"]
     shapes = ("×".join(map(str, shape)) for each in about.get("input_type_shape", ())[:2] for shape in each.values())
     source = Source(module=written["name"].removesuffix(_NODE), inputs=", ".join(filter(None, shapes)) or None)
-    label = Label(str(about["op_name"]), "builtin", int(about["node_index"]), source, traits.of_node(about))
+    kind = "delegated" if _is_delegated(written) else on_cpu
+    label = Label(str(about["op_name"]), kind, int(about["node_index"]), source, traits.of_node(about))
     return _Event(label, start_us, start_us + length_us, [], str(written.get("tid")))
 
 

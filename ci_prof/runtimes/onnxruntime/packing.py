@@ -51,8 +51,9 @@ def pack(model: ModelFiles, use: Use, folder: Path) -> ModelArtifact:
     parts = parts._replace(reference_names=tuple(outputs), id_limits=graphs.id_limits(graph))
     open_sizes = [onnx_model.is_open(value, model.sizes) for value in values]
     shapes = described(inputs, open_sizes, [value.name for value in values], given=bool(given))
-    weights = None if ort_format.is_ort(model.path) else graphs.weight_sizes(graph)
-    return seal(folder, "forward", "onnxruntime", parts, {"inputs": shapes, "weights": weights}, notes)
+    weights = None if ort_format.is_ort(model.path) or model.backends else graphs.weight_sizes(graph)
+    figures = {"inputs": shapes, "weights": weights, "backends": model.backends}
+    return seal(folder, "forward", "onnxruntime", parts, figures, notes)
 
 
 def feeder(model: ModelFiles) -> Feeder:

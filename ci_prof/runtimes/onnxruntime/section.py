@@ -7,7 +7,7 @@ from ci_prof.errors import InputError
 from ci_prof.runners.sources import as_definitions, cmake_folder, named_folder, on_side
 from ci_prof.runtimes.onnxruntime.sources import OnnxRuntimeSources
 from ci_prof.runtimes.protocol import LibrarySection
-from ci_prof.sections.values import Definitions, Text
+from ci_prof.sections.values import Definitions, OneOrMore, Text
 
 
 class OnnxruntimeSection(LibrarySection):
@@ -21,6 +21,12 @@ class OnnxruntimeSection(LibrarySection):
     """The folder of its sources. Without any of these keys, `ONNXRUNTIME_DIR`."""
     cmake: Definitions = Field(default_factory=dict)
     """CMake definitions for a build from sources, over ci_prof's own."""
+    provider: OneOrMore[Text] = ()
+    """The library of the provider for `backend: plugin`, then any that it loads. `{platform}` is the target's."""
+
+    @property
+    def linked(self) -> tuple[str, ...]:
+        return self.provider
 
     def sources(self, side: Checkout) -> OnnxRuntimeSources | None:
         written = named_folder(self.checkout, "ONNXRUNTIME_DIR")

@@ -5,6 +5,9 @@
 #include <deque>
 #include <set>
 
+#include <dlfcn.h>
+#include <unistd.h>
+
 #include <executorch/devtools/etdump/etdump_flatcc.h>
 #include <executorch/extension/module/module.h>
 #include <executorch/extension/tensor/tensor.h>
@@ -279,10 +282,20 @@ void Loaded::write_outputs(const std::string& prefix) {
   }
 }
 
+// Only the bundle of a model that needs Core ML has its library, which registers itself as it loads.
+void load_core_ml([[maybe_unused]] const Options& options) {
+#ifdef __APPLE__
+  const std::string library = beside(options.program, "libexecutorch_backend_coreml.dylib");
+  if (access(library.c_str(), R_OK) == 0 && !dlopen(library.c_str(), RTLD_NOW))
+    fail(std::string("cannot load Core ML: ") + dlerror());
+#endif
+}
+
 void start_runtime(const Options& options) {
   confirm_libraries(options.program);
   options.claim_processor();
   runtime_init();
+  load_core_ml(options);
   if (!executorch::extension::threadpool::get_threadpool()->_unsafe_reset_threadpool(options.threads))
     fail("cannot start " + std::to_string(options.threads) + " threads");
   announce_start();

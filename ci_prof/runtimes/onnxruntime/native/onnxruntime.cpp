@@ -1,7 +1,8 @@
-// One ONNX model, on the CPU provider of the ONNX Runtime library that lies beside this program.
+// One ONNX model, on the ONNX Runtime library that lies beside this program, and perhaps on a plug-in provider there.
 //
 // The wheels have no headers. The C API is a table of functions that releases only add to, so its places are named here.
 
+#include <algorithm>
 #include <cstdio>
 
 #include <dlfcn.h>
@@ -16,8 +17,10 @@ constexpr char kLibrary[] = "libonnxruntime.dylib";
 #else
 constexpr char kLibrary[] = "libonnxruntime.so";
 #endif
-// That of release 1.8, which has every function below but HasValue. That came with optional outputs.
-constexpr uint32_t kApiVersion = 8;
+// Release 1.8 has every function before HasValue, which came with optional outputs. The rest came with plug-ins.
+constexpr uint32_t kApiVersion = 8, kApiVersionWithPlugIns = 23;
+// The settings that are for this program. ../providers.py writes them.
+constexpr char kProvider[] = "ci_prof.provider", kSoftwareGpu[] = "ci_prof.software_gpu";
 constexpr int kLogErrors = 3, kDeviceAllocator = 0, kDefaultMemory = 0;
 constexpr int kFloat = 1, kString = 8, kHalf = 10, kDouble = 11;
 constexpr int kTensor = 1, kSequence = 2, kMap = 3, kOptional = 6;
@@ -31,7 +34,8 @@ enum Place {
   GetTensorElementType = 60, GetDimensionsCount = 61, GetDimensions = 62, GetTensorTypeAndShape = 65,
   GetValueType = 67, CreateCpuMemoryInfo = 69, GetAllocatorWithDefaultOptions = 78, GetValue = 80, GetValueCount = 81,
   ReleaseValue = 96, SessionEndProfiling = 110, AddSessionConfigEntry = 130, SessionGetProfilingStartTimeNs = 146,
-  HasValue = 192,
+  HasValue = 192, RegisterExecutionProviderLibrary = 301, GetEpDevices = 303,
+  SessionOptionsAppendExecutionProviderV2 = 304, HardwareDeviceType = 307, EpDeviceDevice = 316,
 };
 
 // By ONNX's number for an element type: ExecuTorch's number, which the host reads, and the size.
@@ -43,6 +47,7 @@ constexpr Element kElements[] = {{-1, 0}, {6, 4}, {0, 1}, {1, 1}, {27, 2}, {2, 2
                                  {11, 1}, {5, 2}, {7, 8}, {28, 4}, {29, 8}, {9, 8}, {10, 16}, {15, 2}};
 
 void* const* api;
+void* const* (*api_of_version)(uint32_t);
 
 template <typename Result, typename... Values>
 Result invoke(Place place, Values... values) {
@@ -68,8 +73,35 @@ void open_library(const Options& options) {
   void* library = dlopen(beside(options.program, kLibrary).c_str(), RTLD_NOW);
   void* entry = library ? dlsym(library, "OrtGetApiBase") : nullptr;
   if (!entry) fail(std::string("cannot load ONNX Runtime: ") + dlerror());
-  using GetApi = void* const* (*)(uint32_t);
-  if (!(api = (*reinterpret_cast<const GetApi* (*)()>(entry)())(kApiVersion))) fail("ONNX Runtime is older than 1.8");
+  api_of_version = *reinterpret_cast<const decltype(api_of_version)* (*)()>(entry)();
+  if (!(api = api_of_version(kApiVersion))) fail("ONNX Runtime is older than 1.8");
+}
+
+std::vector<void*> devices_of(void* environment) {
+  void* const* devices = nullptr;
+  size_t count = 0;
+  must(GetEpDevices, environment, &devices, &count);
+  return {devices, devices + count};
+}
+
+// What the provider refuses stays on the CPU. The session's outputs do too, so Run ends only once they can be read.
+void add_provider(void* environment, void* options, const std::string& library) {
+  if (!api_of_version(kApiVersionWithPlugIns)) fail("this ONNX Runtime cannot load plug-in providers");
+  // ONNX Runtime would look for a relative path beside its own library.
+  const char* path = realpath(library.c_str(), nullptr);
+  if (!path) fail("the runner lacks the provider " + library.substr(library.rfind('/') + 1));
+  const std::vector<void*> built_in = devices_of(environment);
+  must(RegisterExecutionProviderLibrary, environment, "ci_prof_provider", path);
+  // The types are numbered CPU, GPU, NPU, and the highest is wanted.
+  const auto type_of = [](void* device) { return invoke<int>(HardwareDeviceType, invoke<void*>(EpDeviceDevice, device)); };
+  void* chosen = nullptr;
+  for (void* device : devices_of(environment)) {
+    const bool is_new = std::find(built_in.begin(), built_in.end(), device) == built_in.end();
+    if (is_new && (!chosen || type_of(device) > type_of(chosen))) chosen = device;
+  }
+  if (!chosen) fail("the provider offers no device");
+  void* const none = nullptr;
+  must(SessionOptionsAppendExecutionProviderV2, options, environment, &chosen, size_t{1}, none, none, size_t{0});
 }
 
 std::vector<std::string> strings_of(void* tensor, size_t count) {
@@ -116,10 +148,15 @@ class Session final : public Workload {
     options_ = get(CreateSessionOptions);
     must(SetIntraOpNumThreads, options_, static_cast<int>(options.threads));
     if (traced) must(EnableProfiling, options_, "profile");
+    std::string provider;
     for (const std::string& setting : options.settings) {
-      const size_t equals = setting.find('=');
-      must(AddSessionConfigEntry, options_, setting.substr(0, equals).c_str(), setting.c_str() + equals + 1);
+      const std::string key = setting.substr(0, setting.find('=')), value = setting.substr(key.size() + 1);
+      if (key == kProvider) provider = beside(options.program, value);
+      else if (key == kSoftwareGpu) setenv("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1", 1);
+      else must(AddSessionConfigEntry, options_, key.c_str(), value.c_str());
     }
+    // Last, since a provider reads its options from the session's entries.
+    if (!provider.empty()) add_provider(environment_, options_, provider);
   }
 
   uint64_t load() override {

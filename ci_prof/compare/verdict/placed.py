@@ -1,0 +1,36 @@
+"""The verdict of a case that has a delegate's placement, and no times."""
+
+from ci_prof.compare.explain import findings
+from ci_prof.compare.judged import JudgedCase
+from ci_prof.compare.verdict import exact, measured, metrics, rightness
+from ci_prof.compare.verdict.reasons import Decision, Plain
+from ci_prof.compare.verdict.sides import ComparedSides
+from ci_prof.records.placement import Untimed
+
+
+def judge(known: JudgedCase, sides: ComparedSides, untimed: Untimed) -> JudgedCase:
+    case = exact.with_files(known, sides.base, sides.head, sides.planned.gates)
+    if untimed.ran:
+        case = rightness.judged(case, sides)
+    case = case.replace(
+        partitions=sides.head.model.delegate_calls, leads=findings.of_case(case, sides.base, sides.head)
+    )
+    absent = measured.absent_base(sides)
+    if absent and absent.verdict == "no-baseline":
+        case = case.noting(*[absent.reason] * (absent.state == "added"))
+        absent = Decision("no-baseline", absent.state or "placement-only", Plain("placed"))
+    return measured.conclude(case, absent or _against_base(case, sides, untimed), sides)
+
+
+def _against_base(case: JudgedCase, sides: ComparedSides, untimed: Untimed) -> Decision:
+    """The decision that holds unless a gate has failed."""
+    if sides.planned.pair:
+        return Decision("incomparable", "placement-only", Plain("placed"))
+    if sides.result.base and "base" not in untimed.sides:
+        # Or a change could escape the gates on time and outputs by taking the backend away.
+        return Decision("regressed", None, Plain("no-longer-timed"))
+    if sides.base and sides.base.has_figures:
+        return Decision("incomparable", "other-environment", Plain("no-longer-timed"))
+    if any(each.verdict == "improved" and each.name in metrics.OF_PLACEMENT for each in case.metrics):
+        return Decision("improved", "placement-only", Plain("placed-better"))
+    return Decision("unchanged", "placement-only", Plain("placed-as-in-base"))

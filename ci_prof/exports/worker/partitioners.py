@@ -1,0 +1,55 @@
+"""What offers a graph to each backend."""
+
+from typing import Any
+
+from .problems import ExportProblem
+
+_FLOATING = ("fp32", "fp16")
+
+
+def check_exportable(backend: str, precision: str) -> None:
+    if backend not in ("xnnpack", "portable", "vulkan", "coreml"):
+        remedy = "Take it out of the matrix, and name it under the `backend` of a model that comes as a file."
+        raise ExportProblem("misuse", f"ci_prof cannot export for {backend}. {remedy}")
+    if backend in ("vulkan", "coreml") and precision not in _FLOATING:
+        raise ExportProblem(
+            "misuse",
+            f"ci_prof quantises for XNNPACK alone, so it cannot export {precision} for {backend}. List that case under "
+            "the model's `exclude`, or quantise and export it with `command`.",
+        )
+
+
+def of(backend: str, precision: str, *, is_llm: bool) -> list[Any]:
+    """What a backend refuses goes to ExecuTorch's own kernels, and not on to XNNPACK."""
+    if backend == "vulkan":
+        return [_vulkan()]
+    if backend == "coreml":
+        return [_coreml(precision)]
+    return _xnnpack(is_llm) if backend == "xnnpack" else []
+
+
+def _xnnpack(is_llm: bool) -> list[Any]:
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import (
+        XnnpackDynamicallyQuantizedPartitioner,
+        XnnpackPartitioner,
+    )
+
+    # As ExecuTorch does for its own language models. In one pass, their quantised layers end up in cycles.
+    first = [XnnpackDynamicallyQuantizedPartitioner()] if is_llm else []
+    return [*first, XnnpackPartitioner()]
+
+
+def _vulkan() -> Any:
+    from executorch.backends.vulkan.partitioner.vulkan_partitioner import VulkanPartitioner
+
+    return VulkanPartitioner()
+
+
+def _coreml(precision: str) -> Any:
+    import coremltools
+    from executorch.backends.apple.coreml.compiler import CoreMLBackend
+    from executorch.backends.apple.coreml.partition import CoreMLPartitioner
+
+    # Left to itself it computes an fp32 model in fp16, whose outputs would miss the tolerance of fp32.
+    computed_in = coremltools.precision.FLOAT32 if precision == "fp32" else coremltools.precision.FLOAT16
+    return CoreMLPartitioner(compile_specs=CoreMLBackend.generate_compile_specs(compute_precision=computed_in))

@@ -1,0 +1,94 @@
+"""ONNX Runtime's plug-in execution providers: their libraries, and which nodes one took."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+
+from ci_prof import files
+from ci_prof.errors import InputError
+from ci_prof.records.placement import PlacedOperator, Placement
+from ci_prof.runners import bundle, wheels
+from ci_prof.runtimes.onnxruntime import library, onnx_profile
+from ci_prof.runtimes.protocol import Delegate
+from ci_prof.traces.spans import Label
+
+# The user's own may well be a GPU's.
+KNOWN = MappingProxyType(
+    {"webgpu": Delegate("WebGPU", uses_vulkan=True), "plugin": Delegate("the plug-in provider", uses_vulkan=True)}
+)
+WEBGPU_PACKAGE, WEBGPU_VERSION = "onnxruntime-ep-webgpu", "0.4.0"
+_IN_ITS_WHEEL = r"onnxruntime_ep_webgpu/libonnxruntime_providers_webgpu\.(so|dylib)"
+# native/onnxruntime.cpp keeps these two settings for itself.
+_PROVIDER = "ci_prof.provider"
+ON_A_SOFTWARE_GPU = MappingProxyType({"ci_prof.software_gpu": "1"})
+_TO_HOST, _COPIES = "MemcpyToHost", ("MemcpyToHost", "MemcpyFromHost")
+_REMEDY_FOR_LOG = {
+    "the provider offers no device": (
+        "The provider finds no device. A GPU needs its Vulkan driver. Without one, a software GPU such as Mesa's "
+        "lavapipe shows placement and outputs."
+    ),
+    "cannot load plug-in providers": "Choose ONNX Runtime 1.25 or newer.",
+    "is below the minimum required version": "Choose a newer ONNX Runtime.",
+    "the runner lacks the provider": "Name its library under `onnxruntime.provider`.",
+}
+
+
+def file_name(backend: str, platform: str) -> str:
+    """In a bundle."""
+    return f"libonnxruntime_providers_{backend}{Path(library.RUNNER.file_name(platform)).suffix}"
+
+
+def settings(backends: Sequence[str], platform: str) -> Mapping[str, str]:
+    return {_PROVIDER: file_name(backends[0], platform)} if backends else {}
+
+
+def webgpu_library(platform: str) -> Path:
+    name = file_name("webgpu", platform)
+    return library.from_wheel(WEBGPU_PACKAGE, WEBGPU_VERSION, platform, _IN_ITS_WHEEL, name)
+
+
+def added_to(folder: Path, backends: Sequence[str]) -> Path:
+    if "webgpu" not in backends:
+        return folder
+    if (platform := bundle.open_bundle(folder).facts.platform) not in wheels.WHEEL_PLATFORMS:
+        raise InputError(
+            f"The WebGPU provider has no wheel for {platform}. Name your build of it under `onnxruntime.provider`, and "
+            "give the model `backend: plugin`."
+        )
+    return bundle.with_libraries(folder, {(own := webgpu_library(platform)).name: own})
+
+
+def with_own(folder: Path, paths: Sequence[Path]) -> Path:
+    """The first is the user's provider, and the others are what it loads from beside itself."""
+    for path in paths:
+        files.checked_size(path, "provider's library")
+    name = file_name("plugin", bundle.open_bundle(folder).facts.platform)
+    return bundle.with_libraries(folder, {name: paths[0], **{path.name: path for path in paths[1:]}})
+
+
+def remedy_for_log(log: str) -> str | None:
+    return next((remedy for clue, remedy in _REMEDY_FOR_LOG.items() if clue in log), None)
+
+
+def placement(profile: Path, backend: str) -> Placement:
+    """The nodes are those that ran, after ONNX Runtime's fusions. The copies that it adds are none of the model's."""
+    ran = onnx_profile.nodes_that_ran(profile)
+    own = [node for node in dict.fromkeys(ran) if node.name not in _COPIES]
+    return Placement(
+        delegate=KNOWN[backend].title,
+        partitions=_partitions(list(dict.fromkeys(ran))),
+        outside=tuple(PlacedOperator(name=n.name, source=n.source) for n in own if n.kind != "delegated"),
+        inside=tuple(PlacedOperator(name=n.name, source=n.source) for n in own if n.kind == "delegated"),
+    )
+
+
+def _partitions(nodes: Sequence[Label]) -> int:
+    """One ends where the CPU needs a result. With a GPU that is at a copy, and not at a node that only reads sizes."""
+    has_copies = any(node.name in _COPIES for node in nodes)
+    count, is_open = 0, False
+    for node in nodes:
+        if node.name == _TO_HOST or (node.kind != "delegated" and not has_copies):
+            is_open = False
+        elif node.kind == "delegated" and node.name not in _COPIES:
+            count, is_open = count + (not is_open), True
+    return count

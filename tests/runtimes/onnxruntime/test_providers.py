@@ -1,0 +1,79 @@
+"""Plug-in providers: the real WebGPU one, on a software GPU."""
+
+import json
+
+import pytest
+
+from ci_prof.measure import delegated as measuring
+from ci_prof.pipeline import check
+from ci_prof.pipeline.options import Options
+from ci_prof.records.run_folder import RunFolder
+from ci_prof.runtimes.onnxruntime import providers
+from ci_prof.tools.host import host_platform
+from tests.support import delegated, onnx_models
+from tests.support.cli import ci_prof
+
+
+def profile_of(folder, *nodes):
+    """One inference. A node that ends in ! is the CPU's."""
+    events = []
+    for index, node in enumerate(nodes):
+        provider = "CPUExecutionProvider" if node.endswith("!") else "OtherExecutionProvider"
+        about = {"op_name": node.rstrip("!"), "provider": provider, "node_index": index}
+        events.append({"name": f"n{index}_kernel_time", "ts": 1 + 2 * index, "dur": 1, "args": about})
+    (folder / "profile.json").write_text(json.dumps([*events, {"name": "model_run", "ts": 0, "dur": 100}]))
+    return folder / "profile.json"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "partitions", "outside"),
+    [
+        ("MatMul Relu", 1, []),
+        ("MatMul MemcpyToHost Det! MemcpyFromHost Relu", 2, ["Det"]),
+        # The CPU works out a shape between two nodes of the GPU, and waits for neither.
+        ("MatMul Gather! Reshape MemcpyToHost Det!", 1, ["Gather", "Det"]),
+        # An NPU's provider fuses each partition into one node, and shares the CPU's memory.
+        ("Fused1 Det! Fused2", 2, ["Det"]),
+        ("Det!", 0, ["Det"]),
+    ],
+)
+def test_a_partition_ends_where_the_cpu_needs_a_result(nodes, partitions, outside, tmp_path):
+    placement = providers.placement(profile_of(tmp_path, *nodes.split()), "webgpu")
+    assert (placement.partitions, [each.name for each in placement.outside]) == (partitions, outside)
+
+
+def test_a_software_gpu_shows_placement_and_outputs_and_no_time(fetched, tmp_path):
+    onnx_models.save(tmp_path / "a.onnx", width=16)
+    onnx_models.save(tmp_path / "b.onnx", width=16, extra="Softsign")
+    words = ("compare", "a.onnx", "b.onnx", "--backend", "webgpu", "--same-outputs", "1", "--json", "--output", "run")
+    case = ci_prof(*words, cwd=tmp_path, env=delegated.software_gpu(), code=1).case
+    assert "`Softsign` fell off WebGPU" in case["reason"]
+    assert [each["source"]["module"] for each in case["placement"]["inside"]] == ["layer0"]
+    assert [each["source"]["module"] for each in case["placement"]["outside"]] == [f"extra{n}" for n in (1, 2, 3, 4)]
+    assert (case["untimed"]["why"], case["outputs"][0]["outcome"]) == ("software-gpu", "wrong")
+    assert {each["name"] for each in case["metrics"]} == {"size", "portable_operators", "partitions"}
+    assert "SwiftShader" in (tmp_path / "run/report.md").read_text()
+
+
+def test_a_provider_of_ones_own_is_timed_where_the_gpu_is_real(fetched, tmp_path, monkeypatch):
+    """SwiftShader is passed off as a real GPU."""
+    for name, value in (delegated.software_gpu() | {"ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1"}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(measuring, "_software_gpu", lambda *_: None)
+    monkeypatch.chdir(tmp_path)
+    (weights,) = onnx_models.save(tmp_path / "m/m.onnx", width=16, rows=16)
+    onnx_models.save_tensor(tmp_path / "m/test_data_set_0/input_0.pb", weights)
+    onnx_models.save_tensor(tmp_path / "m/test_data_set_0/output_0.pb", weights @ weights)
+    config = {"models": {"m": {"onnx": "m/m.onnx", "backend": "plugin"}}}
+    config["onnxruntime"] = {"provider": str(providers.webgpu_library(host_platform()))}
+    (tmp_path / "ci_prof.yaml").write_text(json.dumps(config))
+    (case,) = check.check(Options(budget_s=0.1), RunFolder(tmp_path / "run")).cases
+    assert (case.outcome, case.outputs[0].outcome, case.placement.outside) == ("measured", "agrees", ())
+    assert [each.kind for each in case.operators if each.name == "MatMul"] == ["delegated"]
+
+
+def test_with_no_gpu_the_case_fails_and_never_runs_on_the_cpu_in_silence(fetched, tmp_path):
+    onnx_models.save(tmp_path / "m.onnx", width=16)
+    none = {"VK_DRIVER_FILES": str(tmp_path / "none.json")}
+    case = ci_prof("profile", "m.onnx", "--backend", "webgpu", "--json", cwd=tmp_path, env=none, code=3).case
+    assert "A GPU needs its Vulkan driver" in case["reason"]
