@@ -17,6 +17,21 @@ inputs:
   only:
     description: Patterns of the case ids to run, one per line. By default every case.
     default: ""
+  config-suite:
+    description: The suite of the config to run, with its path filters. By default every case, for every change.
+    default: ""
+  target:
+    description: The one target to run on. local, qemu and adb always exist. By default all of the config's.
+    default: ""
+  isa:
+    description: ISA levels, such as sme2,neon. By default the config's.
+    default: ""
+  serial:
+    description: The phone to use, as `adb devices` lists it.
+    default: ""
+  remote-device:
+    description: A phone to connect to, as HOST:PORT.
+    default: ""
   threshold:
     description: The latency change that fails the check, in percent. By default the config's.
     default: ""
@@ -30,13 +45,16 @@ inputs:
     description: The interpreter that exports the models, with their dependencies installed.
     default: python3
   install-executorch:
-    description: If true and `python` has no executorch, install it privately and export with that. Set to false if every model is a ready .pte file.
+    description: If true and `python` has no executorch, install it privately when a model has to be exported, and export with that.
     default: "true"
   install-only:
     description: If true, put the command `ci_prof` on the PATH for later steps, and check nothing.
     default: "false"
+  cache:
+    description: If true, keep tools, exports and instruction counts in the Actions cache.
+    default: "true"
   suite:
-    description: The name of this check's comment. Give each use of the action on one pull request its own.
+    description: The name of this check's comment and cache. Give each use of the action on one pull request its own.
     default: default
   comment:
     description: If true, keep a comment on the pull request up to date.
@@ -69,9 +87,10 @@ outputs:
     value: ${{ steps.publish.outputs.comment-url }}
   python:
     description: The interpreter that exports the models.
-    value: ${{ steps.install.outputs.export-python }}
+    value: ${{ steps.exporter.outputs.export-python || steps.install.outputs.export-python }}
 
 # `python -I` keeps the repository's modules and PYTHONPATH out of ci_prof, and leaves PYTHONPATH set for the export.
+# A cancelled job's signals reach the step's shell and none of its children, hence `exec` and the trap.
 runs:
   using: composite
   steps:
@@ -85,7 +104,103 @@ runs:
         INPUT_REPORT_ONLY: ${{ inputs.report-only }}
         INPUT_COMMENT: ${{ inputs.comment }}
         INPUT_INSTALL_ONLY: ${{ inputs.install-only }}
-      run: bash "$GITHUB_ACTION_PATH/install.sh"
+      run: |
+        # A check installs torch later, if it turns out to need it.
+        if [[ $INPUT_INSTALL_ONLY == false && $INPUT_INSTALL_EXECUTORCH == true ]]; then INPUT_INSTALL_EXECUTORCH=false; fi
+        exec bash "$GITHUB_ACTION_PATH/install.sh"
+
+    - name: Read the inputs
+      id: options
+      if: inputs.install-only != 'true'
+      shell: bash
+      env:
+        RUN_FOLDER: ${{ steps.install.outputs.run-folder }}
+        INPUT_CONFIG: ${{ inputs.config }}
+        INPUT_BASE: ${{ inputs.base }}
+        INPUT_ONLY: ${{ inputs.only }}
+        INPUT_CONFIG_SUITE: ${{ inputs.config-suite }}
+        INPUT_TARGET: ${{ inputs.target }}
+        INPUT_ISA: ${{ inputs.isa }}
+        INPUT_SERIAL: ${{ inputs.serial }}
+        INPUT_REMOTE_DEVICE: ${{ inputs.remote-device }}
+        INPUT_THRESHOLD: ${{ inputs.threshold }}
+        INPUT_BUDGET: ${{ inputs.budget }}
+        INPUT_REPORT_ONLY: ${{ inputs.report-only }}
+        INPUT_CACHE: ${{ inputs.cache }}
+      run: |
+        if [[ $INPUT_CACHE != true && $INPUT_CACHE != false ]]; then
+          echo "::error title=ci_prof::Set the input cache to true or false."
+          exit 2
+        fi
+        options=(--output "$RUN_FOLDER")
+        options+=(${INPUT_CONFIG:+"--config=$INPUT_CONFIG"} ${INPUT_BASE:+"--base=$INPUT_BASE"})
+        options+=(${INPUT_CONFIG_SUITE:+"--suite=$INPUT_CONFIG_SUITE"} ${INPUT_TARGET:+"--target=$INPUT_TARGET"})
+        options+=(${INPUT_ISA:+"--isa=$INPUT_ISA"} ${INPUT_SERIAL:+"--serial=$INPUT_SERIAL"})
+        options+=(${INPUT_REMOTE_DEVICE:+"--remote-device=$INPUT_REMOTE_DEVICE"})
+        options+=(${INPUT_THRESHOLD:+"--threshold=$INPUT_THRESHOLD"} ${INPUT_BUDGET:+"--budget=$INPUT_BUDGET"})
+        while read -r pattern; do options+=(${pattern:+"--only=$pattern"}); done <<< "$INPUT_ONLY"
+        if [[ $INPUT_REPORT_ONLY == true ]]; then options+=(--report-only); fi
+        declare -p options > "$RUN_FOLDER.options"
+
+    # It runs none of the repository's code. If it fails, the check meets the same fault and reports it.
+    - name: Fetch the base and apply the path filters
+      id: survey
+      if: inputs.install-only != 'true'
+      continue-on-error: true
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        OWN_PYTHON: ${{ steps.install.outputs.own-python }}
+        RUN_FOLDER: ${{ steps.install.outputs.run-folder }}
+        CI_PROF_NAME: ${{ inputs.suite }}
+        CACHE_OPTION: ${{ inputs.cache == 'true' && '--actions-cache' || '--no-actions-cache' }}
+        GITHUB_TOKEN: ${{ github.token }}
+      run: |
+        source "$RUN_FOLDER.options"
+        exec "$OWN_PYTHON" -I -m ci_prof ci survey "$CACHE_OPTION" "${options[@]}"
+
+    - name: Restore the tools
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      if: steps.survey.outputs.tools-key
+      with:
+        path: ${{ steps.survey.outputs.tools-paths }}
+        key: ${{ steps.survey.outputs.tools-key }}
+        restore-keys: ${{ steps.survey.outputs.tools-restore-keys }}
+
+    - name: Restore earlier work
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      if: steps.survey.outputs.work-key
+      with:
+        path: ${{ steps.survey.outputs.work-paths }}
+        key: ${{ steps.survey.outputs.work-key }}
+        restore-keys: ${{ steps.survey.outputs.work-restore-keys }}
+
+    - name: See whether torch is needed
+      id: needs
+      if: inputs.install-executorch == 'true' && steps.survey.outputs.export == 'true'
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        OWN_PYTHON: ${{ steps.install.outputs.own-python }}
+        EXPORT_PYTHON: ${{ steps.install.outputs.export-python }}
+        RUN_FOLDER: ${{ steps.install.outputs.run-folder }}
+        TRIAL_OPTION: ${{ steps.survey.outputs.trial }}
+      run: |
+        unset GITHUB_TOKEN
+        source "$RUN_FOLDER.options"
+        exec "$OWN_PYTHON" -I -m ci_prof ci needs "$TRIAL_OPTION" --python "$EXPORT_PYTHON" "${options[@]}"
+
+    - name: Install torch
+      id: exporter
+      if: steps.needs.outputs.torch == 'true'
+      shell: bash
+      env:
+        INPUT_PYTHON: ${{ steps.install.outputs.export-python }}
+        INPUT_INSTALL_EXECUTORCH: "true"
+        INPUT_INSTALL_ONLY: "false"
+        INPUT_REPORT_ONLY: "false"
+        INPUT_COMMENT: "false"
+      run: exec bash "$GITHUB_ACTION_PATH/install.sh"
 
     - name: Check
       id: check
@@ -94,28 +209,26 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         OWN_PYTHON: ${{ steps.install.outputs.own-python }}
-        EXPORT_PYTHON: ${{ steps.install.outputs.export-python }}
+        EXPORT_PYTHON: ${{ steps.exporter.outputs.export-python || steps.install.outputs.export-python }}
         RUN_FOLDER: ${{ steps.install.outputs.run-folder }}
-        INPUT_CONFIG: ${{ inputs.config }}
-        INPUT_BASE: ${{ inputs.base }}
-        INPUT_ONLY: ${{ inputs.only }}
-        INPUT_THRESHOLD: ${{ inputs.threshold }}
-        INPUT_BUDGET: ${{ inputs.budget }}
-        INPUT_REPORT_ONLY: ${{ inputs.report-only }}
+        IS_SKIPPED: ${{ steps.survey.outputs.skipped }}
+        CI_PROF_RECALLED: ${{ steps.needs.outputs.recalled }}
       run: |
+        if [[ $IS_SKIPPED ]]; then
+          echo "exit-code=0" >> "$GITHUB_OUTPUT"
+          exit
+        fi
         # This step runs the pull request's code, so it drops a token that the workflow set for the whole job.
         unset GITHUB_TOKEN
-        options=(--github --python "$EXPORT_PYTHON" --output "$RUN_FOLDER")
-        options+=(${INPUT_CONFIG:+"--config=$INPUT_CONFIG"} ${INPUT_BASE:+"--base=$INPUT_BASE"})
-        options+=(${INPUT_THRESHOLD:+"--threshold=$INPUT_THRESHOLD"} ${INPUT_BUDGET:+"--budget=$INPUT_BUDGET"})
-        while read -r pattern; do options+=(${pattern:+"--only=$pattern"}); done <<< "$INPUT_ONLY"
-        if [[ $INPUT_REPORT_ONLY == true ]]; then options+=(--report-only); fi
+        source "$RUN_FOLDER.options"
 
         # The log quotes models' names and exporters' output, which the runner must not take for commands.
         resume=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
         echo "::stop-commands::$resume"
+        trap 'kill -TERM $! && wait $! || true; exit 130' INT TERM
+        "$OWN_PYTHON" -I -m ci_prof check --github --python "$EXPORT_PYTHON" "${options[@]}" 2>&1 &
         code=0
-        "$OWN_PYTHON" -I -m ci_prof check "${options[@]}" 2>&1 || code=$?
+        wait $! || code=$?
         printf '\n::%s::\n' "$resume"
         echo "exit-code=$code" >> "$GITHUB_OUTPUT"
         exit "$code"
@@ -132,5 +245,30 @@ runs:
         INPUT_SUITE: ${{ inputs.suite }}
         GITHUB_TOKEN: ${{ inputs.github-token }}
       run: >-
-        "$OWN_PYTHON" -I -m ci_prof publish "$RUN_FOLDER"
+        exec "$OWN_PYTHON" -I -m ci_prof publish "$RUN_FOLDER"
         "--suite=$INPUT_SUITE" "$COMMENT_OPTION" "--check-exit-code=$CHECK_EXIT_CODE"
+
+    - name: Choose what to cache
+      id: keep
+      if: ${{ !cancelled() && steps.survey.outputs.work-key }}
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        OWN_PYTHON: ${{ steps.install.outputs.own-python }}
+        JOB_PYTHON: ${{ steps.install.outputs.export-python }}
+        EXPORTER: ${{ steps.exporter.outputs.export-python }}
+      run: exec "$OWN_PYTHON" -I -m ci_prof ci close-cache --python "$JOB_PYTHON" --exporter "$EXPORTER"
+
+    - name: Save the tools
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      if: ${{ !cancelled() && steps.keep.outputs.tools-key }}
+      with:
+        path: ${{ steps.survey.outputs.tools-paths }}
+        key: ${{ steps.keep.outputs.tools-key }}
+
+    - name: Save the work
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      if: ${{ !cancelled() && steps.keep.outputs.work-key }}
+      with:
+        path: ${{ steps.survey.outputs.work-paths }}
+        key: ${{ steps.keep.outputs.work-key }}

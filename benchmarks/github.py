@@ -10,6 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
 
+import click
+
+from benchmarks import workflows
 from ci_prof import process
 from ci_prof.baselines import branch, lookup
 from ci_prof.checkouts import git
@@ -115,7 +118,13 @@ def large_report(folder: RunFolder) -> None:
     print(f"| {REPORT_CASES} regressed cases | {len(body):,} characters; {shown} listed |")
 
 
-def main() -> None:
+@click.command()
+@click.option("--workflows", "of_workflows", is_flag=True, help="Measure the workflows under act instead.")
+def main(of_workflows: bool) -> None:
+    if of_workflows:
+        with tempfile.TemporaryDirectory() as name:
+            workflows.compare(Path(name))
+        return
     real = Baseline.load(next(FIXTURE.glob("baselines/*/*.json")))
     print("| What | Result |\n|:--|:--|")
     with tempfile.TemporaryDirectory() as name:

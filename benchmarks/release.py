@@ -8,11 +8,12 @@ from ci_prof.checkouts import git
 
 ROOT = Path(__file__).parents[1]
 RELEASE = "b38785e"
+_INSTALLED = ("ci_prof", "action", "skills", "pyproject.toml", "README.md", "LICENSE")
 
 
 def unpack(scratch: Path) -> Path:
-    """The folder to put on PYTHONPATH."""
-    git.ask(ROOT, "archive", f"--output={scratch / 'release.tar'}", RELEASE, "ci_prof")
+    """The folder to put on PYTHONPATH, or to take the action from."""
+    git.ask(ROOT, "archive", f"--output={scratch / 'release.tar'}", RELEASE, *_INSTALLED)
     with tarfile.open(scratch / "release.tar") as archive:
         archive.extractall(scratch / "release", filter="data")
     compileall.compile_dir(scratch / "release", quiet=1)

@@ -175,6 +175,6 @@ def tool_cache(shared_folder):
 
 
 @pytest.fixture
-def actions(repository, tool_cache, tmp_path):
-    """GitHub Actions, with `repository` as the remote."""
+def actions(repository, tool_cache, tmp_path, runner_bundle):
+    """GitHub Actions, with `repository` as the remote. With a bundle in their cache, its jobs keep to that one."""
     return act.Actions(FakeGitHub(git=repository.path, artifacts=tmp_path / "artifacts"), tmp_path, tool_cache)

@@ -1,4 +1,4 @@
-# Written by `ci_prof init`. After an upgrade, `ci_prof init --force` writes it again.
+# `ci_prof init` wrote this file, and `ci_prof init --force` replaces it. Your own steps go in .github/actions/ci_prof-setup.
 name: ci_prof nightly
 
 on:
@@ -6,20 +6,12 @@ on:
     - cron: "23 2 * * *"
   workflow_dispatch:
     inputs:
-      models:
-        description: Models, with commas between them. By default all
-      targets:
-        description: Targets. By default all
-      threads:
-        description: Thread counts, such as 1,4. By default the config's
-      isa:
-        description: ISA levels, such as sme2,neon. By default the config's
+      models: {description: "Models, with commas between them. By default all"}
+      targets: {description: Targets. By default all}
+      threads: {description: "Thread counts, such as 1,4. By default the config's"}
+      isa: {description: "ISA levels, such as sme2,neon. By default the config's"}
 
-permissions: {}
-
-# Two sweeps at once could each open an issue for one regression.
-concurrency:
-  group: ci_prof-nightly-${{ github.ref }}
+permissions: {contents: read}
 
 env:
   CI_PROF_CONFIG: "configs/kleidiai.yaml"
@@ -27,226 +19,71 @@ env:
 jobs:
   prepare:
     runs-on: ubuntu-latest
-    timeout-minutes: 180
-    permissions:
-      contents: read
     outputs:
       hosted: ${{ steps.prepare.outputs.hosted }}
       devices: ${{ steps.prepare.outputs.devices }}
-      cache-key: ${{ steps.plan.outputs.cache-key }}
+      results: ${{ steps.prepare.outputs.results }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          fetch-depth: 0
-          submodules: recursive
-          lfs: true
-          persist-credentials: false
-      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
-        with:
-          python-version: "3.11"
-      - uses: ./action # zizmor: ignore[self-repository]
-        with:
-          install-only: true
-          install-executorch: false
-      - run: ci_prof ci plan nightly
-        id: plan
-        env:
-          GITHUB_TOKEN: ${{ github.token }}
-      - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
-        if: steps.plan.outputs.cache-key
-        with:
-          path: |
-            ~/.cache/ci_prof/tools
-            ~/.cache/ci_prof/sdks
-            ~/.cache/ci_prof/plugins
-          key: ${{ steps.plan.outputs.cache-key }}-tools-prepare-${{ runner.os }}-${{ runner.arch }}
-      - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
-        if: steps.plan.outputs.cache-key
-        with:
-          path: |
-            ~/.cache/ci_prof/exports
-            ~/.cache/ci_prof/runners
-            ~/.cache/ci_prof/observations
-          key: ${{ steps.plan.outputs.cache-key }}-work-prepare-${{ github.sha }}
-          restore-keys: ${{ steps.plan.outputs.cache-key }}-work-prepare-
-      # `setup` in the config installs the models' packages. A step here can too, if it also installs executorch and
-      # torch; a CPU build of torch saves several GB.
-      - uses: ./action # zizmor: ignore[self-repository]
-        if: steps.plan.outputs.relevant
-        id: exporter
-        with:
-          install-only: true
-          install-executorch: ${{ steps.plan.outputs.export }}
-      - name: Export and build
+        with: {persist-credentials: false}
+      - uses: ./.github/actions/ci_prof-setup # zizmor: ignore[self-repository]
+        with: {token: "${{ secrets.CI_PROF_TOKEN || github.token }}"}
+      - uses: ./action/job # zizmor: ignore[self-repository]
         id: prepare
-        if: steps.plan.outputs.relevant
-        env:
-          EXPORT_PYTHON: ${{ steps.exporter.outputs.python }}
-        run: ci_prof ci prepare --python "$EXPORT_PYTHON"
-      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
-        if: steps.prepare.outputs.hosted || steps.prepare.outputs.devices
-        with:
-          name: ci_prof-inputs
-          path: ${{ runner.temp }}/ci_prof/inputs
-          retention-days: 2
-          overwrite: true
-      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
-        if: ${{ !cancelled() }}
-        with:
-          name: ci_prof-hosted-plan
-          path: ${{ runner.temp }}/ci_prof/results
-          retention-days: 7
-          overwrite: true
+        with: {job: prepare, flow: nightly, token: "${{ secrets.CI_PROF_TOKEN || github.token }}"}
 
   hosted:
+    if: needs.prepare.outputs.hosted
     name: hosted (${{ matrix.shard }})
     needs: prepare
-    if: needs.prepare.outputs.hosted
     strategy:
       fail-fast: false
       matrix:
-        include: ${{ fromJSON(needs.prepare.outputs.hosted || '[{"shard":"none"}]') }}
+        include: ${{ fromJSON(fromJSON(needs.prepare.outputs.hosted || '"[{}]"')) }}
     runs-on: ${{ matrix.runs-on }}
-    timeout-minutes: 300
-    permissions:
-      contents: read
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
-        with:
-          python-version: "3.11"
-      - uses: ./action # zizmor: ignore[self-repository]
-        with:
-          install-only: true
-          install-executorch: false
-      - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
-        if: needs.prepare.outputs.cache-key
-        with:
-          path: |
-            ~/.cache/ci_prof/tools
-            ~/.cache/ci_prof/sdks
-            ~/.cache/ci_prof/plugins
-          key: ${{ needs.prepare.outputs.cache-key }}-tools-${{ matrix.shard }}-${{ runner.os }}-${{ runner.arch }}
-      - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
-        if: needs.prepare.outputs.cache-key
-        with:
-          path: |
-            ~/.cache/ci_prof/exports
-            ~/.cache/ci_prof/runners
-            ~/.cache/ci_prof/observations
-          key: ${{ needs.prepare.outputs.cache-key }}-work-${{ matrix.shard }}-${{ github.sha }}
-          restore-keys: ${{ needs.prepare.outputs.cache-key }}-work-${{ matrix.shard }}-
-      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
-        with:
-          name: ci_prof-inputs
-          path: ${{ runner.temp }}/ci_prof/inputs
-      - run: ci_prof ci measure "$SHARD"
-        env:
-          SHARD: ${{ matrix.shard }}
-      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
-        if: ${{ !cancelled() }}
-        with:
-          name: ci_prof-hosted-${{ matrix.shard }}
-          path: ${{ runner.temp }}/ci_prof/results
-          retention-days: 7
-          overwrite: true
+        with: {persist-credentials: false}
+      - uses: ./action/job # zizmor: ignore[self-repository]
+        with: {job: hosted, shard: "${{ matrix.shard }}", models: "${{ matrix.models }}"}
 
   device:
+    if: needs.prepare.outputs.devices
     name: device (${{ matrix.shard }})
     needs: prepare
-    if: needs.prepare.outputs.devices
     strategy:
       fail-fast: false
       matrix:
-        include: ${{ fromJSON(needs.prepare.outputs.devices || '[{"shard":"none"}]') }}
+        include: ${{ fromJSON(fromJSON(needs.prepare.outputs.devices || '"[{}]"')) }}
     runs-on: ${{ matrix.runs-on }}
-    timeout-minutes: 300
-    permissions:
-      contents: read
+    continue-on-error: ${{ matrix.optional == true }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-      - uses: ./action # zizmor: ignore[self-repository]
-        with:
-          install-only: true
-          install-executorch: false
-      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
-        with:
-          name: ci_prof-inputs
-          path: ${{ runner.temp }}/ci_prof/inputs
-      - run: ci_prof ci measure "$SHARD"
-        env:
-          SHARD: ${{ matrix.shard }}
-      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
-        if: ${{ !cancelled() }}
-        with:
-          name: ci_prof-device-${{ matrix.shard }}-${{ github.run_attempt }}
-          path: ${{ runner.temp }}/ci_prof/results
-          retention-days: 7
-          overwrite: true
+        with: {persist-credentials: false}
+      - uses: ./action/job # zizmor: ignore[self-repository]
+        with: {job: device, shard: "${{ matrix.shard }}", models: "${{ matrix.models }}"}
 
   alert:
-    if: ${{ !cancelled() }}
-    # Never the devices: `needs` would wait 24 hours for a runner that is offline. This job asks the API instead.
     needs: [prepare, hosted]
+    if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
-    timeout-minutes: 330
-    outputs:
-      stragglers: ${{ steps.gather.outputs.stragglers }}
-    permissions:
-      actions: read # For the devices' results.
-      contents: write # For the data branch.
-      issues: write # For the regressions.
+    concurrency: ${{ github.workflow }}-${{ github.ref }} # Two at once could each open an issue for one regression.
+    permissions: {actions: read, contents: write, issues: write}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          fetch-depth: 0
-          persist-credentials: false
-      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
-        with:
-          python-version: "3.11"
-      - uses: ./action # zizmor: ignore[self-repository]
-        with:
-          install-only: true
-          install-executorch: false
-      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
-        with:
-          pattern: ci_prof-hosted-*
-          merge-multiple: true
-          path: ${{ runner.temp }}/ci_prof/results
-      - run: ci_prof ci alert
-        id: gather
-        env:
-          GITHUB_TOKEN: ${{ github.token }}
-      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
-        if: ${{ !cancelled() }}
-        with:
-          name: ci_prof-report
-          path: ${{ runner.temp }}/ci_prof/results
-          retention-days: 14
-          overwrite: true
-      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
-        if: ${{ !cancelled() }}
-        with:
-          name: ci_prof-dashboard
-          path: ${{ runner.temp }}/ci_prof/dashboard
-          retention-days: 14
-          overwrite: true
+        with: {fetch-depth: 0, persist-credentials: false}
+      - uses: ./action/job # zizmor: ignore[self-repository]
+        with: {job: alert, part: hosted, results: "${{ needs.prepare.outputs.results }}"}
 
-  # GitHub cancels only whole runs, so this waits until the result stands.
-  cancel-stragglers:
-    needs: alert
-    if: ${{ !cancelled() && needs.alert.outputs.stragglers == 'true' }}
+  # No runner is billed while this job waits for the devices, which GitHub lets queue for a day.
+  alert-devices:
+    needs: [prepare, device]
+    if: always() && needs.prepare.outputs.devices
     runs-on: ubuntu-latest
-    timeout-minutes: 5
-    permissions:
-      actions: write # To cancel the run.
+    concurrency: ${{ github.workflow }}-${{ github.ref }} # Two at once could each open an issue for one regression.
+    permissions: {actions: read, contents: write, issues: write}
     steps:
-      - env:
-          GITHUB_TOKEN: ${{ github.token }}
-        run: >-
-          curl --silent --show-error --fail --retry 3 --request POST --header "Authorization: Bearer $GITHUB_TOKEN"
-          "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID/cancel"
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with: {fetch-depth: 0, persist-credentials: false}
+      - uses: ./action/job # zizmor: ignore[self-repository]
+        with: {job: alert, part: devices, results: "${{ needs.prepare.outputs.results }}"}

@@ -1,5 +1,6 @@
-"""The first step of a workflow, and the only one before the export that has a token: what is there to do?"""
+"""The steps before the export, which have a token and run none of the repository's code: what is there to do?"""
 
+import contextlib
 import os
 import re
 from collections.abc import Sequence
@@ -9,21 +10,34 @@ from typing import get_args
 
 from ci_prof import __version__
 from ci_prof.baselines import branch, lookup
-from ci_prof.checkouts import git
-from ci_prof.ci import shards
+from ci_prof.checkouts import git, lfs
+from ci_prof.ci import handover, shards, torch_needs
 from ci_prof.ci.workspace import Flow, Request, Workspace
 from ci_prof.commands import nightly
 from ci_prof.config.schema import Config
 from ci_prof.config.suites import NIGHTLY, PULL_REQUEST
-from ci_prof.errors import InputError, suggest
+from ci_prof.errors import CiProfError, InputError, suggest
 from ci_prof.github import clone, event, job
 from ci_prof.pipeline import path_filters, planning, projects, selection
 from ci_prof.pipeline.options import Options
-from ci_prof.runners import toolchains
 from ci_prof.sections.values import IsaChoice
 
 _FORK = "pull requests from forks do not run on self-hosted machines"
 _ON_DISPATCH = "this repository's pull requests run on self-hosted machines only on request"
+
+
+def filter_change(suite: str | None, config: Path | None, workspace: Workspace) -> None:
+    """Applies the path filters before any submodule, LFS file or package is fetched."""
+    os.environ.update(clone.credentials())
+    # Whatever goes wrong here goes wrong again in `decide`, which reports it.
+    with contextlib.suppress(CiProfError), lfs.pointers_only():
+        head = projects.open_head(config)
+        with projects.open_base(head, clone.base_commit(Path.cwd())) as base:
+            if base and not path_filters.select_change(head, base, suite or PULL_REQUEST, is_committed=True):
+                path_filters.skip(workspace.results)
+                handover.pack(workspace)
+                return
+    job.set_outputs({"relevant": "true"})
 
 
 def decide(flow: Flow, suite: str | None, config: Path | None, workspace: Workspace) -> None:
@@ -32,7 +46,11 @@ def decide(flow: Flow, suite: str | None, config: Path | None, workspace: Worksp
     # Checking a commit out here fetches its submodules and LFS files, which the export then finds without a token.
     os.environ.update(clone.credentials())
     base_commit = _base_commit(payload) if flow == "pull-request" else None
+    lfs.pull(Path.cwd())
     head = projects.open_head(config)
+    if flow == "nightly" and git.is_shallow(head.checkout.root):
+        clone.deepen(head.checkout.root)
+        branch.fetch(head.checkout.root, head.config.data_branch, clone.credentials())
     with projects.open_base(head, base_commit) as base:
         rules = base.config if base else head.config
         section, root = rules.suite(suite), head.checkout.root
@@ -50,6 +68,7 @@ def decide(flow: Flow, suite: str | None, config: Path | None, workspace: Worksp
             shard_cases=section.shard,
             data_branch=rules.data_branch,
             committed_at=datetime.fromisoformat(git.ask(root, "log", "-1", "--format=%cI")),
+            attempt=event.attempt(),
         )
         request = _narrowed(request, payload, head.config) if flow == "nightly" else request
         if request.stored and base_commit:
@@ -60,22 +79,21 @@ def decide(flow: Flow, suite: str | None, config: Path | None, workspace: Worksp
         for commit in set(nightly.references(head, [each.case for each in plan.cases]).values()):
             with projects.open_commit(head, commit, commit):
                 pass
-    platforms = {shards.placed(each.case.target, each.target).platform for each in plan.cases if "head" in each.sides}
-    has_sources = any(section.builds_with_torch for section in head.config.runtimes.values())
-    android = toolchains.ANDROID in platforms and not request.withheld
-    # A source build generates code with torch.
-    needs_torch = android or has_sources or any(map(_exports_models, (head.config, rules)))
+    configs, plan = (head.config, rules), shards.with_platforms(plan, is_withheld=bool(request.withheld))
+    needs_torch = torch_needs.exports_models(configs, plan) or torch_needs.builds_from_source(configs, plan)
     # A pull request that was started by hand runs as the default branch, whose cache every other run would read.
     is_guest = flow == "pull-request" and event.name() == "workflow_dispatch"
     # Forks' runs can read the cache too.
     is_secret = plan.private or head.config.secrets or rules.secrets
+    request = request.replace(uses_cache=not (is_guest or is_secret))
     request.save(workspace.request_file)
     job.set_outputs(
         {
             "relevant": "true",
-            "export": str(bool(needs_torch)).lower(),
-            # Each week starts an empty cache, which bounds its size.
-            "cache-key": "" if is_guest or is_secret else f"ci_prof-{__version__}-{datetime.now(UTC):%G-%V}",
+            "export": str(needs_torch).lower(),
+            "trial": "--try-cache" if torch_needs.cache_may_do(configs, plan) else "--no-try-cache",
+            # For the workflows of earlier releases, which start an empty cache each week to bound its size.
+            "cache-key": f"ci_prof-{__version__}-{datetime.now(UTC):%G-%V}" if request.uses_cache else "",
         }
     )
 
@@ -96,10 +114,6 @@ def _base_commit(payload: event.Event) -> str | None:
             "The input commit must be the whole hash of the commit that you reviewed. A short one can be forged."
         )
     return clone.check_out_pull_request(Path.cwd(), dispatched_pull_request(payload), commit)
-
-
-def _exports_models(config: Config) -> bool:
-    return any(model.exported_by_us or model.command for model in config.models.values())
 
 
 def _narrowed(request: Request, payload: event.Event, config: Config) -> Request:

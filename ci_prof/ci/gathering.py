@@ -7,7 +7,7 @@ from time import monotonic, sleep
 
 from ci_prof import progress
 from ci_prof.ci import shards
-from ci_prof.ci.workspace import DEVICE_ARTIFACT, DEVICE_JOB, Workspace
+from ci_prof.ci.workspace import DEVICE_ARTIFACT, DEVICE_JOB, Part, Request, Workspace
 from ci_prof.errors import CiProfError, ExitCode, InputError, PublishError
 from ci_prof.github import api, event, job
 from ci_prof.github.runs import Archive, Artifact, WorkflowRun
@@ -22,8 +22,8 @@ from ci_prof.units import format_age
 
 # A call a minute leaves most of the 1,000 an hour that all of a repository's workflows share.
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 5, 60
-# How long a target that is not required may hold up the others while no runner has taken its job.
-OPTIONAL_QUEUE_S = 300
+# When no runner has taken a job for this long, the repository's other jobs are asked whether the lab is busy or down.
+IDLE_S = 300
 
 Shards = Mapping[str, Sequence[PlannedCase]]
 
@@ -42,11 +42,27 @@ def gather(
         if awaited := shards.of(plan, hosted=False):
             if meanwhile:
                 meanwhile(_so_far(plan, awaited, folder))
-            stragglers = _wait(run, dict(awaited), workspace.request().wait_s, folder)
+            stragglers = _wait(run, dict(awaited), workspace.request(), folder)
             job.set_outputs({"stragglers": str(stragglers).lower()})
         return reporting.report(folder)
     except CiProfError as error:
         return reporting.save(Comparison.of_error(error), folder)
+
+
+def keep_part(workspace: Workspace, run: WorkflowRun, part: Part) -> bool:
+    """Leaves in the plan only that part's cases, with the results of jobs that have ended. False if there are none."""
+    folder = workspace.results
+    if not folder.plan_file.exists():
+        return True
+    plan = folder.plan()
+    devices = shards.of(plan, hosted=False)
+    if part == "devices":
+        ended = {f"{DEVICE_JOB} ({shard})": "completed" for shard in devices}
+        _collect(run, ended, dict(devices), workspace.request(), folder)
+    cases = tuple(each.replace(shard=None) for each in plan.cases if (each.shard in devices) == (part == "devices"))
+    if cases:
+        plan.replace(cases=cases).save(folder.plan_file)
+    return bool(cases)
 
 
 def _so_far(plan: Plan, awaited: Shards, folder: RunFolder) -> Comparison:
@@ -57,28 +73,30 @@ def _so_far(plan: Plan, awaited: Shards, folder: RunFolder) -> Comparison:
     return telling.comparison(plan, results).replace(partial=True)
 
 
-def _wait(run: WorkflowRun, awaited: dict[str, Sequence[PlannedCase]], wait_s: float, folder: RunFolder) -> bool:
+def _wait(run: WorkflowRun, awaited: dict[str, Sequence[PlannedCase]], request: Request, folder: RunFolder) -> bool:
     """Whether it gave up on jobs that have not ended."""
     started = last_active = monotonic()
-    pause_s, trouble = FIRST_PAUSE_S, None
+    pause_s, trouble, reason = FIRST_PAUSE_S, None, None
     jobs: dict[str, str] = {}
     while True:
         count = len(awaited)
         try:
             jobs, trouble = run.jobs(), None
-            _collect(run, jobs, awaited, folder)
+            _collect(run, jobs, awaited, request, folder)
+            if len(awaited) < count or any(_status(jobs, shard) != "queued" for shard in awaited):
+                last_active = monotonic()
+            elif monotonic() - last_active >= IDLE_S:
+                reason, last_active = _why_not_to_wait(run, awaited, request.wait_s), monotonic()
         except api.ForbiddenError:
             raise
         except PublishError as error:
             # The devices work on through an outage of the API, so it costs nothing until the deadline.
             progress.warn(trouble := error.message)
-        if len(awaited) < count or any(_status(jobs, shard) != "queued" for shard in awaited):
-            last_active = monotonic()
-        waited_s, optional = monotonic() - started, not any(cases[0].target.required for cases in awaited.values())
-        if not awaited or waited_s >= wait_s or (optional and monotonic() - last_active >= OPTIONAL_QUEUE_S):
+        waited_s = monotonic() - started
+        if not awaited or reason or waited_s >= request.wait_s:
             break
         progress.step(f"Waiting for {', '.join(awaited)}")
-        sleep(min(pause_s, wait_s - waited_s))
+        sleep(min(pause_s, request.wait_s - waited_s))
         pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
     for shard, cases in awaited.items():
         labels, limit = ", ".join(cases[0].target.runs_on), format_age(waited_s)
@@ -87,26 +105,45 @@ def _wait(run: WorkflowRun, awaited: dict[str, Sequence[PlannedCase]], wait_s: f
                 f"The job for {shard} was still running after {limit}. Raise the suite's `wait`, or lower its `shard`."
             )
         else:
-            message = f"No runner with the labels {labels} took the job within {limit}. Is it online, and free?"
-        _give_up(cases, trouble or message, folder)
+            question = reason or "Is it online, and free?"
+            message = f"No runner with the labels {labels} took the job within {limit}. {question}"
+        give_up(cases, trouble or message, folder)
     return bool(awaited)
 
 
+def _why_not_to_wait(run: WorkflowRun, awaited: Shards, wait_s: float) -> str | None:
+    """A busy runner is waited for. So is a required one that may be busy elsewhere, until a job is overdue."""
+    others, targets = run.repositorys_jobs(), [cases[0].target for cases in awaited.values()]
+    if any(others.is_busy(target.runs_on, IDLE_S) for target in targets):
+        return None
+    queued_s = [others.longest_queued_s(target.runs_on) for target in targets if target.required]
+    if not queued_s:
+        return "It ran no other job of this repository either. Is it online?"
+    if min(queued_s) > wait_s:
+        return f"Another job has waited {format_age(min(queued_s))} for it. Is it online?"
+    return None
+
+
 def _collect(
-    run: WorkflowRun, jobs: Mapping[str, str], awaited: dict[str, Sequence[PlannedCase]], folder: RunFolder
+    run: WorkflowRun,
+    jobs: Mapping[str, str],
+    awaited: dict[str, Sequence[PlannedCase]],
+    request: Request,
+    folder: RunFolder,
 ) -> None:
     """Takes the shards that have ended out of `awaited`. `jobs` was read first, so theirs are among the artifacts."""
     if all(jobs.get(f"{DEVICE_JOB} ({shard})", "completed") != "completed" for shard in awaited):
         return
-    artifacts, attempt = run.artifacts(), event.required_run().attempt
+    artifacts = run.artifacts()
     for shard, cases in list(awaited.items()):
-        uploads = _uploads(artifacts, shard)
+        # One from before the plan was made measured other files.
+        uploads = {number: each for number, each in _uploads(artifacts, shard).items() if number >= request.attempt}
         # A job that is being run again has yet to replace its earlier result. One that is not never will.
-        if attempt in uploads or _status(jobs, shard) == "completed":
+        if event.attempt() in uploads or _status(jobs, shard) == "completed":
             if uploads:
                 _take(run, uploads[max(uploads)], cases, folder)
             else:
-                _give_up(cases, f"The job for {shard} ended without a result. Its log says why.", folder)
+                give_up(cases, f"The job for {shard} ended without a result. Its log says why.", folder)
             del awaited[shard]
 
 
@@ -132,13 +169,13 @@ def _take(run: WorkflowRun, artifact: Artifact, cases: Sequence[PlannedCase], fo
         try:
             archive = cleanup.enter_context(run.opened(artifact))
         except InputError as error:
-            _give_up(cases, error.message, folder)
+            give_up(cases, error.message, folder)
             return
         for planned in cases:
             try:
                 _keep(_result_in(archive, planned), folder)
             except InputError as error:
-                _give_up([planned], error.message, folder)
+                give_up([planned], error.message, folder)
 
 
 def _result_in(archive: Archive, planned: PlannedCase) -> CaseResult:
@@ -151,7 +188,7 @@ def _result_in(archive: Archive, planned: PlannedCase) -> CaseResult:
     return result
 
 
-def _give_up(cases: Sequence[PlannedCase], message: str, folder: RunFolder) -> None:
+def give_up(cases: Sequence[PlannedCase], message: str, folder: RunFolder) -> None:
     failure = Failure(kind="no-result", message=message, exit_code=ExitCode.NOT_MEASURED)
     for planned in cases:
         _keep(CaseResult(case=planned.case, head_failure=failure), folder)

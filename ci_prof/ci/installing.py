@@ -1,157 +1,185 @@
 """`init`: writes the workflows into a repository, with a config and a copy of ci_prof where it lacks them."""
 
-import json
+import dataclasses
 import os
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 
-import jinja2
-
 from ci_prof import files
 from ci_prof.checkouts import git
-from ci_prof.ci import vendoring, workspace
-from ci_prof.config import loader, yaml_file
+from ci_prof.ci import init_options, vendoring, workflow_sets, workflow_texts
+from ci_prof.ci.init_options import InitOptions
+from ci_prof.ci.workflow_sets import VENDORED, WorkflowSet
+from ci_prof.config import cases, loader
 from ci_prof.config.schema import Config
-from ci_prof.errors import InputError
+from ci_prof.config.suites import NIGHTLY
+from ci_prof.errors import InputError, suggest
 
-VENDORED = ".github/ci_prof"
-WORKFLOWS = ("pull-request", "comment", "baselines", "nightly")
-ACTIONS = {
-    "checkout": "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1",
-    "python": "actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0",
-    "cache": "actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5",
-    "upload": "actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0",
-    "download": "actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1",
-}
+_DATA_BRANCH = Config.model_fields["data_branch"].default
 SETTINGS = (
-    "Make the check `ci_prof` a required status, and no other job of these workflows.",
-    "Leave the branch ci_prof-data out of protection rules that refuse a workflow's push.",
+    f"Leave the branch {_DATA_BRANCH} out of protection rules that refuse a workflow's push.",
+    "If you use a merge queue, give its status checks a longer timeout than the suite's `wait`.",
     "A fork can edit its own workflow. Before you add a self-hosted runner, set Settings > Actions > General > "
     "'Approval for running fork pull request workflows from contributors' to all external contributors.",
-    "In a public repository, also put the runner in a runner group that is limited to 'Selected workflows', name these "
-    "workflows there at the default branch, and set `devices: dispatch` in the suite pull-request.",
+    "Run `ci_prof lab hook` on each self-hosted runner, and `ci_prof doctor --github` to check the settings.",
 )
-_ACTION = re.compile(r"[\w-]+/[\w.-]+(/[\w./-]+)?@[0-9a-f]{40}|\./[\w./-]+", re.ASCII)
 
 
 @dataclass
 class Installed:
     written: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    settings: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class _Earlier:
-    """What an earlier `init` chose, which an upgrade keeps."""
+@dataclass
+class _Changes:
+    """A `generated` file is replaced only by force. One of the user's `own` is written only if it is missing."""
 
-    action: str | None = None
-    default_branch: str | None = None
-    config: Path | None = None
-
-    @classmethod
-    def in_workflows_of(cls, root: Path) -> "_Earlier":
-        path = root / ".github/workflows/ci_prof-baselines.yml"
-        try:
-            flow = yaml_file.parse(files.read_text(path, "workflow", yaml_file.MAX_BYTES), path.name).data
-            steps = (step for step in flow["jobs"]["prepare"]["steps"] if "install-only" in step.get("with", ()))
-            action, config = next(steps)["uses"], root / flow["env"]["CI_PROF_CONFIG"]
-            branch = flow["on"]["push"]["branches"][0].replace("\\", "")
-            return cls(action if _ACTION.fullmatch(action) else None, branch, config if config.is_file() else None)
-        except (InputError, LookupError, TypeError, AttributeError, StopIteration):
-            return cls()
+    own: dict[Path, bytes] = field(default_factory=dict)
+    generated: dict[Path, bytes] = field(default_factory=dict)
+    outdated: list[Path] = field(default_factory=list)
 
 
-def install(
-    config: Path | None,
-    action: str | None,
-    default_branch: str | None,
-    kit_config: Path | None,
-    skills: Path | None,
-    *,
-    force: bool,
-) -> Installed:
+def install(options: InitOptions) -> Installed:
     """Nothing is written if anything would be lost."""
-    if action and not _ACTION.fullmatch(action):
-        raise InputError(
-            f"--action {action} is not OWNER/REPO/action@SHA. Pin it by the commit's whole hash, since a tag can move."
-        )
     root = git.top_level(Path.cwd()) or Path.cwd().resolve()
-    earlier = _Earlier.in_workflows_of(root)
-    action = action or earlier.action or f"./{VENDORED}"
-    config_file = loader.locate(config or loader.find(Path.cwd()) or earlier.config or Path(loader.FILE_NAMES[0]))
-    if not config_file.is_relative_to(root) or config_file.is_dir():
-        raise InputError(f"The config {config_file} must be a file in the repository {root}. Name another.")
-    relative = config_file.relative_to(root).as_posix()
-    own = loader.load(config_file) if config_file.exists() else None
-    wanted: dict[Path, bytes] = {}
-    if not (skills and earlier.action):
-        texts = workflows(action, default_branch or earlier.default_branch or _default_branch(root), relative, own)
-        wanted = {root / ".github/workflows" / name: text.encode() for name, text in texts.items()}
-    is_vendored = bool(wanted) and action == f"./{VENDORED}"
-    wanted |= {root / VENDORED / name: content for name, content in vendoring.copy().items()} if is_vendored else {}
-    wanted |= {root / skills / name: content for name, content in vendoring.shipped("skills").items()} if skills else {}
-    differing = [path for path, content in wanted.items() if path.exists() and not _same(path, content)]
+    earlier = workflow_sets.found_in(root)
+    check = init_options.chosen(options, root, earlier)
+    # All of them run one ci_prof, so an upgrade is of them all.
+    checks = {name: dataclasses.replace(each, action=check.action) for name, each in earlier.items() if options.force}
+    checks[check.name] = check
+
+    changes = _Changes()
+    config = _add_config(changes, root, check, options.kit_config)
+    _refuse_clashes(root, check, config, earlier)
+    if not (options.skills and check.name in earlier):
+        for each in checks.values():
+            own = config if each is check else _load(root / each.config)
+            _add_workflows(changes, root, each, own, earlier, options.runs_on if each is check else ())
+        if check.action == f"./{VENDORED}":
+            changes.generated |= {root / VENDORED / name: content for name, content in vendoring.copy().items()}
+    if options.skills:
+        skills = vendoring.shipped("skills")
+        changes.generated |= {root / options.skills / name: content for name, content in skills.items()}
+    done = _apply(changes, root, force=options.force)
+    done.settings += _settings(root, check, config, options)
+    return done
+
+
+def _load(config_file: Path) -> Config | None:
+    return loader.load(config_file) if config_file.exists() else None
+
+
+def _add_config(changes: _Changes, root: Path, check: WorkflowSet, kit_config: Path | None) -> Config:
+    path = root / check.config
+    if kit_config:
+        text = loader.kit_as_yaml(kit_config, path.parent)
+    else:
+        text = resources.files("ci_prof.config").joinpath("starter.yaml").read_text()
+    if check.name:
+        text += f"\n# Each config keeps its baselines apart.\ndata_branch: {_DATA_BRANCH}-{check.name}\n"
+    if kit_config and path.exists() and not _same(path, text.encode()):
+        raise InputError(f"{os.path.relpath(path)} exists already. Name another file with --config.")
+    changes.own[path] = text.encode()
+    config = _load(path) or loader.parse(text, check.config)
+    if check.suite not in (None, NIGHTLY, *config.suites):
+        raise InputError(f"{check.config} has no suite '{check.suite}'. {suggest(check.suite or '', config.suites)}")
+    return config
+
+
+def _refuse_clashes(root: Path, check: WorkflowSet, config: Config, earlier: Mapping[str, WorkflowSet]) -> None:
+    """Baselines are stored by the case's id, so two configs would be judged by each other's."""
+    others = (each for each in earlier.values() if each.config != check.config and each.name != check.name)
+    for other in (each for each in others if not (each.is_minimal or check.is_minimal)):
+        if (theirs := _load(root / other.config)) and theirs.data_branch == config.data_branch:
+            ids = {case.id for case in cases.expand(theirs)}
+            if shared := next((case.id for case in cases.expand(config) if case.id in ids), None):
+                raise InputError(
+                    f"{check.config} and {other.config} would both store the case {shared} on the branch "
+                    f"{config.data_branch}. Give one of them another `data_branch`."
+                )
+
+
+def _add_workflows(
+    changes: _Changes,
+    root: Path,
+    check: WorkflowSet,
+    config: Config | None,
+    earlier: Mapping[str, WorkflowSet],
+    runs_on: tuple[str, ...],
+) -> None:
+    before = earlier.get(check.name)
+    if before and before.is_minimal != check.is_minimal:
+        changes.outdated += filter(Path.exists, (root / path for path in before.paths))
+    if not check.is_minimal:
+        # A config has one sweep, however many suites it has.
+        kin = (each for each in earlier.values() if each.config == check.config and each.name != check.name)
+        with_nightly = not any((root / each.path("nightly")).exists() for each in kin)
+        texts = workflow_texts.whole(check, config, with_nightly=with_nightly)
+        changes.generated |= {root / path: text.encode() for path, text in texts.items()}
+        changes.own[root / workflow_texts.SETUP / "action.yml"] = workflow_texts.setup().encode()
+    elif before and before.is_minimal:
+        if runs_on or dataclasses.replace(check, action=before.action) != before:
+            raise InputError(f"{check.path()} is yours, and `init` does not rewrite it. Edit it, or delete it first.")
+        text = (root / check.path()).read_bytes()
+        uses = rb"(uses: *[\"']?)" + re.escape(before.action.encode()) + rb"(?![\w/])"
+        changes.generated[root / check.path()] = re.sub(uses, rb"\g<1>" + check.action.encode(), text)
+    else:
+        changes.generated[root / check.path()] = workflow_texts.minimal(check, config, root, runs_on).encode()
+
+
+def _apply(changes: _Changes, root: Path, *, force: bool) -> Installed:
+    differing = [path for path, content in changes.generated.items() if path.exists() and not _same(path, content)]
+    if changes.outdated and not force:
+        raise InputError(
+            f"{os.path.relpath(changes.outdated[0])} runs this check already. Commit it, and run this again with "
+            "--force to replace it."
+        )
     if differing and not force:
         raise InputError(
             f"{os.path.relpath(differing[0])} exists already, and differs from what this ci_prof writes. Commit it, "
-            "run this again with --force, and bring back your own edits from the diff."
+            f"and run this again with --force. Steps of your own belong in {workflow_texts.SETUP}, "
+            "which is never replaced."
         )
     done = Installed()
-    if kit_config:
-        text = loader.kit_as_yaml(kit_config, config_file.parent).encode()
-        if config_file.exists() and not _same(config_file, text):
-            raise InputError(f"{os.path.relpath(config_file)} exists already. Name another file with --config.")
-        wanted = {config_file: text, **wanted}
-    elif config_file.exists():
-        done.kept.append(os.path.relpath(config_file))
-    else:
-        wanted = {config_file: resources.files("ci_prof.config").joinpath("starter.yaml").read_bytes(), **wanted}
-    for path, content in wanted.items():
+    for path, content in (changes.own | changes.generated).items():
         is_new = not path.exists() or path in differing
         if is_new:
             files.write_bytes(path, content)
         (done.written if is_new else done.kept).append(os.path.relpath(path))
-    for outdated in {*(root / VENDORED).glob("ci_prof-*.whl")} - wanted.keys() if is_vendored else ():
-        outdated.unlink()
+    wheels = {*(root / VENDORED).glob("ci_prof-*.whl")}
+    for path in (*changes.outdated, *(wheels - changes.generated.keys() if wheels & changes.generated.keys() else ())):
+        path.unlink()
+        done.removed.append(os.path.relpath(path))
     return done
 
 
-def workflows(action: str, default_branch: str, config: str, own: Config | None = None) -> dict[str, str]:
-    labels = own.export_runs_on if own else ()
-    if unsafe := next((text for text in (default_branch, config, *labels) if "${{" in text), None):
-        raise InputError(f"GitHub would take a part of {unsafe} for an expression. Rename it.")
-    # GitHub's expressions have Jinja's usual braces.
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("ci_prof.ci"),
-        undefined=jinja2.StrictUndefined,
-        variable_start_string="<<",
-        variable_end_string=">>",
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters["quoted"] = lambda text: json.dumps(text, ensure_ascii=False)
-    environment.globals |= {
-        "action": action,
-        "actions": ACTIONS,
-        "names": workspace,
-        "config": config,
-        "vendored": VENDORED,
-        "secrets": own.secrets if own else (),
-        "export_runs_on": json.dumps(labels).replace("'", "''") if labels else None,
-    }
-    environment.globals["default_branch"] = re.sub(r"[*?+!\[\]]", r"\\\g<0>", default_branch)
-    return {f"ci_prof-{name}.yml": environment.get_template(f"{name}.yml.j2").render() for name in WORKFLOWS}
+def _settings(root: Path, check: WorkflowSet, config: Config, options: InitOptions) -> Iterator[str]:
+    yield f"Make the check `{check.status}` a required status, and no other job of these workflows."
+    if check.is_minimal:
+        if target := workflow_texts.only_target(config, options.runs_on):
+            yield f"The workflow measures on {target} alone. For all targets, run `ci_prof init --full --force`."
+        return
+    yield from (setting.replace(_DATA_BRANCH, config.data_branch) for setting in SETTINGS)
+    if (root / ".gitmodules").exists():
+        yield "If a submodule is private, add the secret CI_PROF_TOKEN, with a token that reads it and this repository."
+    if not check.read_only_cache and any(section.runs_on for section in config.targets.values()):
+        yield (
+            "Before you start a fork's commit by hand, run `ci_prof init --force --read-only-cache`, so that it cannot "
+            "write to the default branch's Actions cache."
+        )
+    origin = git.attempt(root, "remote", "get-url", "origin").stdout.strip()
+    if re.match(r"\w+://[^/]|[\w.-]+@", origin) and not re.search(r"github\.com|\.ghe\.com", origin):
+        yield (
+            "These workflows need GitHub's hosted runners and artifacts. On GitHub Enterprise Server, run "
+            "`ci_prof init --force --minimal --runs-on LABELS` instead."
+        )
 
 
 def _same(path: Path, content: bytes) -> bool:
     return path.is_file() and path.read_bytes().replace(b"\r\n", b"\n") == content.replace(b"\r\n", b"\n")
-
-
-def _default_branch(root: Path) -> str:
-    """`init` is often run on a new branch, so the one that is checked out is the last guess."""
-    if named := git.attempt(root, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD").stdout.strip():
-        return named.removeprefix("refs/remotes/origin/")
-    usual = (name for name in ("main", "master") if git.commit_of(root, name) or git.commit_of(root, f"origin/{name}"))
-    return next(usual, None) or git.attempt(root, "branch", "--show-current").stdout.strip() or "main"

@@ -1,18 +1,20 @@
 """The hosted step that runs the repository's code: it exports, builds, and cuts what is left into shards."""
 
 import dataclasses
+import functools
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
-from ci_prof import targets
-from ci_prof.ci import private, shards
+from ci_prof import files, targets
+from ci_prof.ci import gathering, private, shard_job, shards, torch_needs
 from ci_prof.ci.workspace import Request, Workspace
 from ci_prof.commands import nightly
 from ci_prof.config import loader
 from ci_prof.errors import CredentialsError
 from ci_prof.exports import fetching
 from ci_prof.github import job
-from ci_prof.pipeline import building, credentials, exporting, measuring, own_functions, planning, projects
+from ci_prof.pipeline import building, credentials, exporting, job_matrix, measuring, own_functions, planning, projects
 from ci_prof.pipeline.options import Options
 from ci_prof.records.base import Failure
 from ci_prof.records.plan import Plan, PlannedCase, PrivateStore
@@ -23,10 +25,11 @@ from ci_prof.tools import compiler
 from ci_prof.tools.host import host_platform
 
 
-def prepare(workspace: Workspace, config: Path | None, python: str | None) -> None:
+def prepare(workspace: Workspace, config: Path | None, python: str | None, *, measure_here: bool = False) -> None:
+    """With `measure_here`, a lone shard for a runner like this one gets no job, which saves uploading its models."""
     request, inputs = workspace.request(), workspace.inputs
     options = dataclasses.replace(request.options(config), python=python or None)
-    _export(request, options, workspace)
+    _export(request, options, inputs)
     plan = inputs.plan()
     # A runner that this machine cannot build, such as a Mac's, is built by the job that measures.
     building.build(
@@ -51,12 +54,53 @@ def prepare(workspace: Workspace, config: Path | None, python: str | None) -> No
     if plan.private:
         private.put_away(plan.private, to_measure, inputs, loader.locate(config).parent)
     names = shards.assign(to_measure, request.shard_cases)
+    if measure_here and len(set(names.values())) == 1 and _is_for_this_runner(to_measure[0]) and not plan.private:
+        is_hosted_job = not loader.load(loader.locate(config)).export_runs_on
+        if is_hosted_job or kind_of(to_measure[0].target).emulated:
+            shard_job.measure_cases(workspace, plan, to_measure)
+            to_measure, names = [], {}
+    _drop_models(inputs, but=to_measure)
     plan = plan.replace(cases=tuple(each.replace(shard=names.get(each.case.id)) for each in plan.cases))
     for folder in (inputs, workspace.results):
         plan.save(folder.plan_file)
-    # GitHub fails on a matrix with no entries, so the jobs test for an empty output.
-    matrices = {"hosted": shards.matrix(plan, hosted=True), "devices": shards.matrix(plan, hosted=False)}
-    job.set_outputs({name: json.dumps(jobs) if jobs else "" for name, jobs in matrices.items()}, most_chars=None)
+    request.save(inputs.path / workspace.request_file.name)
+    for name, jobs in (("hosted", shards.matrix(plan, hosted=True)), ("devices", shards.matrix(plan, hosted=False))):
+        # GitHub fails on a matrix with no entries, so the jobs test for an empty output. The plain one is for the
+        # workflows of earlier releases.
+        if jobs:
+            job.set_outputs({name: (text := json.dumps(jobs)), f"{name}-matrix": job.unmaskable(text)}, most_chars=None)
+
+
+def settle_torch(workspace: Workspace, config: Path | None, python: str, *, try_cache: bool) -> None:
+    request = workspace.request()
+    export = functools.partial(_export, request, dataclasses.replace(request.options(config), python=python))
+    torch_needs.settle(python, export if try_cache else None)
+
+
+def do_without_artifact(workspace: Workspace) -> None:
+    """GitHub has refused the models, so no other job can start. This one measures what it can."""
+    plan = workspace.inputs.plan()
+    waiting = [each for each in plan.cases if each.shard]
+    own = [each for each in waiting if _is_for_this_runner(each) and not plan.private]
+    shard_job.measure_cases(workspace, plan, own)
+    message = (
+        "GitHub refused the artifact with the models, so no job could measure this. Delete old artifacts or raise the "
+        "storage quota, and run all jobs again."
+    )
+    gathering.give_up([each for each in waiting if each not in own], message, workspace.results)
+    plan.replace(cases=tuple(each.replace(shard=None) for each in plan.cases)).save(workspace.results.plan_file)
+
+
+def _is_for_this_runner(planned: PlannedCase) -> bool:
+    return set(planned.target.runs_on) <= {job_matrix.HOSTED_X86} and host_platform() == "linux-x86_64"
+
+
+def _drop_models(inputs: RunFolder, but: Sequence[PlannedCase]) -> None:
+    sides = inputs.sides().cases
+    needed = {side.model for planned in but for side in sides[planned.case.id].values()}
+    for folder in inputs.models.glob("*"):
+        if folder.name not in needed:
+            files.remove_folder(folder)
 
 
 def _must_run_here(plan: Plan, planned: PlannedCase) -> bool:
@@ -90,22 +134,13 @@ def _privately(store: PrivateStore, planned: PlannedCase, known: CaseResult) -> 
     return known, False
 
 
-def _export(request: Request, options: Options, workspace: Workspace) -> None:
-    def place(planned: PlannedCase) -> PlannedCase:
-        target = shards.placed(planned.case.target, planned.target)
-        if request.withheld and kind_of(target).phone and not shards.is_hosted(target):
-            # It will not run, so the runner that takes seconds to build serves as well as the NDK's.
-            target = target.replace(platform="linux-aarch64")
-        return planned.replace(target=target)
-
-    def placed(plan: Plan) -> Plan:
-        return plan.replace(cases=tuple(map(place, plan.cases)))
-
+def _export(request: Request, options: Options, folder: RunFolder) -> None:
+    placed = functools.partial(shards.with_platforms, is_withheld=bool(request.withheld))
     head = projects.open_head(options.config)
     if request.flow == "nightly":
-        nightly.export(head, options, workspace.inputs, placed)
+        nightly.export(head, options, folder, placed)
         return
     with projects.open_base(head, options.base) as base:
         plan = placed(planning.make_plan(head, base, options))
-        workspace.inputs.start()
-        exporting.export(plan, head, base, options, workspace.inputs)
+        folder.start()
+        exporting.export(plan, head, base, options, folder)

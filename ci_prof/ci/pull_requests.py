@@ -1,10 +1,11 @@
 """The job that is a pull request's required status, and the one that comments for a fork."""
 
 import contextlib
+import os
 import re
 
 from ci_prof import files, progress
-from ci_prof.ci import deciding, gathering
+from ci_prof.ci import deciding, gathering, handover
 from ci_prof.ci.workspace import PULL_REQUEST_FILE, REPORT_ARTIFACT, Workspace
 from ci_prof.config.suites import PULL_REQUEST
 from ci_prof.errors import InputError, PublishError
@@ -21,7 +22,8 @@ def conclude(workspace: Workspace, suite: str | None) -> int:
     number, commit = (payload.pull_request.number, payload.pull_request.head.sha) if payload.pull_request else (0, "")
     if event.name() == "workflow_dispatch":
         number, commit = deciding.dispatched_pull_request(payload), payload.input("commit").lower()
-    suite = publishing.checked_suite(suite or PULL_REQUEST)
+    suite = _comment_name(suite)
+    handover.receive(workspace)
     files.write_text(workspace.results.path / PULL_REQUEST_FILE, f"{number}\n")
     with api.connect() as client:
         thread = comment.Thread(client, repository, number, suite) if number and not payload.from_fork else None
@@ -41,6 +43,10 @@ def conclude(workspace: Workspace, suite: str | None) -> int:
     return comparison.exit_code
 
 
+def _comment_name(suite: str | None) -> str:
+    return publishing.checked_suite(os.environ.get("CI_PROF_NAME") or suite or PULL_REQUEST)
+
+
 def _is_cut_short(comparison: Comparison) -> bool:
     """As a run is that a newer push has cancelled."""
     return bool(comparison.error) or any(case.failure and case.failure.blames_device for case in comparison.cases)
@@ -49,12 +55,17 @@ def _is_cut_short(comparison: Comparison) -> bool:
 def comment_for_fork(suite: str | None) -> None:
     """The artifact is data from a stranger. It is validated, and rendered by this copy of ci_prof alone."""
     finished, repository = event.read_event().workflow_run, event.repository()
-    suite = publishing.checked_suite(suite or PULL_REQUEST)
+    suite = _comment_name(suite)
     if finished is None or finished.event != "pull_request":
         raise InputError("`ci comment` needs the workflow_run event of a pull request's run.")
+    if finished.head_repository and finished.head_repository.full_name == repository:
+        # Dependabot's too, whose token `permissions` does raise.
+        progress.step("That run is not a fork's, and has commented by itself")
+        return
     with api.connect() as client:
         run = runs.WorkflowRun(client, repository, finished.id)
-        if (artifact := run.artifacts().get(REPORT_ARTIFACT)) is None:
+        names = [*(f"{REPORT_ARTIFACT}-{attempt}" for attempt in range(finished.run_attempt, 1, -1)), REPORT_ARTIFACT]
+        if (artifact := next(filter(None, map(run.artifacts().get, names)), None)) is None:
             progress.step("That run left no report, so there is nothing to comment")
             return
         with run.opened(artifact) as archive:

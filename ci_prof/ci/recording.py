@@ -1,11 +1,12 @@
 """The jobs that store a default-branch commit's baselines: after a push, and after a nightly sweep."""
 
+import os
 from pathlib import Path
 
 from ci_prof import progress
 from ci_prof.baselines import branch
-from ci_prof.ci import alerts, gathering
-from ci_prof.ci.workspace import Workspace
+from ci_prof.ci import alerts, gathering, handover
+from ci_prof.ci.workspace import Part, Workspace
 from ci_prof.commands import history, saving
 from ci_prof.compare.history import trends
 from ci_prof.compare.verdict import against_baselines
@@ -19,10 +20,12 @@ from ci_prof.report import dashboard, escaping
 from ci_prof.units import plural
 
 
-def after_push(workspace: Workspace) -> int:
+def after_push(workspace: Workspace, part: Part | None = None) -> int:
+    """Without a `part`, it waits for the devices and stores all results."""
     if not event.read_event().on_default_branch:
         raise InputError("Baselines are recorded for the default branch alone. Name it in the workflow's `branches`.")
-    comparison = _gather(workspace)
+    if (comparison := _gather(workspace, part)) is None:
+        return ExitCode.PASSED
     run, unsaved = _store(workspace, comparison)
     lines = [f"Stored {plural(len(run.points), 'baseline')} of {(run.commit or '')[:7]}.", ""]
     lines += [f"- Not {escaping.code(name)}: {escaping.text(failure.message)}" for name, failure in unsaved.items()]
@@ -30,9 +33,10 @@ def after_push(workspace: Workspace) -> int:
     return _exit_code(comparison, unsaved)
 
 
-def after_sweep(workspace: Workspace, config: Path | None) -> int:
+def after_sweep(workspace: Workspace, config: Path | None, part: Part | None = None) -> int:
     """A regression is told through its issue, so the job fails only for what it could not measure."""
-    comparison = _gather(workspace)
+    if (comparison := _gather(workspace, part)) is None:
+        return ExitCode.PASSED
     publishing.report_to_job(workspace.results, comparison)
     if not event.read_event().on_default_branch:
         progress.step("This is not the default branch, so nothing is stored and no issue is touched")
@@ -41,7 +45,8 @@ def after_sweep(workspace: Workspace, config: Path | None) -> int:
     head = projects.open_head(config)
     series = history.series(head, [run])
     with api.connect() as client:
-        tracker = issues.Tracker(client, event.repository(), workspace.request().suite)
+        suite = "/".join(filter(None, (os.environ.get("CI_PROF_NAME"), workspace.request().suite)))
+        tracker = issues.Tracker(client, event.repository(), suite)
         alerts.settle(tracker, head, workspace.results.plan(), comparison, series)
     dashboard.write(series, workspace.path / "dashboard", event.repository_url())
     return min(
@@ -49,9 +54,15 @@ def after_sweep(workspace: Workspace, config: Path | None) -> int:
     )
 
 
-def _gather(workspace: Workspace) -> Comparison:
+def _gather(workspace: Workspace, part: Part | None) -> Comparison | None:
+    """None if the part has no case."""
+    handover.receive(workspace)
     with api.connect() as client:
-        comparison = gathering.gather(workspace, runs.WorkflowRun(client, event.repository(), event.required_run().id))
+        run = runs.WorkflowRun(client, event.repository(), event.required_run().id)
+        if part and not gathering.keep_part(workspace, run, part):
+            progress.step("Every case runs on a device, so there is nothing to store yet")
+            return None
+        comparison = gathering.gather(workspace, run)
     if comparison.error:
         raise CiProfError(comparison.error.message, comparison.error.evidence)
     return comparison

@@ -5,8 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ci_prof.ci.workspace import INPUTS_ARTIFACT
 from ci_prof.config.cases import slug
 from ci_prof.errors import ConfigError
+from ci_prof.github import event
 from ci_prof.pipeline import job_matrix
 from ci_prof.records.plan import Plan, PlannedCase, Platform, TargetSpec
 from ci_prof.targets import kind_of
@@ -14,6 +16,7 @@ from ci_prof.targets import kind_of
 # GitHub's limit for one matrix.
 MAX_JOBS = 256
 _HOSTED_LABEL = re.compile(r"(ubuntu|macos)-(latest|\d[\d.]*)(-arm|-x?large|-intel)?")
+_INTEL_MAC_LABEL = re.compile(r"macos-((latest|[\d.]+)-(large|intel)|1[0-3](\.\d+)?)")
 
 
 def is_hosted(target: TargetSpec) -> bool:
@@ -29,7 +32,28 @@ def placed(name: str, target: TargetSpec) -> TargetSpec:
         )
     if kind_of(target).phone:
         return target.replace(machine="aarch64")
+    if _is_intel_mac(target):
+        raise ConfigError(
+            f"The target {name} runs on a Mac with an Intel processor, and ci_prof has no runner for one. Choose "
+            "Apple silicon, such as macos-15 or macos-15-xlarge."
+        )
     return target.replace(platform=target.platform or _platform(target))
+
+
+def with_platforms(plan: Plan, *, is_withheld: bool) -> Plan:
+    def place(planned: PlannedCase) -> PlannedCase:
+        target = placed(planned.case.target, planned.target)
+        if is_withheld and kind_of(target).phone and not is_hosted(target):
+            # It will not run, so the runner that takes seconds to build serves as well as the NDK's.
+            target = target.replace(platform="linux-aarch64")
+        return planned.replace(target=target)
+
+    return plan.replace(cases=tuple(map(place, plan.cases)))
+
+
+def _is_intel_mac(target: TargetSpec) -> bool:
+    labels = {label.lower() for label in target.runs_on}
+    return {"macos", "x64"} <= labels or any(map(_INTEL_MAC_LABEL.fullmatch, labels))
 
 
 def _platform(target: TargetSpec) -> Platform:
@@ -67,4 +91,9 @@ def of(plan: Plan, *, hosted: bool) -> dict[str, list[PlannedCase]]:
 
 
 def matrix(plan: Plan, *, hosted: bool) -> list[dict[str, object]]:
-    return job_matrix.entries("shard", of(plan, hosted=hosted))
+    """`models` names the artifact, which a job that is run again finds under the attempt that made it."""
+    own, models = of(plan, hosted=hosted), INPUTS_ARTIFACT + (f"-{event.attempt()}" if event.attempt() > 1 else "")
+    return [
+        entry | {"models": models, "optional": not cases[0].target.required}
+        for entry, cases in zip(job_matrix.entries("shard", own), own.values(), strict=True)
+    ]

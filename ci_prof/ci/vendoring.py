@@ -12,8 +12,8 @@ from ci_prof.errors import SetupError
 
 PACKAGE = Path(ci_prof.__file__).parent
 _WHEEL = "Wheel-Version: 1.0\nGenerator: ci_prof\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-# Python's usual .gitignore hides wheels, and Windows would change the script's line ends.
-_FOR_GIT = {".gitignore": b"!*.whl\n", ".gitattributes": b"*.sh text eol=lf\n*.whl binary\n"}
+# Python's usual .gitignore hides wheels, Git LFS would leave a pointer, and Windows would change line ends.
+_FOR_GIT = {".gitignore": b"!*.whl\n", ".gitattributes": b"*.sh text eol=lf\n*.whl binary !filter\n"}
 
 
 def copy() -> dict[str, bytes]:

@@ -1,4 +1,4 @@
-"""What the jobs of a workflow hand on, and where. The workflows' templates name the same folders and artifacts."""
+"""What the jobs of a workflow hand on, and where. action/job/action.yml names the same folders and artifacts."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +14,12 @@ from ci_prof.records.run_folder import RunFolder
 from ci_prof.sections.values import IsaChoice
 
 Flow = Literal["pull-request", "baselines", "nightly"]
+# Whose results a job stores.
+Part = Literal["hosted", "devices"]
 
 DEVICE_JOB = "device"
 DEVICE_ARTIFACT = "ci_prof-device"
+INPUTS_ARTIFACT = "ci_prof-inputs"
 REPORT_ARTIFACT = "ci_prof-report"
 PULL_REQUEST_FILE = "pull-request.txt"
 
@@ -38,6 +41,8 @@ class Request(Document):
     shard_cases: PositiveInt
     data_branch: str
     committed_at: AwareDatetime
+    attempt: PositiveInt = 1
+    uses_cache: bool = False
 
     def options(self, config: Path | None) -> Options:
         return Options(config=config, **self.model_dump(include={"suite", "base", "stored", "only", "threads", "isa"}))
@@ -61,8 +66,13 @@ class Workspace:
     def request_file(self) -> Path:
         return self.results.path / "request.json"
 
+    @property
+    def cache_file(self) -> Path:
+        return self.path / "cache.json"
+
     def request(self) -> Request:
-        return Request.load(self.request_file)
+        """A job that measures has it among its inputs."""
+        return Request.load(self.request_file if self.request_file.exists() else self.inputs.path / "request.json")
 
     def keep_build_logs(self) -> None:
         """The machine that built is gone when somebody reads of its failure, so its logs travel with the results."""

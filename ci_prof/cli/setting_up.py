@@ -17,7 +17,21 @@ if TYPE_CHECKING:
 
 
 @click.command()
+@click.option(
+    "--minimal/--full",
+    default=None,
+    help="One short workflow with the hosted check, or four that add devices, forks, baselines and sweeps.  "
+    "[default: as before, or else full]",
+)
 @click.option("--config", type=flags.PATH, metavar="FILE", help="The config to use or write.  [default: ci_prof.yaml]")
+@click.option("--suite", metavar="NAME", help="The suite that pull requests run.  [default: pull-request]")
+@click.option("--name", metavar="NAME", help="For a second check.  [default: from its config and suite]")
+@click.option(
+    "--runs-on",
+    metavar="LABEL,...",
+    callback=lambda _context, _flag, text: tuple(filter(None, map(str.strip, (text or "").split(",")))),
+    help="The runner of the minimal workflow.  [default: ubuntu-latest]",
+)
 @click.option(
     "--action",
     metavar="OWNER/REPO/action@SHA",
@@ -33,27 +47,34 @@ if TYPE_CHECKING:
     help="Install the playbooks for coding agents, and leave existing workflows alone.  [default DIR: .agents/skills]",
 )
 @click.option("--default-branch", metavar="NAME", help="The branch that has baselines.  [default: origin's]")
-@click.option("--force", is_flag=True, help="Replace workflows that differ, as an upgrade does. Never the config.")
+@click.option(
+    "--read-only-cache/--no-read-only-cache",
+    default=None,
+    help="Have GitHub refuse every pull request's write to the Actions cache. act and actionlint reject the key.",
+)
+@click.option("--force", is_flag=True, help="Replace workflows that differ, as an upgrade does. Never your own files.")
 @flags.json_option
-def init(
-    config: Path | None,
-    action: str | None,
-    kit_config: Path | None,
-    skills: Path | None,
-    default_branch: str | None,
-    force: bool,
-    as_json: bool,
-) -> None:
-    """Write the GitHub workflows, and a ci_prof.yaml to start from."""
-    from ci_prof.ci import installing
+def init(as_json: bool, **chosen: Any) -> None:
+    """Write the GitHub workflows, and a ci_prof.yaml to start from.
 
-    done = installing.install(config, action, default_branch, kit_config, skills, force=force)
+    Run it again with another --config or --suite to add a second check.
+    """
+    from ci_prof.ci import init_options, installing, workflow_sets
+
+    done = installing.install(init_options.InitOptions(**chosen))
     if as_json:
-        console.print_json({"written": done.written, "kept": done.kept, "settings": installing.SETTINGS})
+        console.print_json(vars(done))
         return
-    lines = [*(f"Wrote {path}" for path in done.written), *(f"Kept {path}" for path in done.kept), ""]
+    copy = f"{workflow_sets.VENDORED}/"
+    lines = [
+        f"{verb} {path.partition(copy)[0] + copy if copy in path else path}"
+        for verb, paths in (("Wrote", done.written), ("Kept", done.kept), ("Removed", done.removed))
+        for path in paths
+        if verb == "Wrote" or copy not in path
+    ]
+    lines = [*dict.fromkeys(lines), ""]
     lines += ["Put your models in the config, commit these files, and open a pull request. Then, on GitHub:"]
-    click.echo("\n".join([*lines, *(f"- {setting}" for setting in installing.SETTINGS)]))
+    click.echo("\n".join([*lines, *(f"- {setting}" for setting in done.settings)]))
 
 
 @click.command()

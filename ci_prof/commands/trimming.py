@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,6 +60,16 @@ def trim() -> None:
         for each in held:
             if each.idle_s > IN_USE_S and (excess > 0 or each.path.name.startswith(files.PARTIAL)) and _remove(each):
                 excess -= each.size_bytes
+
+
+def keep_recent(sections: Collection[str], used_within_s: float, spare_bytes: int) -> None:
+    """Of those sections it keeps what has just been used, and as much of the rest as fits in `spare_bytes`."""
+    idle = [each for each in entries() if each.path.parent.name in sections and each.idle_s > used_within_s]
+    for each in reversed(idle):
+        if each.size_bytes <= spare_bytes:
+            spare_bytes -= each.size_bytes
+        else:
+            _remove(each)
 
 
 def clear() -> int:

@@ -4,13 +4,14 @@ import json
 import os
 import shlex
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ci_prof import process, progress
 from ci_prof.checkouts import git
 from ci_prof.checkouts.checkout import Checkout
 from ci_prof.errors import DeadlineError, InputError, SetupError
+from ci_prof.exports import recalled
 
 WORKER = Path(__file__).parent / "worker"
 _QUICK_TIMEOUT_S = 120
@@ -83,7 +84,10 @@ def prepare(checkout: Checkout, python: Path, setup: str | None, timeout_s: floa
         progress.step(f"Running setup for {variables['CI_PROF_SIDE']}")
         _run_setup(setup, checkout, variables, timeout_s)
         _add_sources(scratch / "venv", checkout.project / "src")
-    return SideEnvironment(python, variables, take_inventory(python, variables), scratch / "venv" if setup else None)
+    installation = take_inventory(python, variables)
+    if packages := recalled.packages():
+        installation = replace(installation, python_version=packages.python_version, versions=packages.versions)
+    return SideEnvironment(python, variables, installation, scratch / "venv" if setup else None)
 
 
 def import_folders(checkout: Checkout, setup: str | None) -> list[Path]:

@@ -15,7 +15,7 @@ from ci_prof.config import cases as config_cases
 from ci_prof.config.models import ModelSection
 from ci_prof.config.schema import Config
 from ci_prof.errors import CiProfError, ExportError, InputError, SourceMissingError
-from ci_prof.exports import fetching, forking, isolation, placing, producers, store
+from ci_prof.exports import fetching, forking, isolation, placing, producers, recalled, store
 from ci_prof.exports.dependencies import Surroundings, content_of
 from ci_prof.exports.environment import SideEnvironment, import_folders
 from ci_prof.exports.locating import Locator
@@ -151,6 +151,8 @@ class Exporter:
         return self._produced(keys[-1], model, case, why=changes[0] if changes else "")
 
     def _produced(self, key: str, model: ModelSection, case: Case, why: str) -> _Entry:
+        if recalled.packages():
+            raise recalled.NotCachedError(f"{case.id} of {self.title} has to be exported{why}, which needs torch.")
         with self.workshop.locks["strace"]:
             tracer = strace.obtain() if self._reads_checkout(model) else None
         # A command may use every core, and paths of its own choice. Unseen, any code of the user's may do the latter.

@@ -138,7 +138,7 @@ def _refusal(error: GithubException, subject: str, permission: str) -> PublishEr
     if error.status == 403:
         return ForbiddenError(
             f"The token may not use {subject} ({said}). It needs the permission `{permission}`. Pull requests from "
-            "forks and Dependabot get only a read-only one."
+            "forks get only a read-only one."
         )
     if error.status in (404, 410):
         return PublishError(f"GitHub cannot find {subject}. Check its name and number, and that the token may read it.")

@@ -3,6 +3,7 @@
 import base64
 import os
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from ci_prof import progress
 from ci_prof.checkouts import git
@@ -15,12 +16,24 @@ def credentials() -> dict[str, str]:
     if not (token := os.environ.get("GITHUB_TOKEN", "").strip()):
         return {}
     header = f"AUTHORIZATION: basic {base64.b64encode(f'x-access-token:{token}'.encode()).decode()}"
-    variables = {"GIT_CONFIG_COUNT": "2"}
     # The empty value drops the header that actions/checkout may have left. GitHub refuses a request with two.
-    for index, value in enumerate(("", header)):
-        variables[f"GIT_CONFIG_KEY_{index}"] = f"http.{event.server_url()}/.extraheader"
-        variables[f"GIT_CONFIG_VALUE_{index}"] = value
+    settings = [(_header_key(), ""), (_header_key(), header)]
+    if not os.environ.get("SSH_AUTH_SOCK"):
+        # As actions/checkout does, for a submodule whose address is for ssh.
+        settings.append((f"url.{event.server_url()}/.insteadOf", f"git@{urlsplit(event.server_url()).hostname}:"))
+    variables = {"GIT_CONFIG_COUNT": str(len(settings))}
+    for index, (key, value) in enumerate(settings):
+        variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     return variables
+
+
+def keeps_credentials(root: Path) -> bool:
+    """Whether actions/checkout has left a token or a key in the clone."""
+    return any(git.attempt(root, "config", "--get", key).ok for key in (_header_key(), "core.sshCommand"))
+
+
+def _header_key() -> str:
+    return f"http.{event.server_url()}/.extraheader"
 
 
 def base_commit(root: Path) -> str | None:
@@ -67,6 +80,12 @@ def fetch(root: Path, ref: str, depth: int) -> None:
             "actions/checkout `fetch-depth: 2`, or `fetch-depth: 0` if it does not check out the merge commit.",
             fetched.evidence,
         )
+
+
+def deepen(root: Path) -> None:
+    """Fetches the rest of a shallow clone's history."""
+    options = ("--unshallow", "--no-tags", "--no-recurse-submodules")
+    git.ask(root, "fetch", *options, "origin", git.resolve(root, "HEAD"), variables=credentials())
 
 
 def depth_option(root: Path, depth: int) -> list[str]:

@@ -100,6 +100,11 @@ def gets_secrets() -> bool:
     return bool(name()) and not (read_event().from_fork or os.environ.get("GITHUB_ACTOR") == "dependabot[bot]")
 
 
+def attempt() -> int:
+    run = current_run()
+    return run.attempt if run else 1
+
+
 def current_run() -> Run | None:
     run_id, attempt = os.environ.get("GITHUB_RUN_ID"), os.environ.get("GITHUB_RUN_ATTEMPT") or "1"
     if not run_id:

@@ -48,6 +48,14 @@ def set_outputs(outputs: Mapping[str, str], most_chars: int | None = MAX_OUTPUT_
     _append(Path(name), text, "GITHUB_OUTPUT")
 
 
+def unmaskable(text: str) -> str:
+    """As a JSON string in which every character is an escape.
+
+    GitHub drops a job's output if it holds any line of a secret, and a secret that is JSON has lines such as `{`.
+    """
+    return '"' + "".join(f"\\u{ord(character):04x}" for character in text) + '"'
+
+
 def annotate(
     level: Literal["warning", "error"], message: str, file: str | None = None, line: int | None = None
 ) -> None:

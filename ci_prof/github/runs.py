@@ -15,7 +15,7 @@ from github.PaginatedList import PaginatedList
 from github.WorkflowJob import WorkflowJob
 
 from ci_prof.errors import InputError
-from ci_prof.github import api
+from ci_prof.github import api, queueing
 
 MAX_ARTIFACT_BYTES = 1 << 30
 _PERMISSION = "actions: read"
@@ -53,7 +53,7 @@ class WorkflowRun:
     def __init__(self, client: Github, repository: str, run_id: int) -> None:
         # PyGithub's own methods would first fetch the run, for these two addresses.
         self._requester, self._url = client.requester, f"/repos/{repository}/actions/runs/{run_id}"
-        self._subject = f"workflow run {run_id} of {repository}"
+        self._repository, self._subject = repository, f"workflow run {run_id} of {repository}"
 
     def jobs(self) -> dict[str, str]:
         """The status of each job by its name, such as `queued` or `completed`."""
@@ -64,11 +64,14 @@ class WorkflowRun:
 
         return api.persist(listed, self._subject, _PERMISSION)
 
+    def repositorys_jobs(self) -> queueing.Queue:
+        return api.persist(lambda: queueing.read(self._requester, self._repository), self._subject, _PERMISSION)
+
     def artifacts(self) -> dict[str, Artifact]:
         def listed() -> dict[str, Artifact]:
             found = PaginatedList(Listed, self._requester, f"{self._url}/artifacts", None, list_item="artifacts")
-            # A run that was run again may list a name twice. The newest has the highest id.
-            every = sorted(found, key=lambda each: each.id)
+            # A run that was run again may list a name twice. Ids are not in the order of time.
+            every = sorted(found, key=lambda each: each.created_at.timestamp() if each.created_at else 0)
             return {each.name: Artifact(each.name, each.archive_download_url) for each in every if not each.expired}
 
         return api.persist(listed, self._subject, _PERMISSION)

@@ -11,7 +11,7 @@ from pathlib import Path
 from ci_prof import progress, temporary
 from ci_prof.config.schema import Config
 from ci_prof.errors import CiProfError
-from ci_prof.exports import environment, forking, slots
+from ci_prof.exports import environment, forking, recalled, slots
 from ci_prof.exports.exporter import Exporter, Workshop
 from ci_prof.pipeline import building, credentials, parallel
 from ci_prof.pipeline.base_audit import BaseAudit, ExportedSide
@@ -137,6 +137,8 @@ class _SideExport:
 def _export_case(exporter: Exporter, case: Case) -> ExportedSide:
     try:
         exported = exporter.export(case)
+    except recalled.NotCachedError:
+        raise
     except CiProfError as error:
         return ExportedSide(SideFiles(failure=Failure.of(error)))
     artifact = ModelArtifact.load(exporter.models_folder / exported.name / ARTIFACT_FILE)

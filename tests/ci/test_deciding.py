@@ -1,15 +1,17 @@
 import json
+import os
 import re
 
 import pytest
 
 from ci_prof.ci import deciding, recording, shards
 from ci_prof.ci.workspace import Workspace
-from ci_prof.errors import InputError
+from ci_prof.errors import ConfigError, InputError
 from ci_prof.records.plan import TargetSpec
 from tests.rig import git_remote
 from tests.rig.fake_github import PULL_REQUEST
 from tests.rig.step_files import read_outputs
+from tests.rig.tools import program
 from tests.support import records
 
 MODELS = {"models": {"m": "pte:m.pte", "n": "pte:m.pte"}}
@@ -115,6 +117,7 @@ def test_shards_stay_within_githubs_matrix_and_lose_no_case():
         ((), True, "linux-x86_64"),
         (("ubuntu-24.04-arm",), True, "linux-aarch64"),
         (("macos-15",), True, "darwin-arm64"),
+        (("macos-15-xlarge",), True, "darwin-arm64"),
         (("ubuntu-lab",), False, "linux-aarch64"),
         (("self-hosted", "X64"), False, "linux-x86_64"),
     ],
@@ -122,3 +125,47 @@ def test_shards_stay_within_githubs_matrix_and_lose_no_case():
 def test_labels_tell_whose_machine_it_is_and_what_to_build_for(labels, hosted, platform):
     target = TargetSpec(runs_on=labels)
     assert (shards.is_hosted(target), shards.placed("t", target).platform) == (hosted, platform)
+
+
+@pytest.mark.parametrize("labels", ["macos-15-intel", "macos-latest-large", "macos-13", "self-hosted macOS X64"])
+def test_an_intel_mac_is_refused_and_not_taken_for_arm(labels):
+    with pytest.raises(ConfigError, match="Intel"):
+        shards.placed("t", TargetSpec(runs_on=tuple(labels.split())))
+
+
+@pytest.mark.parametrize(("model", "uses_cache"), [({}, True), ({"needs": "TOKEN"}, False)])
+def test_a_config_with_secrets_uses_no_actions_cache(repository, decide, event, model, uses_cache):
+    repository.commit({"ci_prof.yaml": json.dumps({"models": {"m": {"pte": "m.pte"} | model}})})
+    event("push")
+    assert decide("baselines").uses_cache == uses_cache
+
+
+def test_a_sweep_fetches_the_history_that_a_shallow_clone_lacks(repository, decide, event, tmp_path):
+    first = repository.commit({"ci_prof.yaml": json.dumps(MODELS)})
+    repository.commit({})
+    event("schedule")
+    decide("nightly", clone := git_remote.check_out(repository.path, "main", tmp_path / "clone"))
+    assert first in git_remote.git(clone, "rev-list", "HEAD")
+
+
+@pytest.mark.slow
+def test_lfs_files_are_fetched_after_the_filter_and_only_those_that_are_included(
+    repository, decide, event, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PATH", f"{program('git-lfs').parent}:{os.environ['PATH']}")
+    repository.git("lfs", "install", "--local")
+    repository.git("lfs", "track", "*.pte", "*.mp4")
+    repository.change({"ci_prof.yaml": json.dumps(MODELS), "m.pte": "old", "film.mp4": "long"}, {"m.pte": "new"})
+    event("pull_request", **git_remote.open_pull_request(repository.path))
+    clone = git_remote.check_out(repository.path, git_remote.MERGE_REF, tmp_path / "clone", depth=2)
+    git_remote.git(clone, "lfs", "install", "--local")
+    git_remote.git(clone, "config", "lfs.fetchinclude", "*.pte")
+
+    def fetched():
+        return sorted(path.read_text() for path in clone.glob(".git/lfs/objects/*/*/*"))
+
+    monkeypatch.chdir(clone)
+    deciding.filter_change(None, None, Workspace(tmp_path / "ci_prof"))
+    assert (read_outputs(tmp_path / "outputs"), fetched()) == ({"relevant": "true"}, [])
+    decide("pull-request", clone)
+    assert (fetched(), (clone / "m.pte").read_text()) == (["new", "old"], "new")

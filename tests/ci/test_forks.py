@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 
 import pytest
 from markdown_it import MarkdownIt
@@ -10,6 +11,7 @@ from ci_prof.ci import pull_requests
 from ci_prof.errors import InputError
 from ci_prof.records.comparison import Comparison, KernelUse, Level, LevelTable
 from tests.rig.fake_github import PULL_REQUEST
+from tests.rig.github_server import REPOSITORY
 from tests.support.cli import FIXTURES
 
 FORK, COMMIT = "stranger/app", "c" * 40
@@ -19,11 +21,11 @@ HOSTILE = "\n\n[link](http://x.example) <img src=x> @octo/all `|"
 
 @pytest.fixture
 def comment(github, event, upload):
-    def run(comparison=HONEST, number=PULL_REQUEST, head=(COMMIT, FORK)):
-        finished = {"id": 1, "event": "pull_request", "head_sha": COMMIT, "head_repository": {"full_name": FORK}}
-        event("workflow_run", workflow_run=finished)
+    def run(comparison=HONEST, number=PULL_REQUEST, head=(COMMIT, FORK), source=FORK, attempt=1, name="ci_prof-report"):
+        finished = {"id": 1, "event": "pull_request", "head_sha": COMMIT, "head_repository": {"full_name": source}}
+        event("workflow_run", workflow_run=finished | {"run_attempt": attempt})
         github.head = head
-        upload("ci_prof-report", {"comparison.json": comparison, "pull-request.txt": str(number)})
+        upload(name, {"comparison.json": comparison, "pull-request.txt": str(number)})
         pull_requests.comment_for_fork(None)
 
     return run
@@ -37,13 +39,27 @@ def comment(github, event, upload):
         ({"number": "7/../8"}, "names no pull request"),
         ({"comparison": "[" * 100_000}, "nests too deeply"),
         ({"comparison": " " * (pull_requests.MAX_FORK_REPORT_BYTES + 1)}, "over the limit"),
+        ({"comparison": '{"format_version": 1, "verdict": "[click](http://x)", "exit_code": 0}'}, "verdict"),
     ],
-    ids=["another's pull request", "another commit", "no number", "nesting", "a zip bomb"],
+    ids=["another's pull request", "another commit", "no number", "nesting", "a zip bomb", "a link as the verdict"],
 )
 def test_a_forgery_gets_no_comment(comment, github, forgery, message):
     with pytest.raises(InputError, match=message) if message else contextlib.nullcontext():
         comment(**forgery)
     assert github.comments == []
+
+
+def test_dependabots_own_comment_is_not_replaced_by_one_that_calls_it_a_fork(comment, github):
+    comment(head=(COMMIT, REPOSITORY), source=REPOSITORY)
+    assert github.comments == []
+
+
+@pytest.mark.parametrize("name", ["ci_prof-report-2", "ci_prof-report~2"], ids=["its own name", "the same name"])
+def test_a_run_that_was_run_again_is_told_by_its_newest_report(comment, github, upload, name):
+    upload("ci_prof-report", {"comparison.json": "stale", "pull-request.txt": str(PULL_REQUEST)})
+    os.utime(github.artifacts / "1/ci_prof-report.zip", (0, 10**9))
+    comment(attempt=2, name=name)
+    assert len(github.comments) == 1
 
 
 def test_no_text_in_a_comparison_can_become_markup(comment, github):

@@ -70,3 +70,15 @@ def test_a_case_gets_a_job_only_where_the_runner_has_its_backend(prepare, models
     config = {"targets": target, "models": {"m": {"pte": "m.pte", "backend": backend}}}
     found, result = prepare(config, {"m.pte": models / "wider.pte"})
     assert (found, result["untimed"] is None) == (has_job, has_job)
+
+
+def test_only_the_models_that_a_job_will_measure_are_uploaded(prepare, models, tmp_path):
+    prepare({"targets": MAC}, {"notes.txt": ""})
+    assert list((tmp_path / "ci_prof/inputs/models").iterdir()) == []
+
+
+def test_a_refused_artifact_fails_the_devices_cases_and_says_why(prepare, repository, models, tmp_path):
+    prepare({"targets": MAC}, {"m.pte": models / "wider.pte"})
+    repository.run("ci", "unsent", code=0)
+    report = repository.run("report", tmp_path / "ci_prof/results", "--json")
+    assert "storage quota" in report.case["failure"]["message"]

@@ -1,20 +1,21 @@
 """The workflows that `init` writes, under act, with a real remote, the loopback GitHub and the test phone."""
 
 import json
+import re
 import shutil
 import zipfile
 
 import pytest
 
-from ci_prof import files
+from ci_prof import cache, files
 from ci_prof.runtimes.executorch import sdk
-from tests.rig.act import ONLINE
+from tests.rig.act import GAVE_TORCH, ONLINE
 from tests.rig.fake_github import PULL_REQUEST
+from tests.support.cli import FIXTURES
 
 ELSEWHERE = ("--action", f"someone/ci_prof/action@{'a' * 40}")
 EMULATED = {"kind": "qemu"}
 PHONE = {"kind": "adb", "runs-on": ["self-hosted", ONLINE], "platform": "linux-x86_64"}
-CACHING = "Run Main actions/cache"
 FORK = "stranger/app"
 
 
@@ -43,9 +44,8 @@ def flows(repository):
 
 def check(run, **results):
     """Each job's result, by a part of its name. Those that are not named must have been skipped."""
-    assert {
-        name.split("-")[0].replace(" ", "_"): result for name, result in run.jobs.items() if result != "skipped"
-    } == results, run.log
+    ran = {re.sub(r"-\d+$", "", name): result for name, result in run.jobs.items() if result != "skipped"}
+    assert {re.sub("[ -]", "_", name): result for name, result in ran.items()} == results, run.log
 
 
 def stored(repository):
@@ -61,14 +61,15 @@ def test_init_and_one_push_give_a_first_comment_with_no_baseline(actions, reposi
     starter = (repository.path / "ci_prof.yaml").read_text()
     repository.commit({"ci_prof.yaml": starter.replace("zoo:toy_cnn", "pte:m.pte"), "m.pte": models / "linear.pte"})
 
-    check(actions.pull_request(flows["pull-request"]), prepare="success", hosted_emulated="success", verdict="success")
+    check(actions.pull_request(flows["pull-request"]), prepare="success", verdict="success")
     (comment,) = actions.github.comments
+    assert not list(actions.github.artifacts.glob("*/ci_prof-inputs.zip"))
     assert "No baseline: example.emulated" in comment.body
     assert "| sme2 |" in comment.body
     assert len(actions.github.calls) == 3
 
 
-def test_one_comment_follows_a_regression_on_a_phone_and_its_fix(
+def test_one_comment_follows_a_regression_on_a_phone_and_its_fix_which_a_full_quota_does_not_fail(
     actions, repository, project, flows, models, lab, arm_bundle
 ):
     github, actions.lab, first = actions.github, lab, []
@@ -80,7 +81,6 @@ def test_one_comment_follows_a_regression_on_a_phone_and_its_fix(
     run = actions.pull_request(flows["pull-request"])
     check(run, prepare="success", hosted_emulated="success", device_phone="success", verdict="failure")
     (comment,) = github.comments
-    assert CACHING in run.log
     assert "Regressed so far" in first[0]
     assert "| Emulated case |" in first[0]
     assert "Rig Phone" not in first[0]
@@ -89,18 +89,24 @@ def test_one_comment_follows_a_regression_on_a_phone_and_its_fix(
     assert len([call for call in github.calls if not call.startswith("actions/")]) == 5
 
     repository.commit({"m.pte": models / "linear.pte"})
+    actions.is_quota_full = True
     check(actions.pull_request(flows["pull-request"]), prepare="success", verdict="success")
     assert github.comments == [comment]
     assert "all 2 cases are identical" in comment.body
 
 
-def test_a_change_to_the_docs_alone_exports_nothing_and_gets_no_comment(actions, repository, project, flows):
-    project({"phone": PHONE})
-    repository.change({}, {"docs/new.md": "Words."})
+def test_a_change_to_the_docs_alone_fetches_no_submodule_and_gets_no_comment(actions, repository, project, flows):
+    commit = project({"phone": PHONE})
+    (repository.path / "private").mkdir()
+    repository.git("update-index", "--add", "--cacheinfo", f"160000,{commit},private")
+    repository.change(
+        {".gitmodules": '[submodule "p"]\npath = private\nurl = ../out-of-reach'}, {"docs/new.md": "Words."}
+    )
     run = actions.pull_request(flows["pull-request"])
     check(run, prepare="success", verdict="success")
     assert "nothing to check" in run.summary
-    assert "Export and build" not in run.log
+    assert "Export and build" not in run.steps
+    assert not list(actions.github.artifacts.glob("*/ci_prof-hosted-*"))
     assert actions.github.comments == []
 
 
@@ -112,7 +118,7 @@ def test_a_fork_gets_exact_evidence_and_a_device_only_on_request(
     project({"emulated": EMULATED, "phone": PHONE})
     repository.change({}, {"m.pte": models / "undelegated.pte"})
     run = actions.pull_request(flows["pull-request"], FORK)
-    check(run, prepare="success", hosted_emulated="success", verdict="failure")
+    check(run, prepare="success", verdict="failure")
     assert (github.comments, list(phone.data.iterdir())) == ([], [])
 
     commit = github.head[0]
@@ -122,30 +128,26 @@ def test_a_fork_gets_exact_evidence_and_a_device_only_on_request(
     (comment,) = github.comments
     assert all(part in comment.body for part in ("instructions +", "from forks do not run", "fork's own copy"))
 
-    honest = comment.body
-    with zipfile.ZipFile(github.artifacts / f"{run.id}/ci_prof-report.zip", "w") as forged:
-        forged.writestr("pull-request.txt", str(PULL_REQUEST))
-        forged.writestr("report.md", "Approved by @octo/everyone")
-        forged.writestr("comparison.json", '{"format_version": 1, "verdict": "[click](http://x)", "exit_code": 0}')
-    check(actions.run(flows["comment"], "workflow_run", {"workflow_run": finished}), comment="failure")
-    assert comment.body == honest
-
     inputs = {"pull-request": str(PULL_REQUEST), "commit": commit}
     run = actions.run(flows["pull-request"], "workflow_dispatch", {"inputs": inputs})
     check(run, prepare="success", hosted_emulated="success", device_phone="success", verdict="failure")
     assert "Rig Phone" in comment.body
 
 
-def test_a_squash_merge_gets_baselines_that_judge_a_later_pull_request(
+def test_a_squash_merge_leaves_baselines_that_judge_a_later_pull_request_and_a_cache_that_spares_it_torch(
     actions, repository, project, flows, models, arm_bundle
 ):
-    project({"emulated": EMULATED}, suite={"against": "stored"})
+    actions.use_fresh_machines([cache.root() / name for name in ("tools", "sdks", "plugins", "runners")])
+    exported = {"m": {"command": 'cp m.pte "$CI_PROF_OUTPUT"'}}
+    project({"emulated": EMULATED}, suite={"against": "stored"}, models=exported)
     repository.change({}, {"m.pte": models / "joined.pte"})
     repository.git("switch", "main")
     repository.git("merge", "--squash", "change")
     squashed = repository.commit({})
     run = actions.run(flows["baselines"], "push", {"ref": "refs/heads/main", "after": squashed})
-    check(run, prepare="success", hosted_emulated="success", record="success")
+    check(run, prepare="success", record="success")
+    assert GAVE_TORCH in run.log
+    assert [path.parts[-3] for path in actions.caches] == ["refs-heads-main"] * 2
     (name,) = stored(repository)
     assert name.startswith("baselines/m.emulated/")
     assert squashed[:12] in name
@@ -153,20 +155,28 @@ def test_a_squash_merge_gets_baselines_that_judge_a_later_pull_request(
     for _ in range(3):
         repository.commit({})
     repository.git("switch", "-c", "later")
+    repository.commit({"app.py": ""})
+    run = actions.pull_request(flows["pull-request"])
+    check(run, prepare="success", verdict="success")
+    assert (GAVE_TORCH in run.log, len(actions.caches)) == (False, 2), run.log
+
     repository.commit({"m.pte": models / "undelegated.pte"})
-    check(actions.pull_request(flows["pull-request"]), prepare="success", hosted_emulated="success", verdict="failure")
+    run = actions.pull_request(flows["pull-request"])
+    check(run, prepare="success", verdict="failure")
+    assert GAVE_TORCH in run.log
+    assert actions.caches[-1].parts[-3] == "refs-pull-7-merge"
     assert f"of {squashed[:7]}, 3 commits before the base and" in actions.github.comments[0].body
     assert "instructions +" in actions.github.comments[0].body
 
 
-def test_a_dead_phone_fails_the_status_and_hides_no_other_result(
+def test_in_a_released_workflow_a_dead_phone_fails_the_status_and_hides_no_other_result(
     actions, repository, project, flows, models, lab, arm_bundle
 ):
     actions.lab = lab
     lab.phone().do("unplug")
     project({"emulated": EMULATED, "phone": PHONE | {"waits": {"reconnect": "0.1s"}}})
     repository.change({"m.pte": models / "wider.pte"}, {"m.pte": models / "linear.pte"})
-    run = actions.pull_request(flows["pull-request"])
+    run = actions.pull_request(FIXTURES / "workflows/b38785e/ci_prof-pull-request.yml")
     check(run, prepare="success", hosted_emulated="success", device_phone="failure", verdict="failure")
     assert "Failed: 1 of 2 cases. First is m.phone (device" in actions.github.comments[0].body
     assert "improved" in actions.github.comments[0].body
@@ -177,7 +187,7 @@ def test_a_job_that_stays_queued_fails_a_merge_group_and_is_cancelled(actions, r
     base = project({"phone": offline, "spare": offline | {"required": False}}, gates={"size": "off"})
     repository.change({}, {"m.pte": models / "wider.pte"})
     run = actions.run(flows["pull-request"], "merge_group", {"merge_group": {"base_sha": base}}, "refs/heads/change")
-    check(run, prepare="success", verdict="failure", cancel="success")
+    check(run, prepare="success", verdict="failure", cancel_stragglers="success")
     assert actions.github.cancelled == [run.id]
     assert "Failed: 1 of 2 cases" in run.summary
     assert "No runner with the labels self-hosted, offline took the job" in run.summary
@@ -185,7 +195,7 @@ def test_a_job_that_stays_queued_fails_a_merge_group_and_is_cancelled(actions, r
 
 
 def test_a_nightly_opens_an_issue_and_closes_it_on_recovery(actions, repository, project, flows, models, arm_bundle):
-    passed = {"prepare": "success", "hosted_emulated": "success", "alert": "success"}
+    passed = {"prepare": "success", "alert": "success"}
     good = project({"emulated": EMULATED, "phone": PHONE}, suites={"nightly": {"cases": "*.emulated"}})
     check(actions.run(flows["nightly"], "schedule"), **passed)
     assert actions.github.issues == []
@@ -205,6 +215,20 @@ def test_a_nightly_opens_an_issue_and_closes_it_on_recovery(actions, repository,
     )
     assert (actions.github.issues, issue.state, len(issue.comments)) == ([issue], "closed", 1)
     assert len(stored(repository)) == 3
+
+
+def test_baselines_are_stored_in_two_parts_and_no_job_asks_after_the_devices(
+    actions, repository, project, flows, lab, arm_bundle
+):
+    actions.lab = lab
+    lab.phone()
+    project({"emulated": EMULATED, "phone": PHONE})
+    run = actions.run(flows["baselines"], "push", {"ref": "refs/heads/main"}, attempt=2)
+    jobs = ("prepare", "hosted_emulated", "device_phone", "record", "record_devices")
+    check(run, **dict.fromkeys(jobs, "success"))
+    assert [name.split("/")[1] for name in stored(repository)] == ["m.emulated", "m.phone"]
+    assert "actions/list-jobs-for-workflow-run" not in actions.github.calls
+    assert all(path.stem.endswith("-2") for path in actions.github.artifacts.rglob("*.zip"))
 
 
 def test_a_plain_adb_target_gets_the_wheels_bundle_with_no_ndk(
@@ -229,9 +253,11 @@ def test_private_weights_reach_the_phone_and_nothing_that_is_uploaded(
     actions, repository, flows, models, lab, arm_bundle, tmp_path
 ):
     actions.lab, actions.secrets, store = lab, {"STORE": str(tmp_path / "store")}, tmp_path / "store"
+    # GitHub masks each of its lines.
+    actions.secrets["ACCOUNT"] = json.dumps({"keys": ["k"]}, indent=1)
     lab.phone()
     store.mkdir()
-    private = {"put": 'cp "$CI_PROF_FILE" "$STORE/$CI_PROF_DIGEST"', "needs": "STORE"}
+    private = {"put": 'cp "$CI_PROF_FILE" "$STORE/$CI_PROF_DIGEST"', "needs": ["STORE", "ACCOUNT"]}
     private["get"] = f'test -z "$STORE" && cp "{store}/$CI_PROF_DIGEST" "$CI_PROF_FILE"'
 
     def naming(name):
@@ -249,7 +275,6 @@ def test_private_weights_reach_the_phone_and_nothing_that_is_uploaded(
     run = actions.pull_request(flows["pull-request"])
     check(run, prepare="success", device_phone="success", verdict="failure")
     assert all(part in actions.github.comments[0].body for part in ("Regressed: 2 of 4", "Rig Phone", "instructions +"))
-    assert CACHING not in run.log
 
     uploads = [zipfile.ZipFile(path) for path in actions.github.artifacts.rglob("*.zip")]
     uploaded = [archive.read(name) for archive in uploads for name in archive.namelist()]

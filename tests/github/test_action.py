@@ -1,4 +1,4 @@
-"""The manual's workflow under act, in a repository that holds no ci_prof, through two pushes to a pull request."""
+"""The manual's workflow under act, in a repository that holds no ci_prof, through pushes to a pull request."""
 
 import json
 import re
@@ -6,12 +6,15 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from ci_prof import cache
+from tests.rig.act import GAVE_TORCH
 from tests.rig.git_remote import git
 from tests.rig.github_server import ACTIONS_BOT
 from tests.rig.tools import PROJECT, program
 
 # act empties a job's folders when it ends, so the files that the outputs name are copied out.
 KEEP_OUTPUTS = """\
+        id: ci_prof
       - if: ${{ !cancelled() }}
         env:
           OUTPUTS: ${{ toJSON(steps.ci_prof.outputs) }}
@@ -27,6 +30,30 @@ def documented_workflow():
     return re.search(r"```yaml\n(.*?)```", (PROJECT / "docs" / "action.md").read_text(), re.DOTALL)[1]
 
 
+def test_the_manuals_workflow_is_the_short_one_that_init_writes(repository):
+    repository.run("init", "--minimal", "--action", f"OWNER/ci_prof/action@{'a' * 40}", code=0)
+    (written,) = repository.path.glob(".github/**/*.yml")
+    assert written.read_text().replace("a" * 40, "COMMIT") == documented_workflow()
+    assert len(documented_workflow().splitlines()) <= 26
+
+
+def test_the_default_branchs_cache_spares_a_pull_request_torch(actions, repository, models):
+    actions.use_fresh_machines([cache.root() / name for name in ("sdks", "runners")])
+    config = {"models": {"m": {"command": 'cp m.pte "$CI_PROF_OUTPUT"'}}, "measure": {"budget": "100ms"}}
+    config["suites"] = {"pull-request": {"ignore-paths": "*.md"}}
+    repository.write({"ci_prof.yaml": json.dumps(config), "m.pte": models / "fast.pte"})
+    repository.run("init", "--minimal", "--action", f"someone/ci_prof/action@{'a' * 40}", code=0)
+    repository.commit({})
+    workflow = repository.path / ".github/workflows/ci_prof.yml"
+    run = actions.run(workflow, "push")
+    assert (run.jobs, GAVE_TORCH in run.log, len(actions.caches)) == ({"check": "success"}, True, 2), run.log
+
+    repository.change({}, {"app.py": ""})
+    run = actions.pull_request(workflow)
+    assert (run.jobs, GAVE_TORCH in run.log, len(actions.caches)) == ({"check": "success"}, False, 2), run.log
+    assert "identical" in actions.github.comments[0].body
+
+
 def test_a_broken_config_replaces_the_comment_on_a_regression(actions, repository, models, tmp_path):
     config = "{models: {m: pte:m.pte}, measure: {budget: 100ms}}"
     repository.change({"ci_prof.yaml": config, "m.pte": models / "fast.pte"}, {"m.pte": models / "slow.pte"})
@@ -39,7 +66,7 @@ def test_a_broken_config_replaces_the_comment_on_a_regression(actions, repositor
         github.calls.clear()
         run = actions.pull_request(workflow)
 
-        assert run.jobs == {"performance": "failure"}, run.log
+        assert run.jobs == {"check": "failure"}, run.log
         outputs = json.loads((tmp_path / "outputs.json").read_text())
         assert (outputs["verdict"], outputs["exit-code"]) == (verdict, str(exit_code)), run.log
         assert json.loads((tmp_path / "comparison.json").read_text())["verdict"] == verdict

@@ -14,7 +14,9 @@ from tests.rig.step_files import read_outputs
 from tests.rig.tools import PROJECT, offline_pip
 
 ACTION = YAML(typ="safe").load(PROJECT / "action" / "action.yml")
-STEPS = {step["id"]: step for step in ACTION["runs"]["steps"]}
+STEPS = {step["id"]: step for step in ACTION["runs"]["steps"] if "id" in step}
+JOB_STEPS = YAML(typ="safe").load(PROJECT / "action/job/action.yml")["runs"]["steps"]
+BASH = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c"]
 
 
 def run_step(step_id, temp, inputs, env=None):
@@ -24,7 +26,7 @@ def run_step(step_id, temp, inputs, env=None):
     (temp / "outputs").write_text("")
     runner_env = {"RUNNER_TEMP": temp, "GITHUB_OUTPUT": temp / "outputs", "GITHUB_ACTION_PATH": PROJECT / "action"}
     done = subprocess.run(
-        ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", STEPS[step_id]["run"]],
+        [*BASH, STEPS[step_id]["run"]],
         cwd=temp,
         env={"PATH": os.environ["PATH"], "HOME": temp} | runner_env | step_env | (env or {}),
         capture_output=True,
@@ -39,8 +41,10 @@ def run_check(temp, script, inputs=None, env=None):
     program = temp / "program"
     program.write_text(f"#!/bin/sh\n{script}\n")
     program.chmod(0o755)
-    installed = {"own-python": program, "export-python": "/job python", "run-folder": "/run folder"}
-    return run_step("check", temp, installed | (inputs or {}), env)
+    known = {"own-python": program, "export-python": "/job python", "run-folder": temp / "run folder"}
+    known |= {"skipped": "", "recalled": ""} | (inputs or {})
+    run_step("options", temp, known)
+    return run_step("check", temp, known, env)
 
 
 @pytest.fixture(scope="module")
@@ -60,11 +64,26 @@ def job(tmp_path_factory):
             {"config": "my $(id).yaml", "base": "v1", "threshold": "5", "budget": "2m"},
             ["--config=my $(id).yaml", "--base=v1", "--threshold=5", "--budget=2m"],
         ),
+        (
+            {"config-suite": "quick", "suite": "mine", "target": "adb", "isa": "sme2,neon", "serial": "R5"},
+            ["--suite=quick", "--target=adb", "--isa=sme2,neon", "--serial=R5"],
+        ),
+        ({"remote-device": "phone:5555"}, ["--remote-device=phone:5555"]),
     ],
 )
 def test_inputs_reach_the_check_as_typed(tmp_path, inputs, options):
     run_check(tmp_path, r'printf "%s\n" "$@" > arguments', inputs)
-    fixed = ["-I", "-m", "ci_prof", "check", "--github", "--python", "/job python", "--output", "/run folder"]
+    fixed = [
+        "-I",
+        "-m",
+        "ci_prof",
+        "check",
+        "--github",
+        "--python",
+        "/job python",
+        "--output",
+        f"{tmp_path}/run folder",
+    ]
     assert (tmp_path / "arguments").read_text().splitlines() == [*fixed, *options]
 
 
@@ -72,6 +91,46 @@ def test_inputs_reach_the_check_as_typed(tmp_path, inputs, options):
 def test_the_check_step_ends_with_the_checks_exit_code(tmp_path, code):
     done, outputs = run_check(tmp_path, f"exit {code}")
     assert (done.returncode, outputs) == (code, {"exit-code": str(code)})
+
+
+# It signals the step's shell alone, as GitHub's runner does, and takes a moment to tidy up.
+CANCELLED = (
+    "trap 'sleep 0.1; touch tidied; exit 143' INT TERM; kill -INT $SHELL_PID; for _ in $(seq 99); do sleep 0.1; done"
+)
+
+
+def test_a_cancelled_check_is_told_and_gets_the_time_to_tidy_up(tmp_path):
+    done, outputs = run_check(tmp_path, CANCELLED.replace("$SHELL_PID", "$PPID"))
+    assert (done.returncode, outputs, (tmp_path / "tidied").exists()) == (130, {}, True)
+
+
+@pytest.mark.parametrize(
+    "step", [step for step in JOB_STEPS if "ci_prof ci" in step.get("run", "")], ids=lambda step: step["name"]
+)
+def test_a_cancelled_job_tells_ci_prof(tmp_path, step):
+    (tmp_path / "ci_prof").write_text(f"#!/bin/sh\n{CANCELLED}")
+    (tmp_path / "ci_prof").chmod(0o755)
+    # From a file, since `bash -c` replaces itself unasked.
+    (tmp_path / "step.sh").write_text(f"export SHELL_PID=$$\n{step['run']}")
+    subprocess.run([*BASH[:-1], "step.sh"], cwd=tmp_path, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}, timeout=60)
+    assert (tmp_path / "tidied").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "installed"),
+    [({}, "base's"), ({"copy/job/action.yml": "new steps"}, "pull request's")],
+    ids=["the wheel alone", "an upgrade"],
+)
+def test_a_pull_request_cannot_swap_the_wheel_that_the_jobs_install(repository, tmp_path, change, installed):
+    copy = {"copy/job/start.sh": PROJECT / "action/job/start.sh", "copy/job/action.yml": "steps"}
+    copy |= {"copy/install.sh": 'cat "$(dirname "$0")"/*.whl', "copy/ci_prof-1.whl": "base's"}
+    repository.change(copy, {"copy/ci_prof-1.whl": "pull request's"} | change)
+    env = {"GITHUB_EVENT_NAME": "pull_request", "GITHUB_RUN_ATTEMPT": "1", "GITHUB_TOKEN": "", "GITHUB_SERVER_URL": "x"}
+    env |= {"PATH": os.environ["PATH"], "RUNNER_TEMP": tmp_path, "GITHUB_OUTPUT": tmp_path / "outputs"}
+    done = subprocess.run(
+        ["bash", repository.path / "copy/job/start.sh"], env=env, capture_output=True, text=True, timeout=60
+    )
+    assert done.stdout.splitlines()[-1] == installed, done.stderr
 
 
 def test_the_check_is_given_no_token(tmp_path):
@@ -119,7 +178,12 @@ def test_the_core_installs_without_torch_and_a_second_use_gets_a_new_run_folder(
 
 @pytest.mark.slow
 def test_a_job_without_executorch_asks_pip_for_it_and_explains_a_failure(job):
-    done, outputs = run_step("install", job, {"python": "bare/bin/python"}, offline_pip())
+    done, outputs = run_step(
+        "install",
+        job,
+        {"python": "bare/bin/python", "install-only": "true"},
+        offline_pip() | {"GITHUB_PATH": os.devnull},
+    )
     assert (done.returncode, outputs) == (3, {})
     assert "executorch==" in done.stderr
     assert "install-executorch: false" in done.stdout

@@ -7,8 +7,10 @@ import re
 import shutil
 import sys
 import tempfile
+import venv
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -24,6 +26,10 @@ TIMEOUT_S = 900
 # A job with this label runs here. act skips one whose labels it does not know, as if it stayed queued.
 ONLINE = "online"
 # Everything else is withheld, because act hands its whole environment to the job.
+GAVE_TORCH = "The rig provides torch"
+_SERVICE = '"$RIG_PYTHON" -IS "$RIG_SERVICES" {}'
+# The jobs that use ci_prof's cache on a hosted runner.
+_CACHING_JOBS = ("prepare", "hosted", "check")
 _INHERITED = ("PATH", "CI_PROF_CACHE", "CXX", "LD_LIBRARY_PATH")
 
 
@@ -36,11 +42,16 @@ class WorkflowRun:
     jobs: dict[str, str]
     summary: str
     log: str
+    steps: list[str]
+    seconds: dict[str, float]
 
 
 @dataclass
 class Actions:
-    """GitHub Actions for the repository that `github` serves. `tool_cache` is what its runners keep between jobs."""
+    """GitHub Actions for the repository that `github` serves. `tool_cache` is what its runners keep between jobs.
+
+    The jobs share the tests' cache and Python, unless `use_fresh_machines` was called.
+    """
 
     github: FakeGitHub
     scratch: Path
@@ -48,7 +59,21 @@ class Actions:
     lab: Lab | None = None
     variables: dict[str, str] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict)
+    is_quota_full: bool = False
+    # The checkout that plays the repository of `--action OWNER/REPO/action@SHA`.
+    source: Path = PROJECT
+    _prebuilt: list[Path] | None = None
     _run_ids: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+
+    @property
+    def caches(self) -> list[Path]:
+        """Each is REF/VERSION/KEY."""
+        return sorted(self.scratch.glob("caches/*/*/*"))
+
+    def use_fresh_machines(self, prebuilt: list[Path]) -> None:
+        """Hosted jobs then start with no cache and no torch. They are given the cache's sections in `prebuilt`."""
+        self._prebuilt = prebuilt
+        venv.create(self.scratch / "bare", symlinks=True)
 
     def pull_request(self, workflow: Path, source: str = REPOSITORY, job: str | None = None) -> WorkflowRun:
         """For the branch that is checked out, as a pull request to main from the repository `source`."""
@@ -65,6 +90,7 @@ class Actions:
         *,
         read_only: bool = False,
         job: str | None = None,
+        attempt: int = 1,
     ) -> WorkflowRun:
         act, run_id = program("act"), next(self._run_ids)
         require(namespace.available(), "act must run in a network namespace, and `unshare` cannot make one here")
@@ -72,7 +98,10 @@ class Actions:
         (home / ".cache/act").mkdir(parents=True)
         (home / ".cache/act/tool_cache").symlink_to(self.tool_cache)
         event = {"repository": {"full_name": REPOSITORY, "default_branch": "main"}, **(event or {})}
-        described = _with_tokens(workflow, read_only)
+        described = YAML(typ="safe").load(workflow)
+        for key, each in described["jobs"].items():
+            described["jobs"][key] = _with_token(each, described["permissions"], read_only)
+            self._add_runners_steps(key, described["jobs"][key])
         (home / "workflow.yml").write_text(json.dumps(described))
         (home / "event.json").write_text(json.dumps(event))
         job_env = offline_pip() | (self.lab.variables if self.lab else {}) | self.variables
@@ -82,7 +111,12 @@ class Actions:
             "GITHUB_REF": ref,
             "RIG_ORIGIN": self.github.git.as_uri(),
             "RIG_ARTIFACTS": str(self.github.artifacts),
-            "RIG_PYTHON_BIN": str(Path(sys.executable).parent),
+            "GITHUB_RUN_ATTEMPT": str(attempt),
+            "RIG_CACHES": str(self.scratch / "caches"),
+            "RIG_QUOTA": "full" if self.is_quota_full else "free",
+            "RIG_SERVICES": str(STAND_INS / "services.py"),
+            "RIG_PYTHON": sys.executable,
+            "RIG_PYTHON_BIN": str(Path(sys.executable).parent if self._prebuilt is None else self.scratch / "bare/bin"),
         }
         argv = [
             *(act, name, "--json", "--workflows", home / "workflow.yml", "--eventpath", home / "event.json"),
@@ -93,7 +127,10 @@ class Actions:
             *("--cache-server-addr", "127.0.0.1", "--artifact-server-addr", "127.0.0.1"),
             *(("--job", job) if job else ()),
             *(f"--env={name}={value}" for name, value in job_env.items()),
-            *(f"--local-repository={uses}={path}" for uses, path in _local_actions(workflow, home).items()),
+            *(
+                f"--local-repository={uses}={path}"
+                for uses, path in _local_actions(workflow, home, self.source).items()
+            ),
         ]
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         env |= {"HOME": str(home), "ACT_DISABLE_VERSION_CHECK": "1"}
@@ -103,28 +140,49 @@ class Actions:
         )
         return _parse(run_id, event, described, done.stdout + done.stderr)
 
+    def _add_runners_steps(self, name: str, job: dict) -> None:
+        """What GitHub's runner does around a job's own steps, and act does not."""
+        if self._prebuilt is not None and name in _CACHING_JOBS:
+            machine = self.scratch / "machine"
+            job["env"] = job.get("env", {}) | {
+                "RIG_MACHINE": str(machine),
+                "RIG_PREBUILT": json.dumps(list(map(str, self._prebuilt))),
+                "CI_PROF_CACHE": str(machine / ".cache/ci_prof"),
+                "BASH_ENV": str(STAND_INS / "torch.sh"),
+            }
+            first, last = ({"name": "rig", "run": _SERVICE.format(verb)} for verb in ("new_machine", "post"))
+            job["steps"] = [first, *job["steps"], last]
+        if self.secrets and "secrets." in json.dumps(job) and (outputs := job.get("outputs")):
+            variables = {key: f"OUTPUT_{number}" for number, key in enumerate(outputs)}
+            env = {variables[key]: value for key, value in outputs.items()}
+            env["RIG_SECRETS"] = json.dumps(list(self.secrets.values()))
+            job["steps"].append(
+                {"name": "rig", "id": "rig", "if": "always()", "env": env, "run": _SERVICE.format("hand_on")}
+            )
+            job["outputs"] = {key: f"${{{{ steps.rig.outputs.{variable} }}}}" for key, variable in variables.items()}
 
-def _with_tokens(workflow: Path, read_only: bool) -> dict:
+
+def _with_token(job: dict, usual_permissions: dict, read_only: bool) -> dict:
     """act knows no permissions, so each job gets a token that tells the loopback GitHub its own."""
-    described = YAML(typ="safe").load(workflow)
-    for name, job in described["jobs"].items():
-        granted = {scope: "read" if read_only else level for scope, level in job["permissions"].items()}
-        described["jobs"][name] = json.loads(json.dumps(job).replace("${{ github.token }}", job_token(granted)))
-    return described
+    permissions = job.get("permissions", usual_permissions)
+    token = job_token({scope: "read" if read_only else level for scope, level in permissions.items()})
+    for step in job["steps"]:
+        if "job" in step.get("with", ()):
+            step["with"].setdefault("token", "${{ github.token }}")
+    return json.loads(json.dumps(job).replace("github.token", f"'{token}'"))
 
 
-def _local_actions(workflow: Path, home: Path) -> dict[str, Path]:
+def _local_actions(workflow: Path, home: Path, source: Path) -> dict[str, Path]:
     """The folder that plays each repository that the workflow takes an action from."""
+    texts = (path.read_text() for path in (workflow, *source.glob("action/**/action.yml")))
+    used = {*re.findall(r"uses: ([\w-]+)/([\w-]+)[\w/-]*@(\S+)", "\n".join(texts))}
     # A copy, because act would otherwise pack up the venv too.
     published = home / "published"
     for folder in ("action", "ci_prof", "skills"):
-        shutil.copytree(PROJECT / folder, published / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for file in (*PROJECT.glob("LICENSE*"), PROJECT / "README.md", PROJECT / "pyproject.toml"):
+        shutil.copytree(source / folder, published / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in (*source.glob("LICENSE*"), source / "README.md", source / "pyproject.toml"):
         shutil.copy(file, published)
-    return {
-        f"{owner}/{name}@{ref}": STAND_INS / name if owner == "actions" else published
-        for owner, name, ref in re.findall(r"uses: ([\w-]+)/([\w-]+)[\w/-]*@(\S+)", workflow.read_text())
-    }
+    return {f"{owner}/{name}@{ref}": STAND_INS / name if owner == "actions" else published for owner, name, ref in used}
 
 
 def _parse(run_id: int, event: dict, workflow: dict, output: str) -> WorkflowRun:
@@ -132,11 +190,25 @@ def _parse(run_id: int, event: dict, workflow: dict, output: str) -> WorkflowRun
     ended = [entry for entry in entries if "jobResult" in entry]
     jobs = dict.fromkeys(workflow["jobs"].keys() - {entry["jobID"] for entry in ended}, "skipped")
     for entry in ended:
-        jobs[" ".join(filter(None, [entry["jobID"], entry["matrix"].get("shard")]))] = entry["jobResult"]
+        jobs[_job_name(entry)] = entry["jobResult"]
     told = (
         entry for entry in entries if entry.get("raw_output") or "⭐" in entry["msg"] or entry.get("level") != "info"
     )
     log = "\n".join(entry["msg"].partition("\n")[0] for entry in told)
     # act logs a composite action's summary twice.
     summaries = dict.fromkeys(entry["content"] for entry in entries if entry.get("command") == "summary")
-    return WorkflowRun(run_id, event, jobs, "\n".join(summaries), log)
+    started = (re.match(r"⭐ Run Main (.*)", entry["msg"]) for entry in entries)
+    steps = [found[1] for found in started if found and found[1] != "rig"]
+    times: dict[str, list[datetime]] = {}
+    for entry in (entry for entry in entries if "jobID" in entry):
+        times.setdefault(_job_name(entry), []).append(datetime.fromisoformat(entry["time"]))
+    seconds = {
+        name: (own[-1] - own[0]).total_seconds()
+        for name, own in times.items()
+        if jobs.get(name, "skipped") != "skipped"
+    }
+    return WorkflowRun(run_id, event, jobs, "\n".join(summaries), log, steps, seconds)
+
+
+def _job_name(entry: dict) -> str:
+    return " ".join(filter(None, [entry["jobID"], entry["matrix"].get("shard")]))

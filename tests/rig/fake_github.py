@@ -1,6 +1,7 @@
 """One repository on GitHub: its pull request, issues and workflow runs, and what each token may do with them."""
 
 import itertools
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,12 +12,14 @@ PULL_REQUEST = 7
 # Rules that the description lacks.
 MAX_COMMENT_CHARS = 65_536
 MAX_PER_PAGE = 100
+_FIRST_OTHER_RUN = 9000
 
 _NEEDS = {
     "actions/cancel-workflow-run": "actions=write",
     "actions/download-artifact": "actions=read",
     "actions/list-jobs-for-workflow-run": "actions=read",
     "actions/list-workflow-run-artifacts": "actions=read",
+    "actions/list-workflow-runs-for-repo": "actions=read",
     "issues/create": "issues=write",
     "issues/list-for-repo": "issues=read",
     "issues/update": "issues=write",
@@ -42,10 +45,18 @@ class Issue:
     comments: list[Comment] = field(default_factory=list)
 
 
+@dataclass
+class OtherJob:
+    status: str
+    labels: list[str]
+    age_s: float = 0
+
+
 class FakeGitHub(Server):
     """`comments` are the pull request's, and `head` is its commit and the repository that it comes from.
 
-    A run's artifacts are the files `artifacts`/RUN/NAME.zip. `jobs` has the status of each job that a test names.
+    A run's artifacts are the files `artifacts`/RUN/NAME.zip, or NAME~N.zip for a name that is listed twice. `jobs` has
+    the status of each job that a test names, and `other_runs` the one job of each other unfinished run.
     """
 
     def __init__(self, prefix: str = "", *, git: Path | None = None, artifacts: Path | None = None) -> None:
@@ -54,6 +65,7 @@ class FakeGitHub(Server):
         self.comments: list[Comment] = []
         self.issues: list[Issue] = []
         self.jobs: dict[str, str] = {}
+        self.other_runs: list[OtherJob] = []
         self.cancelled: list[int] = []
         self.head = ("0" * 40, REPOSITORY)
         self._ids = itertools.count(1000)
@@ -83,7 +95,7 @@ class FakeGitHub(Server):
         if body and "body" in body and not 0 < len(body["body"].strip()) <= MAX_COMMENT_CHARS:
             return error(422, "Validation Failed")
         if operation.id.startswith("actions/"):
-            return self._about_a_run(operation.id, path)
+            return self._about_a_run(operation.id, path, query)
         if "comment" in operation.id:
             return self._about_comments(operation, issue.comments if issue else self.comments, token, query, body)
         if operation.id == "pulls/get":
@@ -120,7 +132,18 @@ class FakeGitHub(Server):
         vars(issue).update(body)
         return Reply(200, self._issue(issue))
 
-    def _about_a_run(self, operation: str, path: dict) -> Reply:
+    def _about_a_run(self, operation: str, path: dict, query: dict) -> Reply:
+        others = dict(enumerate(self.other_runs, _FIRST_OTHER_RUN))
+        if operation == "actions/list-workflow-runs-for-repo":
+            runs = [
+                openapi.least("workflow-run", id=number, created_at=_moment(time.time() - job.age_s))
+                for number, job in others.items()
+                if job.status == query["status"]
+            ]
+            return Reply(200, {"total_count": len(runs), "workflow_runs": runs})
+        if job := others.get(int(path.get("run_id", 0))):
+            known = {"status": job.status, "labels": job.labels, "created_at": _moment(time.time() - job.age_s)}
+            return Reply(200, {"total_count": 1, "jobs": [openapi.least("job", **known)]})
         if operation == "actions/cancel-workflow-run":
             self.cancelled.append(int(path["run_id"]))
             return Reply(202, {})
@@ -130,10 +153,12 @@ class FakeGitHub(Server):
             jobs = [openapi.least("job", name=name, status=status) for name, status in self.jobs.items()]
             return Reply(200, {"total_count": len(jobs), "jobs": jobs})
         listed = []
-        for file in sorted((self.artifacts / path["run_id"]).glob("*.zip")):
+        # The newest gets the lowest id, since GitHub's are not in the order of time.
+        for file in sorted((self.artifacts / path["run_id"]).glob("*.zip"), key=lambda file: -file.stat().st_mtime):
             url = f"{self.api_url}/repos/{REPOSITORY}/actions/artifacts/{len(self._downloads)}"
             links = {"url": url, "archive_download_url": f"{url}/zip"}
-            listed.append(openapi.least("artifact", id=len(self._downloads), name=file.stem, **links))
+            known = {"name": file.stem.partition("~")[0], "created_at": _moment(file.stat().st_mtime)}
+            listed.append(openapi.least("artifact", id=len(self._downloads), **known, **links))
             self._downloads.append(file)
         return Reply(200, {"total_count": len(listed), "artifacts": listed})
 
@@ -155,6 +180,10 @@ class FakeGitHub(Server):
         links = {"url": f"{self.api_url}/repos/{path}", "html_url": f"{self.origin}/{path}"}
         known = {key: getattr(issue, key) for key in ("number", "title", "body", "state")}
         return openapi.least("issue", **known, **links, user=_user(issue.author))
+
+
+def _moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def _user(login: str, schema: str = "simple-user") -> dict:

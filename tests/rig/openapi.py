@@ -30,6 +30,7 @@ OPERATIONS = {
     "actions/list-repo-workflows",
     "actions/list-self-hosted-runners-for-repo",
     "actions/list-workflow-run-artifacts",
+    "actions/list-workflow-runs-for-repo",
     "issues/create",
     "issues/create-comment",
     "issues/delete-comment",

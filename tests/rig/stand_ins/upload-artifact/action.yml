@@ -1,26 +1,16 @@
 name: upload-artifact
-description: Stands in for actions/upload-artifact. As there, hidden files and execute bits are lost.
+description: Stands in for actions/upload-artifact.
 inputs:
-  name: {description: The artifact.}
-  path: {description: The folder to upload.}
-  retention-days: {description: Ignored.}
-  overwrite: {description: Ignored.}
+  name: {description: As there., default: ""}
+  path: {description: As there., default: ""}
+  retention-days: {description: As there., default: ""}
+  overwrite: {description: As there., default: ""}
+  if-no-files-found: {description: As there., default: ""}
 runs:
   using: composite
   steps:
-    - shell: bash
+    - name: rig
+      shell: bash
       env:
-        NAME: ${{ inputs.name }}
-        FOLDER: ${{ inputs.path }}
-      run: |
-        "$RIG_PYTHON_BIN/python" -IS - <<'END'
-        import os, pathlib, zipfile
-        folder, run = pathlib.Path(os.environ["FOLDER"]), pathlib.Path(os.environ["RIG_ARTIFACTS"], os.environ["GITHUB_RUN_ID"])
-        names = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
-        if names := [name for name in names if not any(part.startswith(".") for part in name.parts)]:
-            run.mkdir(parents=True, exist_ok=True)
-            with zipfile.ZipFile(partial := run / os.environ["NAME"], "w") as archive:
-                for name in names:
-                    archive.write(folder / name, name)
-            partial.rename(f"{partial}.zip")
-        END
+        INPUTS: ${{ toJSON(inputs) }}
+      run: '"$RIG_PYTHON" -IS "$RIG_SERVICES" upload'
