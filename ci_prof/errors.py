@@ -121,6 +121,22 @@ class DeviceStartingError(DeviceLostError):
     counts_against_device = False
 
 
+class DeviceUnreachableError(DeviceLostError):
+    kind = "device-unreachable"
+    counts_against_device = False
+
+
+class DeviceRefusedError(DeviceError):
+    """Its keys or its set-up are wrong, and trying again would not help."""
+
+    kind = "device-refused"
+    counts_against_device = False
+
+
+class NotAcquiredError(DeviceError):
+    kind = "device-not-acquired"
+
+
 class DeviceUnfitError(DeviceError):
     kind = "device-unfit"
     counts_against_device = False

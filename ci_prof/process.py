@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import selectors
+import shutil
 import signal
 import subprocess  # noqa: TID251
 import tempfile
@@ -109,6 +111,55 @@ class Server:
     def finish(self) -> Finished:
         """For one that is no longer running."""
         return Finished(self._child.wait(), "", _read_end(self._log))
+
+
+class Piped:
+    """A process whose three streams are written and read without blocking. Its owner keeps the deadlines."""
+
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
+        pipe = subprocess.PIPE
+        child = subprocess.Popen(argv, env=env, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
+        assert child.stdin and child.stdout and child.stderr
+        self._child, self._input, self._outputs = child, child.stdin, (child.stdout, child.stderr)
+        for stream in (self._input, *self._outputs):
+            os.set_blocking(stream.fileno(), False)
+
+    def is_running(self) -> bool:
+        return self._child.poll() is None
+
+    def exchange(self, data: memoryview, wait_s: float) -> tuple[int, bytes, bytes]:
+        """How much of `data` it took, and what it wrote. Raises EOFError once it has ended and all that is read."""
+        if self._input.closed:
+            raise EOFError
+        has_ended, sent = not self.is_running(), 0
+        with selectors.SelectSelector() as streams:
+            for stream in self._outputs:
+                streams.register(stream, selectors.EVENT_READ)
+            if data:
+                streams.register(self._input, selectors.EVENT_WRITE)
+            streams.select(wait_s)
+        with contextlib.suppress(BrokenPipeError):
+            sent = (self._input.write(data) or 0) if data else 0
+        out, err = (stream.read(1 << 20) or b"" for stream in self._outputs)
+        if has_ended and not (out or err):
+            raise EOFError
+        return sent, out, err
+
+    def close(self, grace_s: float) -> None:
+        """It has that long to end by itself once its input has."""
+        self._input.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.wait(grace_s)
+        if self.is_running():
+            kill_group(self._child.pid)
+            self._child.wait()
+        for stream in self._outputs:
+            stream.close()
+
+
+def shell_words(command: str) -> list[str]:
+    """How a command of the user's is run."""
+    return ["bash", "-e", "-o", "pipefail", "-c", command] if shutil.which("bash") else ["sh", "-e", "-c", command]
 
 
 def _wait(child: subprocess.Popen[bytes], meanwhile: Callable[[], None] | None) -> None:

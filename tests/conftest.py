@@ -1,3 +1,4 @@
+import functools
 import gc
 import os
 import shutil
@@ -12,7 +13,7 @@ from ci_prof.github import api
 from ci_prof.runtimes.executorch import release_bundle, sdk
 from ci_prof.tools import qemu
 from ci_prof.tools.host import host_platform
-from tests.rig import act, namespace, tools
+from tests.rig import act, machines, namespace, tools
 from tests.rig import lab as lab_rig
 from tests.rig import ndk as ndk_rig
 from tests.rig.fake_github import FakeGitHub
@@ -125,6 +126,13 @@ def lab(tmp_path, phone_bundle):
     tools.require(namespace.available(), "the test phone needs the right to make namespaces")
     with lab_rig.opened(tmp_path / "lab") as opened:
         yield opened
+
+
+@pytest.fixture
+def machine(lab):
+    """Makes machines to ssh to."""
+    tools.require((tools.RIG / "sshd.stamp").exists(), f"there is no sshd: {tools.INSTALL_HINT}")
+    return functools.partial(machines.add, lab)
 
 
 @pytest.fixture

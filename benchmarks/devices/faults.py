@@ -38,7 +38,7 @@ PROBLEMS = ("wrong number", "hang", "left behind", "result lost", "unfinished")
 @dataclass(frozen=True)
 class Scene:
     lab: rig.Lab
-    phone: rig.Phone
+    phone: rig.Device
     job: subprocess.Popen[bytes]
 
     def kill_runners(self, number: int) -> None:
@@ -121,7 +121,7 @@ def _measured(run: Path) -> dict[str, bytes]:
     return {name: content for name, content in results.items() if json.loads(content)["head"]}
 
 
-def _leftovers(lab: rig.Lab, phones: list[rig.Phone]) -> Iterator[bool]:
+def _leftovers(lab: rig.Lab, phones: list[rig.Device]) -> Iterator[bool]:
     for phone in phones:
         with contextlib.suppress(TimeoutError):
             rig.until(lambda phone=phone: not phone.processes(), 2)  # type: ignore[misc]

@@ -92,7 +92,7 @@ only_option = click.option(
     "--only", multiple=True, metavar="PATTERN", help="A case id, a model's or runner's name, or a glob. Repeatable."
 )
 target_option = click.option(
-    "--target", metavar="NAME", help="Only this target. `local`, `qemu` and `adb` always exist."
+    "--target", metavar="NAME", help="Only this target. `local`, `qemu`, `adb` and `ssh` always exist."
 )
 threads_option = click.option(
     "--threads", multiple=True, callback=_thread_counts, metavar="N,...", help="Thread counts."
@@ -162,6 +162,9 @@ device_options = together(
     click.option("--serial", metavar="SERIAL", help="The phone to use, as `adb devices` lists it."),
     click.option(
         "--remote-device", metavar="HOST:PORT", callback=_parsed(units.parse_address), help="A phone to connect to."
+    ),
+    click.option(
+        "--ssh", metavar="HOST", callback=_parsed(units.parse_host), help="A machine: USER@HOST:PORT, or its name."
     ),
     click.option(
         "--cores", metavar="CORES", callback=_parsed(units.parse_cores), help="big, little, any, 4-7 or 0xf0."

@@ -139,9 +139,9 @@ def cache(clear: bool, as_json: bool) -> None:
 def doctor(
     self_test: bool, noise: bool, model: Path | None, github: bool, repository: str | None, as_json: bool, **chosen: Any
 ) -> None:
-    """Check this machine and its phones, and say how to mend them.
+    """Check this machine and its devices, and say how to mend them.
 
-    A phone that was set aside comes back into use once a small model runs on it.
+    A device that was set aside comes back into use once a small model runs on it.
     """
     from pydantic_core import to_jsonable_python
 
@@ -159,19 +159,19 @@ def doctor(
         raise InputError("--self-test has models of its own. Run --noise and --model apart from it.")
     if self_test:
         _self_test(options, as_json)
-    findings, phones = (_audit(options, repository), []) if github else diagnosis.diagnose(options)
-    exit_code = max([*(finding.exit_code for finding in findings), *(phone.exit_code for phone in phones)])
+    findings, devices = (_audit(options, repository), []) if github else diagnosis.diagnose(options)
+    exit_code = max([*(finding.exit_code for finding in findings), *(device.exit_code for device in devices)])
     measured = noise_stage.measure(model, options) if (noise or model) and not exit_code else None
     if as_json:
-        console.print_json(to_jsonable_python({"checks": findings, "devices": phones, "noise": measured}))
+        console.print_json(to_jsonable_python({"checks": findings, "devices": devices, "noise": measured}))
         sys.exit(exit_code)
     console.end_progress()
     out = terminal.console()
     terminal.table(out, ("Check", "Status", "Detail"), ((each.name, each.status, each.detail) for each in findings))
-    for phone in phones:
-        terminal.say(out, f"{phone.serial}: {'not usable' if phone.problems else 'ok'}", "bold")
-        for line in (*phone.remarks, *phone.problems):
-            terminal.say(out, f"  {line}", "red" if line in phone.problems else "")
+    for device in devices:
+        terminal.say(out, f"{device.serial}: {'not usable' if device.problems else 'ok'}", "bold")
+        for line in (*device.remarks, *device.problems):
+            terminal.say(out, f"  {line}", "red" if line in device.problems else "")
     if measured:
         noise_view.show(out, measured)
     sys.exit(exit_code)

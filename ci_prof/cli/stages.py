@@ -199,8 +199,8 @@ def run(
         comparison, folder = running.run(options, output)
     elif output or options != options.selection():
         raise InputError(
-            "A run folder has its plan already. Only --only, --target, --serial and --remote-device apply; give the "
-            "rest to `export`."
+            "A run folder has its plan already. Only --only, --target, --serial, --remote-device and --ssh apply; "
+            "give the rest to `export`."
         )
     else:
         folder = RunFolder(run_folder)

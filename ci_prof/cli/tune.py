@@ -73,6 +73,7 @@ def tune(
     from ci_prof.commands import direct, named_model
     from ci_prof.commands.tuning import subject, whole
     from ci_prof.pipeline.options import Options
+    from ci_prof.targets.remote import rentals
 
     if same_precision and chosen["precisions"]:
         raise InputError("--same-precision and --precision contradict each other. Leave out one of them.")
@@ -86,7 +87,9 @@ def tune(
         *(("--config", str(options.config)) if options.config else ()),
         *(word for pattern in options.only for word in ("--only", pattern)),
     )
-    result, folder = whole.tune(tuned, options, output, fresh=fresh, reproduce=reproduce)
+    # Every candidate is measured on the one device that is rented.
+    with rentals.kept():
+        result, folder = whole.tune(tuned, options, output, fresh=fresh, reproduce=reproduce)
     conclude(result, folder, markdown=markdown, as_json=as_json)
 
 

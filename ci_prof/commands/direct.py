@@ -102,7 +102,7 @@ def prepare_files(
     options = replace(options, target=target.kind if target else target_specs.chosen(options, None))
     given: dict[SideName, tuple[Path, Sequence[Path]]] = {"base": (base, about.base_data)} if base else {}
     given["head"] = head, about.head_data
-    target = options.phone_for(target or target_specs.spec(options.target or "local", None, options))
+    target = options.device_for(target or target_specs.spec(options.target or "local", None, options))
     runtime_of = {name: runtimes.of_file(path) for name, (path, _) in given.items()}
     for name, (path, _) in given.items():
         runtime_of[name].check_readable(path, about.method)
@@ -256,12 +256,12 @@ def _plan(
     arguments: tuple[str, ...],
 ) -> Plan:
     policy = options.policy(PolicyKeys())
-    options.check_phone_is_used(each.target for each in cases)
+    options.check_devices(each.target for each in cases)
     planned = (
         PlannedCase(
             case=case,
             sides=sides,
-            target=options.emulator_for(options.phone_for(target)),
+            target=options.emulator_for(options.device_for(target)),
             gates=options.gates(gates, emulated=kind_of(target).emulated),
             design=design(policy.false_alarm_pct, len(cases), options.gates(gates)),
             measuring=options.measuring(MeasureSection(), AUTO_BUDGET_S, target),

@@ -39,8 +39,8 @@ def _target_to_use(options: Options) -> str:
     """This machine if the config lists it and it can observe kernels, or else an emulator."""
     config = loader.load(loader.locate(options.config))
     specs = {name: target_specs.spec(name, config, options) for name in config.targets}
-    if options.serial or options.remote_device:
-        return next((name for name, spec in specs.items() if kind_of(spec).phone), "adb")
+    if options.named_kind:
+        return (*target_specs.of_named_kind(options, config), options.named_kind)[0]
     here = [
         name
         for name, spec in specs.items()

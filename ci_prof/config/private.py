@@ -6,7 +6,8 @@ from pydantic import AfterValidator, Field
 
 from ci_prof.sections.values import OneOrMore, Section, Text
 
-Variables = OneOrMore[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]
+Variables = OneOrMore[Variable]
 
 
 class FetchSection(Section):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from ci_prof import units
+from ci_prof.config.private import Variable, Variables
 from ci_prof.records.cases import Isa
 from ci_prof.records.plan import Platform
 from ci_prof.sections.values import (
@@ -42,22 +43,23 @@ def _celsius(value: Any) -> float | None:
 
 
 Cores = Annotated[str, BeforeValidator(_cores), WithJsonSchema({"type": ["string", "integer", "array"]})]
+Host = Annotated[str, BeforeValidator(units.parse_host)]
 Celsius = Annotated[float | None, BeforeValidator(_celsius), WithJsonSchema({"type": ["number", "string", "boolean"]})]
 
 
 class MatchSection(Section):
-    """The phones of the pool."""
+    """The devices of the pool."""
 
     model: Text | None = None
-    """A glob of the phone's model, such as `Pixel 10*`."""
+    """A glob of a phone's model, such as `Pixel 10*`, or of a machine's processor."""
     soc: Text | None = None
-    """A glob of its SoC, such as `MT6993`."""
+    """A glob of its SoC or board, such as `MT6993`."""
     isa: Annotated[Isa, one_of(Isa)] | None = None
     """The least ISA level that it must have."""
 
 
 class ReadySection(Section):
-    """When the device is fit to measure. The two battery keys apply to a `local` target only if they are written."""
+    """When the device is fit to measure. On anything but a phone, the two battery keys apply only if written."""
 
     thermal_status: Annotated[int, Field(ge=0, le=6)] = Field(default=0, alias="thermal-status")
     """The most that counts as not throttled."""
@@ -75,9 +77,11 @@ class WaitsSection(Section):
     ready: Seconds = Field(default="5min", validate_default=True)
     """For it to cool and charge, with the launches that had to be repeated."""
     answer: Seconds = Field(default="20s", validate_default=True)
-    """For a phone to answer, before it counts as hung."""
+    """For a device to answer, before it counts as hung."""
     reconnect: Seconds = Field(default="1min", validate_default=True)
-    """For a lost phone to come back."""
+    """For a lost device to come back, or an acquired one to answer."""
+    acquire: Seconds = Field(default="10min", validate_default=True)
+    """For each of `acquire` and `release` to end."""
 
 
 class TuningSection(Section):
@@ -119,12 +123,26 @@ class TargetSection(Section):
     """The one phone to use."""
     remote_device: Annotated[str, BeforeValidator(units.parse_address)] | None = Field(None, alias="remote-device")
     """HOST:PORT of a phone to connect to."""
+    host: OneOrMore[Host] = ()
+    """USER@HOST:PORT of a machine, or its name in your ssh config. Several make a pool."""
+    key_from: Variable | None = Field(default=None, alias="key-from")
+    """The variable, or in a workflow the secret, that holds a private ssh key. If it is empty, your own keys serve."""
+    known_hosts_from: Variable | None = Field(default=None, alias="known-hosts-from")
+    """Likewise for the machine's lines of known_hosts."""
+    folder: Text = "/var/tmp"
+    """Where on a machine ci_prof keeps its folder. A relative path starts at the user's home there."""
+    acquire: Text | None = None
+    """A command that rents a device or starts a machine when a case needs one, and prints its address last."""
+    release: Text | None = None
+    """A command that gives it back. It runs after every `acquire`, whatever happens."""
+    needs: Variables = ()
+    """The secrets that a workflow gives those two commands."""
     match: MatchSection = Field(default_factory=MatchSection)
-    """Which of the attached phones may be used."""
+    """Which of the attached phones, or of the hosts, may be used."""
     cores: Cores | None = None
     """`big`, `little`, `any`, a list such as `4-7`, or a mask such as `0xf0`. A phone's default is `big`."""
     cache: Bytes = Field(default="4GB", validate_default=True)
-    """The most that models and runners may take on a phone."""
+    """The most that models and runners may take on a device."""
     ready: ReadySection = Field(default_factory=ReadySection)
     """When the device is fit to measure."""
     waits: WaitsSection = Field(default_factory=WaitsSection)
@@ -143,6 +161,9 @@ class TargetSection(Section):
             raise key_error(name.replace("_", "-"), f"this key goes with {kinds}. Set that, or remove this.")
         if self.serial and self.remote_device:
             raise key_error("remote-device", "`serial` already names the phone. Keep one of the two.")
+        for name in ("release", "needs"):
+            if getattr(self, name) and not self.acquire:
+                raise key_error(name, "this key goes with `acquire`. Add that, or remove this.")
         if not self.traits.phone and self.tuning.fixed_performance:
             raise key_error("tuning", "only Android has a fixed-performance mode. Use `governor` or `clocks`.")
         return self

@@ -108,11 +108,7 @@ def shell(command: str, checkout: Checkout) -> list[str]:
             f"The command `{command}` names {checkout.head.root}, so the base would run head's files. "
             "Use paths that are relative to the config."
         )
-    return shell_words(command)
-
-
-def shell_words(command: str) -> list[str]:
-    return ["bash", "-e", "-o", "pipefail", "-c", command] if shutil.which("bash") else ["sh", "-e", "-c", command]
+    return process.shell_words(command)
 
 
 def take_inventory(python: Path, variables: dict[str, str] | None = None) -> Installation:

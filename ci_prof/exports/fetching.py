@@ -6,7 +6,6 @@ from pathlib import Path
 
 from ci_prof import cache, files, process, progress
 from ci_prof.errors import CredentialsError, DeadlineError, FetchError
-from ci_prof.exports.environment import shell_words
 
 TIMEOUT_S = 3 * 3600
 
@@ -48,7 +47,7 @@ def transfer(command: str, path: Path, digest: str, folder: Path, purpose: str) 
     """What it prints goes to the log alone, where GitHub masks secrets. An error's evidence would reach the comment."""
     variables = {**os.environ, "CI_PROF_FILE": str(path.absolute()), "CI_PROF_DIGEST": digest}
     try:
-        finished = process.run(shell_words(command), timeout_s=TIMEOUT_S, cwd=folder, env=variables)
+        finished = process.run(process.shell_words(command), timeout_s=TIMEOUT_S, cwd=folder, env=variables)
     except DeadlineError:
         raise FetchError(f"The command to {purpose} did not end within 3 hours. Check the network.") from None
     if not finished.ok:

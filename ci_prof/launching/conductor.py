@@ -12,7 +12,7 @@ from ci_prof.launching import failures
 from ci_prof.launching.side import Side
 from ci_prof.launching.timings import Timings, Turn
 from ci_prof.records.cases import SideName
-from ci_prof.targets import clocks, linux
+from ci_prof.targets import clocks, signals
 from ci_prof.targets.protocols import Session
 
 
@@ -62,7 +62,7 @@ class Conductor:
             raise failures.of_conductor(self.owner, finished) from None
         if failure := reply.get("failure"):
             side, log, ending = sides[failure["side"]], self._log(failure["side"]), failure["ending"]
-            ending = linux.as_on_this_host(ending) if ending and side.on_phone else ending
+            ending = ending and signals.as_on_this_host(ending, self.session.environment.platform)
             raise failures.explain(side, failure["phase"], ending, log, self.timeout_s)
         read = {core: clocks.summarise(**own) for core, own in reply.get("clocks", {}).items() if any(own.values())}
         replies = zip(sides, reply["sides"], strict=True)

@@ -26,6 +26,10 @@ from ci_prof.targets.protocols import Session
 _LINUX_OF_ANDROID = {"android-arm64": "linux-aarch64", "android-x86_64": "linux-x86_64"}
 
 
+def platform_of_wheels(environment: Environment) -> str:
+    return _LINUX_OF_ANDROID.get(environment.platform, environment.platform)
+
+
 @dataclass(frozen=True)
 class SideFolders:
     """A side's artifact and bundle on the host, checked against their digests."""
@@ -63,12 +67,15 @@ class SideFolders:
         lacking = tuple(backend for backend in needed if not runtime.release_has_backend(backend, platform))
         return cls(model_folder, Path(), model, RunnerBundle(facts=facts, digests={}), lacking=lacking)
 
-    def check_runs_on(self, environment: Environment) -> None:
+    def runs_on(self, environment: Environment) -> bool:
         """Android has a Linux kernel, so it runs a Linux bundle that brings its own C library."""
-        runner, wanted = self.bundle.facts, _LINUX_OF_ANDROID.get(environment.platform, environment.platform)
-        if runner.platform not in (environment.platform, ANY_PLATFORM) and not (
-            runner.libc and runner.platform == wanted
-        ):
+        runner = self.bundle.facts
+        is_self_contained = bool(runner.libc) and runner.platform == platform_of_wheels(environment)
+        return runner.platform in (environment.platform, ANY_PLATFORM) or is_self_contained
+
+    def check_runs_on(self, environment: Environment) -> None:
+        runner, wanted = self.bundle.facts, platform_of_wheels(environment)
+        if not self.runs_on(environment):
             if runner.program != "runner":
                 raise InputError(
                     f"This {runner.program} is for {runner.platform}, and the target is {environment.platform}. "

@@ -55,7 +55,7 @@ def _export(
 def check_resumable(options: Options, folder: RunFolder) -> None:
     """Whether the run in the folder is the one that these options would start."""
     plan, head = folder.plan(), projects.open_head(options.config).revision
-    flags = dataclasses.replace(options, serial=None, remote_device=None).arguments()
+    flags = dataclasses.replace(options, serial=None, remote_device=None, ssh=None).arguments()
     if plan.head != head or not set(flags) <= set(plan.reproduce):
         raise InputError(f"{folder.path} holds a run of another commit or with other flags. Leave out --resume.")
 
@@ -66,7 +66,7 @@ def measure_and_report(
     """A shard is judged on its own cases, and writes no report: that would pass for the whole run's."""
     plan, options = folder.plan(), options or Options()
     cases = selection.select(plan, options.only, options.target)
-    options.check_phone_is_used(planned.target for planned in cases)
-    placed = [planned.replace(target=options.phone_for(planned.target)) for planned in cases]
+    options.check_devices(planned.target for planned in cases)
+    placed = [planned.replace(target=options.device_for(planned.target)) for planned in cases]
     measuring.measure(plan, placed, folder, resume=resume, own_function=own_function)
     return reporting.report(folder) if len(cases) == len(plan.cases) else reporting.judge(plan, cases, folder)

@@ -17,7 +17,8 @@ from ci_prof.measure import case as measure_case
 from ci_prof.measure.case_run import CaseRun, OwnFunction
 from ci_prof.measure.side_folders import SideFolders
 from ci_prof.measure.timing import Referee
-from ci_prof.pipeline import parallel
+from ci_prof.pipeline import parallel, refitting
+from ci_prof.pipeline.refitting import Opened
 from ci_prof.records.artifacts import SideFiles
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Case, SideName
@@ -28,13 +29,12 @@ from ci_prof.records.run_folder import RESULT_FILE, RunFolder
 from ci_prof.targets import kind_of
 from ci_prof.targets.local import free_memory_bytes
 from ci_prof.targets.protocols import Session, Target
+from ci_prof.targets.remote import rentals
 from ci_prof.tools import host
 from ci_prof.units import format_quantity, listed
 
 # What an emulator takes, and how often it holds a model's files: as read, as packed, and as activations.
 EMULATOR_BYTES, COPIES_OF_A_MODEL = 500_000_000, 3
-
-Opened = Mapping[SideName, SideFolders | Failure]
 
 
 def measure(
@@ -64,7 +64,8 @@ def measure(
         kind, count = kind_of(planned.target), f" ({number} of {len(to_measure)})" if len(to_measure) > 1 else ""
         line = remote[planned.target] if kind.remote else emulated if kind.emulated else own
         line.append(functools.partial(run.case, planned, count))
-    parallel.run([(tasks, run.connect(spec).capacity) for spec, tasks in remote.items()])
+    with rentals.kept():
+        parallel.run([(tasks, run.connect(spec).capacity) for spec, tasks in remote.items()])
     for task in own:
         task()
     parallel.run([(emulated, functools.partial(_emulators_at_once, folder))] if emulated else [])
@@ -227,8 +228,15 @@ class _Run:
         elif self._is_identical(planned, opened):
             gates = planned.gates.replace(accuracy=None)
             planned = planned.replace(measuring=planned.measuring.replace(timed=False), gates=gates)
-        work = functools.partial(_on_device, planned, opened, traces, count, self.own_function)
-        result = self.connect(planned.target).use(work)
+        target, sides = self.connect(planned.target), self.sides[planned.case.id]
+        work = functools.partial(_on_device, planned, traces, count, self.own_function)
+
+        def unless_unfit(session: Session) -> CaseResult | Environment:
+            is_unfit = refitting.is_needed(planned.target, sides, opened, session.environment)
+            return session.environment if is_unfit else work(opened, session)
+
+        if isinstance(result := target.use(unless_unfit), Environment):
+            result = target.use(functools.partial(work, refitting.refitted(planned.target, sides, opened, result)))
         if not (alone and result.head and unmeasured.base):
             return result
         # The sides are identical, so what running head has told of its placement holds for both.
@@ -237,7 +245,7 @@ class _Run:
 
 
 def _on_device(
-    planned: PlannedCase, opened: Opened, traces: Path, count: str, own_function: OwnFunction | None, session: Session
+    planned: PlannedCase, traces: Path, count: str, own_function: OwnFunction | None, opened: Opened, session: Session
 ) -> CaseResult:
     environment = session.environment
     _empty(traces)

@@ -12,7 +12,7 @@ from ci_prof.records.cases import Gates
 from ci_prof.records.metrics import Gate, MetricName
 from ci_prof.records.plan import Computing, Measuring, PairingChoice, Policy, TargetSpec
 from ci_prof.sections.values import IsaChoice
-from ci_prof.targets import kind_of
+from ci_prof.targets import KINDS, kind_of
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Options:
     target: str | None = None
     serial: str | None = None
     remote_device: str | None = None
+    ssh: str | None = None
     cores: str | None = None
     threads: tuple[int, ...] = ()
     isa: tuple[IsaChoice, ...] = ()
@@ -54,10 +55,18 @@ class Options:
         gate = gates.metrics.get(name, Gate()).replace(change_pct=self.threshold_pct)
         return gates.replace(metrics=gates.metrics | {name: gate})
 
-    def phone_for(self, target: TargetSpec) -> TargetSpec:
-        if not kind_of(target).phone or not (self.serial or self.remote_device):
+    @property
+    def named_kind(self) -> str | None:
+        """The kind of target whose device a flag names."""
+        named = [kind.name for kind in KINDS.values() if any(getattr(self, flag) for flag in kind.flags)]
+        if len(named) > 1:
+            raise InputError("The flags name both a phone and a machine. Keep one of the two.")
+        return named[0] if named else None
+
+    def device_for(self, target: TargetSpec) -> TargetSpec:
+        if target.kind != self.named_kind:
             return target
-        return target.replace(serial=self.serial, remote=self.remote_device)
+        return kind_of(target).as_flagged(target, **{flag: getattr(self, flag) for flag in kind_of(target).flags})
 
     def emulator_for(self, target: TargetSpec) -> TargetSpec:
         if not kind_of(target).emulated:
@@ -65,13 +74,21 @@ class Options:
         named = profiles.named(self.profiles, Path())
         return target.replace(max_time_s=self.max_time_s or target.max_time_s, profiles=named or target.profiles)
 
-    def check_phone_is_used(self, targets: Iterable[TargetSpec]) -> None:
-        if (self.serial or self.remote_device) and not any(kind_of(target).phone for target in targets):
-            raise InputError("A phone is named, and no chosen case runs on an adb target. Check --target and --only.")
+    def check_devices(self, targets: Iterable[TargetSpec]) -> None:
+        """That a device which a flag names is used, and that no target lacks one."""
+        placed = [self.device_for(target) for target in targets]
+        if (kind := self.named_kind) and kind not in (target.kind for target in placed):
+            raise InputError(
+                f"A device is named, and no chosen case runs on an {kind} target. Check --target and --only."
+            )
+        for target in placed:
+            kind_of(target).check(target)
 
     def selection(self) -> "Options":
-        """Those that only choose among a run folder's cases and phones."""
-        return Options(only=self.only, target=self.target, serial=self.serial, remote_device=self.remote_device)
+        """Those that only choose among a run folder's cases and devices."""
+        return Options(
+            only=self.only, target=self.target, serial=self.serial, remote_device=self.remote_device, ssh=self.ssh
+        )
 
     def measuring(self, section: MeasureSection, auto_budget_s: float, target: TargetSpec) -> Measuring:
         budget_s = self.budget_s or section.budget
@@ -99,6 +116,7 @@ class Options:
             "--target": self.target,
             "--serial": self.serial,
             "--remote-device": self.remote_device,
+            "--ssh": self.ssh,
             "--cores": self.cores,
             "--threads": ",".join(map(str, self.threads)) or None,
             "--isa": ",".join(self.isa) or None,

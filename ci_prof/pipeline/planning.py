@@ -33,7 +33,7 @@ def make_plan(head: Project, base: Project | None, options: Options, review: Rev
     planner = _Planner(head, base, options, review)
     alone, paired = planner.choose()
     cases = related(planner.plan_cases(alone, paired), options)
-    options.check_phone_is_used(each.target for each in cases)
+    options.check_devices(each.target for each in cases)
     # The base's weights stay private even if this change says otherwise.
     store = head.config.private or (base and base.config.private)
     plan = Plan(

@@ -68,6 +68,11 @@ class Rules:
         # A change that lists a built-in target for the first time may not lower its limits either.
         if (former := (target_specs.BUILT_IN | self.judge.targets).get(name)) is None:
             return spec
+        if self._is_reached_otherwise(name):
+            reached = target_specs.spec(name, self.judge, self.options)
+            spec = spec.replace(
+                access=reached.access, rental=reached.rental, serial=reached.serial, remote=reached.remote
+            )
         limits = spec.max_model_bytes, former.max_model
         return spec.replace(
             required=former.required if name in self.judge.targets else spec.required,
@@ -87,7 +92,27 @@ class Rules:
                 notes.append(
                     f"This change turns the target {name} from {was} into {new}, and is checked on the new kind."
                 )
+            elif self._is_reached_otherwise(name):
+                notes.append(
+                    f"This change edits how the target {name} is reached. The base's commands, hosts and secrets "
+                    "apply until it is merged."
+                )
+        for name in sorted(self.head.targets):
+            if self.head.targets[name].acquire and not self._is_known(name):
+                notes.append(f"The target {name} is new, so this change's own `acquire` and `release` apply to it.")
         return notes
+
+    def _is_known(self, name: str) -> bool:
+        was, new = self.judge.targets.get(name), self.lab.targets.get(name)
+        return bool(was and new and was.kind == new.kind)
+
+    def _is_reached_otherwise(self, name: str) -> bool:
+        """Whether head edits what commands are run, or where a secret goes. A host that takes none may move at once."""
+        if not self._is_known(name):
+            return False
+        was, new = (target_specs.spec(name, config, self.options) for config in (self.judge, self.lab))
+        is_guarded = any(each.rental or each.secrets for each in (was, new))
+        return is_guarded and (was.access, was.rental) != (new.access, new.rental)
 
     def _judging(self, config: Config) -> tuple[object, ...]:
         shared = (config.runners[name] for name in sorted(self.head.runners.keys() & self.judge.runners.keys()))

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from ci_prof import targets
 from ci_prof.checkouts.checkout import Checkout
+from ci_prof.pipeline import built_there
 from ci_prof.records.artifacts import BUNDLE_FILE, RunnerBundle
 from ci_prof.records.plan import TargetSpec
 from ci_prof.runners import source_build, wheels
 from ci_prof.runners.sources import Sources
 from ci_prof.runners.variants import BuildVariant
 from ci_prof.runtimes.protocol import Runtime, RuntimeSection
+from ci_prof.tools import compiler
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,10 @@ def build(
 def _built(runtime: Runtime, origin: Origin, target: TargetSpec, *, kleidiai: bool, python: str) -> Path:
     own_libc = targets.needs_own_libc(target)
     if isinstance(origin, Release):
-        return runtime.from_release(origin.version, targets.platform_of(target), own_libc=own_libc, link=origin.link)
+        platform = targets.platform_of(target)
+        if targets.kind_of(target).builds_itself and not (origin.link or compiler.can_build(platform)):
+            return built_there.build(runtime, origin.version, platform, target)
+        return runtime.from_release(origin.version, platform, own_libc=own_libc, link=origin.link)
     if isinstance(origin, Library):
         return runtime.from_library(origin.path, own_libc=own_libc)
     variant = BuildVariant(targets.platform_of(target, from_sources=True), own_libc=own_libc)

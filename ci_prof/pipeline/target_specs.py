@@ -7,7 +7,7 @@ from ci_prof.config.schema import Config
 from ci_prof.config.targets import TargetSection
 from ci_prof.errors import InputError, suggest
 from ci_prof.pipeline.options import Options
-from ci_prof.records.devices import Match, Readiness, Tuning, Waits
+from ci_prof.records.devices import Access, Match, Readiness, Rental, Tuning, Waits
 from ci_prof.records.plan import TargetSpec
 from ci_prof.targets import KINDS
 
@@ -16,9 +16,13 @@ BUILT_IN = {name: TargetSection(kind=name) for name in KINDS}
 
 
 def chosen(options: Options, config: Config | None) -> str | None:
-    """Naming a phone chooses the built-in `adb` target, unless the config has targets of that kind."""
-    has_phones = config is not None and any(section.traits.phone for section in config.targets.values())
-    return options.target or ("adb" if (options.serial or options.remote_device) and not has_phones else None)
+    """Naming a device chooses the built-in target of its kind, unless the config has targets of that kind."""
+    return options.target or (None if of_named_kind(options, config) else options.named_kind)
+
+
+def of_named_kind(options: Options, config: Config | None) -> list[str]:
+    """The config's targets that the device which a flag names would serve."""
+    return [name for name, section in (config.targets if config else {}).items() if section.kind == options.named_kind]
 
 
 def spec(name: str, config: Config | None, options: Options) -> TargetSpec:
@@ -39,6 +43,15 @@ def spec(name: str, config: Config | None, options: Options) -> TargetSpec:
         max_time_s=section.max_time if "max_time" in section.traits.keys else None,
         serial=section.serial,
         remote=section.remote_device,
+        access=Access(
+            hosts=tuple(dict.fromkeys(section.host)),
+            folder=section.folder,
+            key_from=section.key_from,
+            known_hosts_from=section.known_hosts_from,
+        ),
+        rental=Rental(acquire=section.acquire, release=section.release, needs=section.needs)
+        if section.acquire
+        else None,
         match=Match(**section.match.model_dump()),
         cache_bytes=section.cache,
         ready=Readiness(
@@ -46,10 +59,16 @@ def spec(name: str, config: Config | None, options: Options) -> TargetSpec:
             battery_pct=ready.battery if "battery" in written else None,
             battery_c=ready.temperature if "temperature" in written else None,
         ),
-        waits=Waits(lease_s=waits.lease, ready_s=waits.ready, answer_s=waits.answer, reconnect_s=waits.reconnect),
+        waits=Waits(
+            lease_s=waits.lease,
+            ready_s=waits.ready,
+            answer_s=waits.answer,
+            reconnect_s=waits.reconnect,
+            acquire_s=waits.acquire,
+        ),
         tuning=Tuning(fixed_performance=tuning.fixed_performance, governor=tuning.governor, clocks_pct=tuning.clocks),
     )
-    return options.phone_for(planned)
+    return options.device_for(planned)
 
 
 def single(options: Options) -> tuple[TargetSpec, str | None]:
@@ -57,9 +76,7 @@ def single(options: Options) -> tuple[TargetSpec, str | None]:
     found = options.config or loader.find(Path.cwd())
     config = loader.load(loader.locate(found)) if found else None
     sections = config.targets if config else {}
-    phones = [name for name, section in sections.items() if section.traits.phone]
-    names_a_phone = options.serial or options.remote_device
-    name = chosen(options, config) or (phones[0] if names_a_phone else "local")
+    name = chosen(options, config) or (*of_named_kind(options, config), "local")[0]
     target = spec(name, config, options)
-    options.check_phone_is_used([target])
+    options.check_devices([target])
     return target, options.cores or (sections[name].cores if name in sections else None)

@@ -81,6 +81,26 @@ class Waits(Record):
     ready_s: NonNegativeFloat = 300
     answer_s: PositiveFloat = 20
     reconnect_s: NonNegativeFloat = 60
+    acquire_s: PositiveFloat = 600
+
+
+class Access(Record):
+    """How machines are reached by ssh. `key_from` and `known_hosts_from` are the names of variables."""
+
+    hosts: tuple[str, ...] = ()
+    folder: str = "/var/tmp"
+    key_from: str | None = None
+    known_hosts_from: str | None = None
+    # What `acquire` wrote for a machine that is new.
+    known_hosts_file: str | None = None
+
+
+class Rental(Record):
+    """The user's commands that rent a device and give it back, and the secrets that they need."""
+
+    acquire: str
+    release: str | None = None
+    needs: tuple[str, ...] = ()
 
 
 class Tuning(Record):

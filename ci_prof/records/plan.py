@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, Field, PositiveFloat, PositiveInt
 from ci_prof.records.artifacts import Procedure
 from ci_prof.records.base import Document, Failure, FileName, Record
 from ci_prof.records.cases import Acceptance, Case, Gates, Look, Revision, SideName, State, Verdict
-from ci_prof.records.devices import Match, Readiness, Tuning, Waits
+from ci_prof.records.devices import Access, Match, Readiness, Rental, Tuning, Waits
 from ci_prof.records.history import Point
 from ci_prof.records.metrics import MetricName
 from ci_prof.records.results import Baseline, SideResult
@@ -96,7 +96,7 @@ class TargetSpec(Record):
     runs_on: tuple[str, ...] = ()
     required: bool = True
     platform: Platform | None = None
-    # The processor of its phones, where the machine that builds cannot ask them.
+    # The processor of its devices, where the machine that builds cannot ask them.
     machine: Literal["aarch64"] | None = None
     vector_bits: PositiveInt = DEFAULT_VECTOR_BITS
     # A larger model is not emulated.
@@ -107,13 +107,23 @@ class TargetSpec(Record):
     profiles: tuple[CostProfile, ...] = ()
     serial: str | None = None
     remote: str | None = None
+    access: Access = Field(default_factory=Access)
+    rental: Rental | None = None
+    # Its device has just been acquired, so it is waited for even if it has never answered.
+    is_starting: bool = False
     match: Match = Field(default_factory=Match)
     cache_bytes: float = 4e9
     ready: Readiness = Field(default_factory=Readiness)
     waits: Waits = Field(default_factory=Waits)
     tuning: Tuning = Field(default_factory=Tuning)
-    # For `doctor`, whose smoke test is how a phone comes back into use.
+    # For `doctor`, whose smoke test is how a device comes back into use.
     even_if_set_aside: bool = False
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """The variables that reaching it takes."""
+        own = (self.access.key_from, self.access.known_hosts_from, *(self.rental.needs if self.rental else ()))
+        return tuple(dict.fromkeys(filter(None, own)))
 
 
 class PlannedCase(Record):

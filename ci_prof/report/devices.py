@@ -37,7 +37,8 @@ def smoke(case: CaseComparison) -> str:
     assert case.head_runner
     levels = sorted({use.isa for use in case.kernels or () if use.role == "compute"})
     kernels = f", on KleidiAI's {' and '.join(levels)} kernel" if levels else ""
-    runner = f"the {case.head_runner.libc} runner" if case.head_runner.libc else "the NDK's runner"
+    built = "the NDK's runner" if case.environment and case.environment.is_phone else "its own runner"
+    runner = f"the {case.head_runner.libc} runner" if case.head_runner.libc else built
     return f"A small model ran in {format_quantity(case.metrics[0].head, 'ns')} with {runner}{kernels}."
 
 

@@ -6,8 +6,9 @@ from ci_prof.targets.adb import AdbKind
 from ci_prof.targets.local import LocalKind
 from ci_prof.targets.protocols import Target, TargetKind
 from ci_prof.targets.qemu import QemuKind
+from ci_prof.targets.ssh import SshKind
 
-KINDS: dict[str, TargetKind] = {each.name: each for each in (LocalKind(), QemuKind(), AdbKind())}
+KINDS: dict[str, TargetKind] = {each.name: each for each in (LocalKind(), QemuKind(), AdbKind(), SshKind())}
 
 
 def kind_of(spec: TargetSpec) -> TargetKind:

@@ -3,8 +3,9 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Protocol
 
 import filelock
 
@@ -14,6 +15,21 @@ from ci_prof.targets import ledger
 
 POLL_S = 0.1
 _held_by_this_process: set[str] = set()
+
+
+class Claim(Protocol):
+    """A lease, wherever it is kept."""
+
+    def take(self) -> bool: ...
+
+    def release(self) -> None: ...
+
+    @property
+    def holder(self) -> str: ...
+
+    @property
+    def held_here(self) -> bool:
+        """By another thread of this process, for a lease that `take` has just been refused."""
 
 
 class Lease:
@@ -29,10 +45,9 @@ class Lease:
             _tell(self._wanted, "")
             return False
         _held_by_this_process.add(self._name)
-        job = f" of GitHub run {run}" if (run := os.environ.get("GITHUB_RUN_ID")) else ""
         with contextlib.suppress(OSError):
             self._wanted.unlink()
-        _tell(self._holder, f"process {os.getpid()}{job}, since {time.strftime('%H:%M:%S')}")
+        _tell(self._holder, this_job())
         return True
 
     def release(self) -> None:
@@ -48,7 +63,6 @@ class Lease:
 
     @property
     def held_here(self) -> bool:
-        """By another thread of this process, for a lease that `take` has just been refused."""
         return self._name in _held_by_this_process
 
 
@@ -58,7 +72,7 @@ class Waiting:
     def __init__(self, limit_s: float) -> None:
         self._limit_s, self._since = limit_s, 0.0
 
-    def wait(self, busy: dict[str, Lease]) -> None:
+    def wait(self, busy: Mapping[str, Claim]) -> None:
         if any(lease.held_here for lease in busy.values()):
             self._since = 0
         else:
@@ -83,6 +97,13 @@ def waited_for(name: str, limit_s: float) -> Iterator[None]:
         yield
     finally:
         lease.release()
+
+
+def this_job(host: str = "") -> str:
+    """How a waiting job is to name the holder."""
+    run = os.environ.get("GITHUB_RUN_ID")
+    whose = f"{f' on {host}' if host else ''}{f' of GitHub run {run}' if run else ''}"
+    return f"process {os.getpid()}{whose}, since {time.strftime('%H:%M:%S')}"
 
 
 def _tell(path: Path, text: str) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from ci_prof import files
@@ -21,13 +22,21 @@ def path(name: str, kind: str) -> Path:
         folder.chmod(0o777)
     if not os.access(folder, os.W_OK | os.X_OK):
         raise DeviceError(f"Cannot keep leases in {folder}. Make it writable, or name another in CI_PROF_DEVICES.")
-    return folder / f"{re.sub(r'[^A-Za-z0-9.-]', '_', name)[:60]}-{files.digest_value(name)[:8]}.{kind}"
+    return folder / file_name(name, kind)
+
+
+def file_name(name: str, kind: str) -> str:
+    return f"{re.sub(r'[^A-Za-z0-9.-]', '_', name)[:60]}-{files.digest_value(name)[:8]}.{kind}"
 
 
 def read(name: str, kind: str) -> list[list[str]]:
+    return parse(files.read_or_empty(path(name, kind)))
+
+
+def parse(text: str) -> list[list[str]]:
     """Anything but what `write` wrote counts as empty."""
-    with contextlib.suppress(OSError, ValueError, TypeError):
-        return [[str(first), str(second)] for first, second in json.loads(path(name, kind).read_text())]
+    with contextlib.suppress(ValueError, TypeError):
+        return [[str(first), str(second)] for first, second in json.loads(text)]
     return []
 
 
@@ -41,6 +50,23 @@ def write(name: str, kind: str, entries: list[list[str]]) -> None:
             file.unlink(missing_ok=True)
     except OSError as error:
         raise DeviceError(f"Cannot change {file}: {error.strerror}. Give its folder the mode 0777.") from None
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """The settings to undo on a device that only this host uses."""
+
+    name: str
+
+    @property
+    def path(self) -> Path:
+        return path(self.name, "tuning")
+
+    def read(self) -> list[list[str]]:
+        return read(self.name, "tuning")
+
+    def write(self, entries: list[list[str]]) -> None:
+        write(self.name, "tuning", entries)
 
 
 def record_failure(serial: str, error: DeviceError) -> None:

@@ -1,28 +1,55 @@
 """What /proc and /sys say of a processor and its state, on Linux and Android alike."""
 
 import re
-import signal
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from ci_prof.records.cases import Isa
 from ci_prof.records.devices import Cluster, Conditions
+from ci_prof.records.results import Environment
 
 # The text of each readable file, by its path.
 Files = Mapping[str, str]
 
 CPUS = "/sys/devices/system/cpu"
 CLUSTER_FILES = (f"{CPUS}/cpu[0-9]*/cpufreq/cpuinfo_max_freq", f"{CPUS}/cpu[0-9]*/cpu_capacity")
-HOST_CONDITION_FILES = (
+_HOST_CONDITION_FILES = (
     *(f"/sys/class/thermal/thermal_zone*/{name}" for name in ("type", "temp")),
     *(f"/sys/class/thermal/cooling_device*/{name}" for name in ("type", "cur_state")),
     *(f"/sys/class/power_supply/BAT*/{name}" for name in ("capacity", "status")),
 )
-_SIGNALS_THAT_DIFFER = {
-    7: "SIGBUS", 10: "SIGUSR1", 12: "SIGUSR2", 17: "SIGCHLD", 18: "SIGCONT", 19: "SIGSTOP", 20: "SIGTSTP",
-    23: "SIGURG", 29: "SIGIO", 31: "SIGSYS",
-}  # fmt: skip
+_BOARD_FILES = ("/sys/devices/soc0/machine", "/proc/device-tree/model")
+IDENTITY_FILES = ("/proc/cpuinfo", *_BOARD_FILES, *CLUSTER_FILES)
+
+
+def read_command(patterns: Iterable[str], flags: str = "-s") -> str:
+    """Prints `path:line` for each line of each readable file."""
+    return f"grep {flags} . /dev/null {' '.join(patterns)}"
+
+
+def parse_files(listing: str) -> dict[str, str]:
+    files: dict[str, list[str]] = {}
+    for path, _, line in (each.partition(":") for each in listing.splitlines() if each.startswith("/")):
+        files.setdefault(path, []).append(line)
+    return {path: "\n".join(lines).strip() for path, lines in files.items()}
+
+
+def describe(files: Files, cores: int, os: str, os_build: str, platform: str) -> Environment:
+    """`files` are the IDENTITY_FILES."""
+    cpuinfo = files.get("/proc/cpuinfo", "")
+    features = cpu_features(cpuinfo)
+    return Environment(
+        device=cpu_name(cpuinfo) or "unknown",
+        cores=cores,
+        os=os,
+        platform=platform,
+        isa=highest_level(features) if platform.endswith("aarch64") else None,
+        soc=next(filter(None, (files.get(path, "").strip("\0\n ") for path in _BOARD_FILES)), None),
+        os_build=os_build,
+        features=tuple(features),
+        clusters=clusters(files),
+    )
 
 
 def cpu_name(cpuinfo: str) -> str:
@@ -69,6 +96,11 @@ def clock_files(known: Sequence[Cluster]) -> list[str]:
     return [f"{CPUS}/cpu{each.cpus[0]}/cpufreq/scaling_{kind}_freq" for each in known for kind in ("cur", "max")]
 
 
+def condition_files(known: Sequence[Cluster]) -> list[str]:
+    """Those that `host_conditions` reads."""
+    return [*_HOST_CONDITION_FILES, *clock_files(known)]
+
+
 def with_clocks(conditions: Conditions, files: Files) -> Conditions:
     def by_core(kind: str) -> dict[str, int]:
         named = ((re.fullmatch(rf"{CPUS}/(cpu\d+)/cpufreq/scaling_{kind}_freq", path), files[path]) for path in files)
@@ -92,11 +124,6 @@ def host_conditions(files: Files) -> Conditions:
         charging=battery["status"] != "Discharging" if "status" in battery else None,
     )
     return with_clocks(conditions, files)
-
-
-def as_on_this_host(ending: int) -> int:
-    """An exit code, or the negated number of a Linux signal as this machine numbers it. A Mac's numbers differ."""
-    return -int(getattr(signal, _SIGNALS_THAT_DIFFER[-ending], -ending)) if -ending in _SIGNALS_THAT_DIFFER else ending
 
 
 def number(text: str | None) -> int | None:

@@ -14,7 +14,7 @@ from ci_prof.errors import RunnerError
 from ci_prof.records.devices import Conditions
 from ci_prof.records.plan import TargetSpec
 from ci_prof.records.results import Environment
-from ci_prof.targets import leases, linux, macos, tuning
+from ci_prof.targets import leases, ledger, linux, macos, tuning
 from ci_prof.targets.protocols import Session, T, TargetKind
 from ci_prof.tools import host
 from ci_prof.tools.host import host_platform
@@ -44,9 +44,8 @@ class LocalSession:
 
     def conditions(self) -> Conditions:
         if sys.platform == "darwin":
-            return macos.conditions()
-        paths = (*linux.HOST_CONDITION_FILES, *linux.clock_files(self.environment.clusters))
-        return linux.host_conditions(Host().read(paths))
+            return macos.conditions(Host())
+        return linux.host_conditions(Host().read(linux.condition_files(self.environment.clusters)))
 
     def kernel_log(self) -> str:
         return ""
@@ -79,7 +78,7 @@ class LocalTarget:
     def use(self, work: Callable[[Session], T]) -> T:
         with (
             leases.waited_for(NAME, self.spec.waits.lease_s),
-            tuning.applied(Host(), NAME, self.spec.tuning) as settings,
+            tuning.applied(Host(), ledger.Tuned(NAME), self.spec.tuning) as settings,
             temporary.folder("session") as folder,
         ):
             return work(LocalSession(folder, environment().replace(tuning=settings)))
@@ -99,23 +98,9 @@ class LocalKind(TargetKind):
 def environment() -> Environment:
     cores = host.cores()
     if sys.platform == "darwin":
-        return macos.environment(cores)
-    cpuinfo = files.read_or_empty(Path("/proc/cpuinfo"))
-    features = linux.cpu_features(cpuinfo)
-    board = files.read_or_empty(Path("/sys/devices/soc0/machine")) or files.read_or_empty(
-        Path("/proc/device-tree/model")
-    )
-    return Environment(
-        device=linux.cpu_name(cpuinfo) or "unknown",
-        cores=cores,
-        os=f"{platform.system()} {platform.release()}, {' '.join(platform.libc_ver())}",
-        platform=host_platform(),
-        isa=linux.highest_level(features) if host_platform().endswith("aarch64") else None,
-        soc=board.strip("\0\n ") or None,
-        os_build=platform.version(),
-        features=tuple(features),
-        clusters=linux.clusters(Host().read(linux.CLUSTER_FILES)),
-    )
+        return macos.environment(Host(), platform.mac_ver()[0], cores, host_platform())
+    system = f"{platform.system()} {platform.release()}, {' '.join(platform.libc_ver())}"
+    return linux.describe(Host().read(linux.IDENTITY_FILES), cores, system, platform.version(), host_platform())
 
 
 def free_memory_bytes(root: Path) -> int | None:

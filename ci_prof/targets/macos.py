@@ -1,25 +1,23 @@
 """What macOS says of its processor and its state."""
 
-import platform
 import re
 
-from ci_prof import process
 from ci_prof.errors import DeviceError
 from ci_prof.records.devices import Cluster, Conditions
 from ci_prof.records.results import Environment
 from ci_prof.targets import linux
-from ci_prof.tools.host import host_platform
+from ci_prof.targets.tuning import Machine
 
 
-def environment(cores: int) -> Environment:
+def environment(mac: Machine, release: str, cores: int, platform: str) -> Environment:
     # By its path, which a service's PATH often lacks.
-    listing = _ask("/usr/sbin/sysctl", "machdep.cpu.brand_string", "kern.osversion", "hw")
-    return describe(listing, platform.mac_ver()[0], cores, host_platform())
+    listing = mac.sh("/usr/sbin/sysctl machdep.cpu.brand_string kern.osversion hw").stdout
+    return describe(listing, release, cores, platform)
 
 
-def conditions() -> Conditions:
-    pressure = _ask("/usr/bin/notifyutil", "-g", "com.apple.system.thermalpressurelevel")
-    return conditions_from(pressure, _ask("/usr/bin/pmset", "-g", "batt"))
+def conditions(mac: Machine) -> Conditions:
+    pressure = mac.sh("/usr/bin/notifyutil -g com.apple.system.thermalpressurelevel").stdout
+    return conditions_from(pressure, mac.sh("/usr/bin/pmset -g batt").stdout)
 
 
 def describe(sysctl: str, release: str, cores: int, host: str) -> Environment:
@@ -53,7 +51,3 @@ def conditions_from(pressure: str, power: str) -> Conditions:
         battery_pct=int(charge[1]) if charge else None,
         charging="AC Power" in power if charge else None,
     )
-
-
-def _ask(*argv: str) -> str:
-    return process.run(argv, timeout_s=10).stdout

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path, PurePosixPath
 from typing import Protocol, TypeVar, runtime_checkable
 
@@ -73,13 +74,33 @@ class TargetKind(ABC):
     emulated = False
     # It is another machine, so it works beside this one, and its runner brings its own C library.
     remote = False
-    # It runs on a battery, hangs on a cable of the machine that measures, and is chosen by --serial.
+    # It runs on a battery, and unless it is rented it hangs on a cable of the machine that measures.
     phone = False
+    # It can build a runner that this machine cannot, if ci_prof is installed on it.
+    builds_itself = False
+    # The options of the command line that name one of its devices.
+    flags: tuple[str, ...] = ()
     # What its runner is built for, whatever the config says.
     fixed_platform: Platform | None = None
 
     @abstractmethod
     def connect(self, spec: TargetSpec) -> Target: ...
+
+    def check(self, spec: TargetSpec) -> None:
+        """Raises InputError if the target lacks something that a flag could have given it."""
+        return
+
+    def as_flagged(self, spec: TargetSpec, **flags: str | None) -> TargetSpec:
+        """With the device that its `flags` name, in the place of the target's own."""
+        return spec
+
+    def on_device(self, spec: TargetSpec, name: str) -> TargetSpec:
+        """With one device of its pool, by the name that a session's environment gives it."""
+        return spec
+
+    def reached(self, spec: TargetSpec) -> AbstractContextManager[TargetSpec]:
+        """A rented device is acquired for the block, which gets a target that names it."""
+        return nullcontext(spec)
 
     def platform(self, spec: TargetSpec, *, from_sources: bool) -> str:
         """What its runner is built for, where the config does not say."""

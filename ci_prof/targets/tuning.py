@@ -10,7 +10,7 @@ from ci_prof import cancellation, progress
 from ci_prof.errors import DeviceError, TuningError
 from ci_prof.process import Finished
 from ci_prof.records.devices import Tuning
-from ci_prof.targets import ledger, linux
+from ci_prof.targets import linux
 
 _FIXED = "fixed-performance"
 # A restart undoes every setting, so the ledger says in which start they were made.
@@ -35,38 +35,49 @@ class Machine(Protocol):
     def read(self, patterns: Iterable[str]) -> dict[str, str]: ...
 
 
+class UndoList(Protocol):
+    """A device's settings with their former values, kept where the next job will find them."""
+
+    @property
+    def path(self) -> object: ...
+
+    def read(self) -> list[list[str]]: ...
+
+    def write(self, entries: list[list[str]]) -> None: ...
+
+
 @contextlib.contextmanager
-def applied(machine: Machine, lease_name: str, wanted: Tuning) -> Iterator[dict[str, str]]:
+def applied(machine: Machine, undo: UndoList, wanted: Tuning) -> Iterator[dict[str, str]]:
     """For the holder of the device's lease. Yields the settings as they were read back."""
     settings: dict[str, str] = {}
-    if _restore(machine, lease_name):
+    if _restore(machine, undo):
         progress.warn(f"Restored the settings that an earlier job left on {machine.name}.")
     try:
         if wanted.fixed_performance:
-            _remember(machine, lease_name, [[_FIXED, "false"]])
-            _set_fixed_performance(machine, lease_name)
+            _remember(machine, undo, [[_FIXED, "false"]])
+            _set_fixed_performance(machine, undo)
             settings[_FIXED] = "on"
         if wanted.governor or wanted.clocks_pct:
-            settings |= _set_clocks(machine, lease_name, wanted)
+            settings |= _set_clocks(machine, undo, wanted)
         yield settings
     finally:
         try:
             with cancellation.tidying():
-                _restore(machine, lease_name)
+                _restore(machine, undo)
         except DeviceError as error:
             progress.warn(f"{machine.name} is still tuned, and the next job will restore it. {error.message}")
 
 
-def _set_fixed_performance(machine: Machine, lease_name: str) -> None:
+def _set_fixed_performance(machine: Machine, undo: UndoList) -> None:
     """Android has no way to ask for the mode, so the power service's own answer is the read-back."""
     finished = machine.sh("cmd power set-fixed-performance-mode-enabled true")
     if not finished.ok or finished.evidence:
-        ledger.write(lease_name, "tuning", [])
+        undo.write([])
         remedy = "It needs Android 11 and the vendor's support; remove it from `tuning`."
         raise TuningError(f"{machine.name} refused fixed-performance mode. {remedy}", finished.evidence)
 
 
-def _set_clocks(machine: Machine, lease_name: str, wanted: Tuning) -> dict[str, str]:
+def _set_clocks(machine: Machine, undo: UndoList, wanted: Tuning) -> dict[str, str]:
     found = machine.read(f"{_POLICY}/{name}" for name in (*_READ, *_LIMITS))
     folders = sorted(path.rpartition("/")[0] for path in found if path.endswith("/scaling_governor"))
     # Cores that share a clock share its files.
@@ -74,20 +85,20 @@ def _set_clocks(machine: Machine, lease_name: str, wanted: Tuning) -> dict[str, 
     if not policies:
         raise TuningError(f"{machine.name} shows no clocks that can be set. Remove `governor` and `clocks`.")
     steps: list[tuple[str, str]] = []
-    undo: list[list[str]] = []
+    former: list[list[str]] = []
     for folder in sorted(policies):
         governor, least, most = (f"{folder}/scaling_{name}" for name in ("governor", "min_freq", "max_freq"))
         if wanted.governor:
             steps.append((governor, wanted.governor))
-            undo.append([governor, found[governor]])
+            former.append([governor, found[governor]])
         if wanted.clocks_pct:
             lowest, chosen, highest = _frequencies(machine, found, folder, wanted.clocks_pct)
             # In an order that never has the least above the most.
             steps += [(least, lowest), (most, chosen), (least, chosen)]
             # The whole range, since these files show a passing thermal cap too, and writing that back would keep it.
-            undo += [[least, lowest], [most, highest]]
+            former += [[least, lowest], [most, highest]]
     as_root = _root_command(machine, "Give it, or remove `governor` and `clocks` from `tuning`.")
-    _remember(machine, lease_name, undo)
+    _remember(machine, undo, former)
     remedy = "Choose a value that it has, and let it cool first; or remove that from `tuning`."
     _write(machine, as_root, steps, dict(steps), remedy)
     return {path.removeprefix(f"{linux.CPUS}/").replace("/cpufreq/scaling_", " "): value for path, value in steps}
@@ -103,8 +114,8 @@ def _frequencies(machine: Machine, found: dict[str, str], folder: str, percent: 
     return str(lowest), str(min((khz for khz in listed if khz >= least), default=least)), str(highest)
 
 
-def _remember(machine: Machine, lease_name: str, undo: list[list[str]]) -> None:
-    ledger.write(lease_name, "tuning", [*(ledger.read(lease_name, "tuning") or [[_BOOT, _boot(machine)]]), *undo])
+def _remember(machine: Machine, undo: UndoList, former: list[list[str]]) -> None:
+    undo.write([*(undo.read() or [[_BOOT, _boot(machine)]]), *former])
 
 
 def _boot(machine: Machine) -> str:
@@ -134,17 +145,17 @@ def _write(
     raise TuningError(f"{message} {remedy}", finished.evidence)
 
 
-def _restore(machine: Machine, lease_name: str) -> bool:
+def _restore(machine: Machine, undo: UndoList) -> bool:
     """Whether there was anything to restore."""
-    if not (entries := ledger.read(lease_name, "tuning")):
+    if not (entries := undo.read()):
         return False
     if any(name == _BOOT and value != _boot(machine) for name, value in entries):
         entries = []
     if any(name == _FIXED for name, _ in entries):
         machine.sh("cmd power set-fixed-performance-mode-enabled false")
     if steps := [(path, value) for path, value in entries if _SETTING.fullmatch(path) and value]:
-        remedy = f"An earlier job left it tuned; restart it, or restore what {ledger.path(lease_name, 'tuning')} lists."
+        remedy = f"An earlier job left it tuned; restart it, or restore what {undo.path} lists."
         governors = {path: value for path, value in steps if path.endswith("governor")}
         _write(machine, _root_command(machine, remedy), steps, governors, remedy)
-    ledger.write(lease_name, "tuning", [])
+    undo.write([])
     return bool(entries)

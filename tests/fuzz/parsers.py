@@ -13,7 +13,7 @@ from ci_prof.report import analysis, html, markdown, perfetto, telling
 from ci_prof.runtimes import trace_files
 from ci_prof.runtimes.executorch import observer_log, pte, xnnpack_log
 from ci_prof.targets import linux, macos
-from ci_prof.targets.adb import android, phone
+from ci_prof.targets.adb import android
 from ci_prof.traces import kleidiai, profile
 from tests.support.cli import FIXTURES, PROJECT
 
@@ -55,7 +55,7 @@ def _logs(data):
 
 def _device(data):
     text = data.decode(errors="replace")
-    found = phone.parse_files(text)
+    found = linux.parse_files(text)
     android.parse_conditions(text, text)
     linux.host_conditions(found), linux.clusters(found)
     linux.cpu_name(text), linux.cpu_features(text), linux.available_bytes(text)

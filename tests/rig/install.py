@@ -29,6 +29,7 @@ from tests.rig.tools import (
     LOCKS,
     MODELS,
     OLDEST_LITERT,
+    OPENSSH,
     PROJECT,
     RIG,
     WHEELHOUSE,
@@ -198,6 +199,9 @@ def parts() -> list[Part]:
         on_a_phone += ["bin/mksh", "bin/toybox"]
         found += [
             debian_part("phone", ["adb", "adbd", "mksh", "toybox"], "bookworm-backports", ANDROID, on_a_phone),
+            debian_part(
+                "sshd", ["openssh-server", "openssh-client"], "bookworm", OPENSSH, ["usr/sbin/sshd", "usr/bin/ssh"]
+            ),
             debian_part(
                 "browser", ["chromium", "fonts-dejavu-core"], "bookworm", BROWSER, ["usr/lib/chromium/chromium"]
             ),

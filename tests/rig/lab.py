@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tests.rig.tools import ANDROID, libraries_in
+from tests.rig.tools import ANDROID, RIG, libraries_in
 
 HERE = Path(__file__).parent
 CPUS = "sys/devices/system/cpu"
@@ -46,8 +46,10 @@ def until(condition: Callable[[], object], timeout_s: float = 60, ignoring: type
 
 
 @dataclass
-class Phone:
+class Device:
     """It has a little core, 0, and a big one, 1. What its services answer is in the files of `state`."""
+
+    DATA, OWN = "data/local/tmp", "ci_prof"
 
     serial: str
     root: Path
@@ -59,7 +61,7 @@ class Phone:
 
     @property
     def data(self) -> Path:
-        return self._inside("data/local/tmp")
+        return self._inside(self.DATA)
 
     def clock_file(self, cpu: int, name: str) -> Path:
         return self.root / CPUS / f"cpufreq/policy{cpu}" / name
@@ -80,11 +82,11 @@ class Phone:
         assert self.init.stdin and self.init.stdout
         print(command, file=self.init.stdin, flush=True)
         if not self.init.stdout.readline():
-            raise OSError("the test phone did not start")
+            raise OSError("the test device did not start")
 
     def processes(self, program: str = "ci_prof") -> list[int]:
-        """The host's ids of the phone's processes that work in ci_prof's folder, and whose command has that word."""
-        found, folder = [], f"{self.root}/data/local/tmp/ci_prof"
+        """The host's ids of its processes that work in ci_prof's folder, and whose command has that word."""
+        found, folder = [], f"{self.root}/{self.DATA}/{self.OWN}"
         for path in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
                 where = str((path / "cwd").readlink())
@@ -109,7 +111,7 @@ class Lab:
     @property
     def variables(self) -> dict[str, str]:
         folders = {"ADBUTILS_ADB_PATH": str(self.folder / "adb"), "CI_PROF_DEVICES": str(self.folder / "devices")}
-        return folders | {"ANDROID_ADB_SERVER_PORT": "5037"}
+        return folders | {"ANDROID_ADB_SERVER_PORT": "5037", "PATH": f"{self.folder}/bin:{os.environ['PATH']}"}
 
     def adb(self, *arguments: str) -> str:
         argv = [*self.prefix, str(self.folder / "adb"), *arguments]
@@ -123,19 +125,20 @@ class Lab:
 
         until(is_there)
 
-    def phone(self, *, data: str = "1g", qemu: Path | None = None, connect: bool = True, **properties: str) -> Phone:
+    def phone(self, *, data: str = "1g", qemu: Path | None = None, connect: bool = True, **properties: str) -> Device:
         """With the prefix of a QEMU it is an SME2 phone. `properties` have underscores for dots, without `ro.`."""
         port = next(self.ports)
         root = self.folder / f"phone{port}"
-        _furnish(root, {"serialno": f"RIG{port}", **properties}, arm=qemu is not None)
-        own = ["unshare", "--mount", "--pid", "--fork", "--kill-child", sys.executable, "-I", HERE / "phone_init.py"]
-        phone = Phone(
-            f"127.0.0.1:{port}", root, self._start(*own, root, ANDROID, str(port), data, *filter(None, [qemu]))
-        )
+        furnish(root, {"serialno": f"RIG{port}", **properties}, arm=qemu is not None)
+        phone = Device(f"127.0.0.1:{port}", root, self.boot("adbd", root, port, data, qemu))
         phone.do("plug")
         if connect:
             self.wait_for(phone.serial)
         return phone
+
+    def boot(self, daemon: str, root: Path, port: int, data: str, qemu: Path | None) -> subprocess.Popen[str]:
+        own = ["unshare", "--mount", "--pid", "--fork", "--kill-child", sys.executable, "-I", HERE / "device_init.py"]
+        return self._start(*own, daemon, root, RIG, str(port), data, *filter(None, [qemu]))
 
     def distrustful_phone(self) -> str:
         port = next(self.ports)
@@ -151,7 +154,7 @@ class Lab:
 
 @contextlib.contextmanager
 def opened(folder: Path) -> Iterator[Lab]:
-    folder.mkdir(parents=True)
+    (folder / "bin").mkdir(parents=True)
     settings = f'HOME="{folder}" TMPDIR="{folder}" ANDROID_ADB_SERVER_PORT=5037 ADB_MDNS=0 ADB_USB=0 ADB_EMU=0'
     (folder / "adb").write_text(
         f'#!/bin/sh\n{settings} LD_LIBRARY_PATH="{libraries_in(ANDROID)}" '
@@ -178,7 +181,7 @@ def _running(argv: list[str]) -> Iterator[subprocess.Popen[str]]:
             child.kill()
 
 
-def _furnish(root: Path, properties: dict[str, str], *, arm: bool) -> None:
+def furnish(root: Path, properties: dict[str, str], *, arm: bool) -> None:
     (root / "system/bin").mkdir(parents=True)
     for name in subprocess.run([ANDROID / "bin/toybox"], capture_output=True, text=True, check=True).stdout.split():
         if not (HERE / "android" / name).exists():

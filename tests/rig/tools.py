@@ -14,6 +14,8 @@ LOCKS = PROJECT / "action" / "locks"
 ARM_CACHE = RIG / "arm"
 # Debian's adb, adbd, mksh and toybox, unpacked.
 ANDROID = RIG / "android"
+# Debian's OpenSSH, unpacked.
+OPENSSH = RIG / "openssh"
 # Debian's Chromium, unpacked.
 BROWSER = RIG / "browser"
 OLDEST_LITERT = "2.2.0"

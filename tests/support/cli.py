@@ -53,6 +53,10 @@ def ci_prof(*arguments, cwd=None, env=None, code=None, prefix=()):
     return Outcome(finished.returncode, finished.stdout, finished.stderr)
 
 
+def assert_no_number(case, kind):
+    assert (case["verdict"], case["failure"]["kind"], case["metrics"]) == ("failed", kind, [])
+
+
 def processes_mentioning(text):
     """The ids of live processes with `text` in their command line."""
     listing = subprocess.run(["ps", "-A", "-ww", "-o", "pid=,stat=,args="], capture_output=True, text=True).stdout

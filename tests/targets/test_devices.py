@@ -9,9 +9,9 @@ from ci_prof.errors import ConfigError, DeviceError, InputError, TuningError
 from ci_prof.measure.monitor import Monitor
 from ci_prof.process import Finished
 from ci_prof.records.devices import Cluster, Conditions, Tuning
-from ci_prof.targets import clocks, cores, leases, ledger, linux, macos, tuning
+from ci_prof.targets import clocks, cores, leases, ledger, linux, macos, signals, tuning
 from ci_prof.targets.adb import android
-from ci_prof.targets.adb.phone import parse_files
+from ci_prof.targets.linux import parse_files
 from tests.support import records
 from tests.support.cli import FIXTURES, ci_prof
 
@@ -102,9 +102,14 @@ def test_a_mac_whose_sysctl_says_nothing_is_not_taken_for_a_neon_one():
 
 
 def test_a_phones_signals_keep_their_meaning_on_a_mac(monkeypatch):
-    monkeypatch.setattr(linux, "signal", SimpleNamespace(SIGBUS=10, SIGSYS=12))
-    endings = [linux.as_on_this_host(process.ending_from_shell(code)) for code in (135, 159, 139, 7, 255)]
-    assert endings == [-10, -12, -11, 7, 255]
+    monkeypatch.setattr(signals, "signal", SimpleNamespace(SIGBUS=10, SIGSYS=12))
+    endings = map(process.ending_from_shell, (135, 159, 139, 7, 255))
+    assert [signals.as_on_this_host(ending, "android-arm64") for ending in endings] == [-10, -12, -11, 7, 255]
+
+
+def test_a_macs_signals_keep_their_meaning_on_linux(monkeypatch):
+    monkeypatch.setattr(signals, "signal", SimpleNamespace(SIGBUS=7, SIGSYS=31))
+    assert [signals.as_on_this_host(ending, "darwin-arm64") for ending in (-10, -12, -7, 10)] == [-7, -31, -7, 10]
 
 
 def test_the_runner_refuses_a_set_of_cores_that_the_system_would_narrow(models):
@@ -202,20 +207,20 @@ class Stubborn:
 
 def test_a_setting_that_does_not_read_back_is_an_error():
     with pytest.raises(TuningError, match="reads schedutil after it was set to performance"):
-        tuning.applied(Stubborn(), "board", Tuning(governor="performance")).__enter__()
+        tuning.applied(Stubborn(), ledger.Tuned("board"), Tuning(governor="performance")).__enter__()
     assert ledger.read("board", "tuning") == []
 
 
 def test_the_ledger_cannot_make_root_write_any_other_file():
     ledger.write("board", "tuning", [["/etc/passwd", "x"]])
-    with tuning.applied(machine := Stubborn(), "board", Tuning()):
+    with tuning.applied(machine := Stubborn(), ledger.Tuned("board"), Tuning()):
         assert machine.commands == []
 
 
 def test_settings_from_before_a_restart_are_forgotten():
     governor = [f"{linux.CPUS}/cpu0/cpufreq/scaling_governor", "powersave"]
     ledger.write("board", "tuning", [["/proc/sys/kernel/random/boot_id", "earlier"], governor])
-    with tuning.applied(machine := Stubborn(), "board", Tuning()):
+    with tuning.applied(machine := Stubborn(), ledger.Tuned("board"), Tuning()):
         assert (machine.commands, ledger.read("board", "tuning")) == ([], [])
 
 

@@ -1,4 +1,4 @@
-"""Keeps what identifies a phone or a user out of a report that is meant to be made public."""
+"""Keeps what identifies a device or a user out of a report that is meant to be made public."""
 
 import contextlib
 import logging
@@ -13,13 +13,14 @@ from ci_prof.targets import kind_of
 
 
 class Scrubber:
-    """It knows the phones that are attached when it is made, by adb's name and by their own serial."""
+    """It knows the devices that the target has when it is made, by each of their names."""
 
     def __init__(self, target: TargetSpec) -> None:
+        self._stand_in = "PHONE" if kind_of(target).phone else "HOST"
         addresses = kind_of(target).private_names(target)
         hosts = {address.rpartition(":")[0] for address in addresses}
         names = sorted(filter(None, addresses | hosts), key=len, reverse=True)
-        self._phones = re.compile("|".join(rf"(?<!\w){re.escape(name)}(?!\w)" for name in names)) if names else None
+        self._names = re.compile("|".join(rf"(?<!\w){re.escape(name)}(?!\w)" for name in names)) if names else None
 
     def scrubbed(self, value: Any) -> Any:
         """A text, or all texts within plain data."""
@@ -30,7 +31,7 @@ class Scrubber:
         if not isinstance(value, str):
             return value
         text = value.replace(f"{Path.home()}/", "~/")
-        return self._phones.sub("PHONE", text) if self._phones else text
+        return self._names.sub(self._stand_in, text) if self._names else text
 
     @contextlib.contextmanager
     def in_progress(self) -> Iterator[None]:

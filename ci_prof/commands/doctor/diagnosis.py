@@ -9,8 +9,8 @@ from typing import Literal
 
 from ci_prof import cache, runtimes
 from ci_prof.checkouts.checkout import Checkout
-from ci_prof.commands.doctor import phone_checks
-from ci_prof.commands.doctor.phone_checks import Examined
+from ci_prof.commands.doctor import device_checks
+from ci_prof.commands.doctor.device_checks import Examined
 from ci_prof.config import cases, loader
 from ci_prof.config.schema import Config
 from ci_prof.errors import CiProfError, ExportError, SetupError
@@ -36,14 +36,14 @@ class SetupCheck:
 
 
 def diagnose(options: Options) -> tuple[list[SetupCheck], list[Examined]]:
-    """It fetches nothing, unless there is a phone or --target names an emulated target."""
+    """It fetches nothing, unless there is a device or --target names an emulated target."""
     has_config = bool(options.config or loader.find(Path.cwd()))
     about_config = _examine("config", lambda: _config(options.config), needed=has_config)
     config = loader.load(loader.locate(options.config)) if about_config.status == "ok" else None
     options = replace(options, target=target_specs.chosen(options, config))
     names = [options.target] if options.target else config.targets if config else []
     specs = {name: target_specs.spec(name, config, options) for name in names}
-    host = specs[options.target] if options.target and not kind_of(specs[options.target]).phone else TargetSpec()
+    host = specs[options.target] if options.target and not kind_of(specs[options.target]).remote else TargetSpec()
     checks = [
         _examine("target", lambda: _target(host)),
         about_config,
@@ -52,13 +52,18 @@ def diagnose(options: Options) -> tuple[list[SetupCheck], list[Examined]]:
         _examine("compiler", lambda: compiler.find().version),
         _examine("runner", lambda: _runner(host)),
         *(_sources(config, loader.locate(options.config).parent) if config else ()),
+        *(
+            SetupCheck(name, "missing", f"It is rented, so it was not tried. Run `ci_prof doctor --target {name}`.")
+            for name, spec in specs.items()
+            if spec.rental and not options.target
+        ),
         _examine("cross compiler", lambda: compiler.find_cross().version, needed=False),
         _examine("qemu", _qemu, needed=False),
         _examine("source builds", _source_tools, needed=False),
         _examine("android", lambda: toolchains.for_platform(toolchains.ANDROID).version, needed=False),
         _examine("cache", lambda: str(cache.root())),
     ]
-    return checks, phone_checks.examine(phone_checks.specs_to_examine(options, specs))
+    return checks, device_checks.examine(device_checks.specs_to_examine(options, specs))
 
 
 def _examine(name: str, describe: Callable[[], str], *, needed: bool = True) -> SetupCheck:

@@ -26,7 +26,7 @@ def measure(model: Path | None, options: Options) -> Noise:
     target, cores = target_specs.single(options)
     if kind_of(target).emulated:
         raise InputError("An emulated target takes no times, so it has no noise. Leave out --noise.")
-    with temporary.folder("noise") as folder:
+    with temporary.folder("noise") as folder, kind_of(target).reached(target) as target:
         scratch = Path(folder)
         model = model or _export_bundled(scratch, options)
         # Nothing is ever inside a threshold of zero, so each repeat uses its whole budget.

@@ -34,11 +34,16 @@ _PATIENCE_S = 20
 def run(options: Options) -> SelfTest:
     target, cores = target_specs.single(options)
     waits = target.waits.replace(lease_s=_PATIENCE_S, ready_s=_PATIENCE_S, reconnect_s=0)
+    waits = waits.replace(reconnect_s=target.waits.reconnect_s) if target.rental else waits
     chosen = Options(
         cores=cores, threads=options.threads[:1], budget_s=options.budget_s, use_cache=False, overtime=False
     )
-    started, scrubber = time.monotonic(), Scrubber(target)
-    with temporary.folder("self-test") as scratch, scrubber.in_progress():
+    started = time.monotonic()
+    with (
+        kind_of(target).reached(target) as target,
+        temporary.folder("self-test") as scratch,
+        (scrubber := Scrubber(target)).in_progress(),
+    ):
         bench = Bench(target.replace(waits=waits, even_if_set_aside=True), chosen, scratch)
         trials = tuple(_trials(bench))
     ran = [case for case in bench.cases if case.environment and case.head_runner]
@@ -61,7 +66,7 @@ def run(options: Options) -> SelfTest:
 
 @dataclass
 class Bench:
-    """Runs model files on the target, and keeps each result. After the first, all run on the same phone of a pool."""
+    """Runs model files on the target, and keeps each result. After the first, all run on the same device of a pool."""
 
     target: TargetSpec
     options: Options
@@ -79,8 +84,8 @@ class Bench:
         cases = tuple(each.replace(gates=each.gates.replace(output_tolerance_pct=None)) for each in plan.cases)
         plan.replace(cases=cases).save(folder.plan_file)
         (case,) = check.measure_and_report(folder).cases
-        if case.environment and case.environment.serial and not self.target.remote:
-            self.target = self.target.replace(serial=case.environment.serial)
+        if case.environment and case.environment.serial:
+            self.target = kind_of(self.target).on_device(self.target, case.environment.serial)
         self.cases.append(case)
         return case
 

@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from ci_prof.errors import DeviceStartingError
-from ci_prof.records.cases import rank
-from ci_prof.records.devices import Cluster, Conditions, Match
+from ci_prof.records.devices import Cluster, Conditions
 from ci_prof.records.results import Environment
 from ci_prof.targets import linux
-from ci_prof.targets.adb.phone import Phone, parse_files, read_command
+from ci_prof.targets.linux import parse_files, read_command
+from ci_prof.targets.remote.identity import Identity
+from ci_prof.targets.remote.shell import Shell
 
 _PROPERTIES = (
     "ro.product.model", "ro.soc.model", "ro.board.platform", "ro.build.version.release", "ro.build.id",
@@ -22,24 +21,7 @@ _SENSOR = re.compile(r"Temperature\{mValue=(-?\d+\.\d+), mType=(-?\d+), mName=([
 _NEXT = "--next--"
 
 
-@dataclass(frozen=True)
-class Identity:
-    """`hardware` is the same over USB and the network. `machine` is the kernel's word, such as aarch64."""
-
-    environment: Environment
-    model: str
-    machine: str
-    hardware: str
-    warnings: tuple[str, ...]
-
-    def fits(self, match: Match) -> bool:
-        globs = ((match.model, self.model), (match.soc, self.environment.soc or ""))
-        level = self.environment.isa
-        has_level = match.isa is None or (level is not None and rank(level) >= rank(match.isa))
-        return has_level and all(glob is None or fnmatchcase(value.lower(), glob.lower()) for glob, value in globs)
-
-
-def identify(phone: Phone) -> Identity:
+def identify(phone: Shell) -> Identity:
     properties = f'for name in {" ".join(_PROPERTIES)}; do echo "/$name:$(getprop $name)"; done'
     paths = ("/proc/cpuinfo", f"{linux.CPUS}/present", *linux.CLUSTER_FILES)
     found = parse_files(phone.sh(f'echo "/machine:$(uname -m)"; {properties}; {read_command(paths)}').stdout)
@@ -65,10 +47,11 @@ def identify(phone: Phone) -> Identity:
     )
     unfit = ["is an emulator"] * ("1" in emulator) + ["runs an eng build"] * (":eng/" in (fingerprint or ""))
     warnings = tuple(f"{phone.name} {reason}, so its timings say little about a real phone." for reason in unfit)
-    return Identity(environment, model or "", machine, serial or phone.name, warnings)
+    platform = "linux-x86_64" if machine == "x86_64" else "linux-aarch64"
+    return Identity(environment, model or "", platform, serial or phone.name, warnings)
 
 
-def conditions(phone: Phone, clusters: Sequence[Cluster]) -> Conditions:
+def conditions(phone: Shell, clusters: Sequence[Cluster]) -> Conditions:
     services = ("thermalservice", "battery", "deviceidle get screen")
     commands = (*(f"dumpsys {service}" for service in services), read_command(linux.clock_files(clusters)))
     answers = phone.sh(f"; echo {_NEXT}; ".join(commands)).stdout.split(_NEXT)

@@ -1,4 +1,4 @@
-"""Commands and pushes on one phone. Each has a deadline, and notices a phone that hangs or a job that is cancelled."""
+"""Commands and pushes on one phone."""
 
 import contextlib
 import math
@@ -6,60 +6,36 @@ import select
 import stat
 import struct
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import adbutils
 
 from ci_prof import cancellation
-from ci_prof.errors import DeadlineError, DeviceLostError
-from ci_prof.process import Finished
+from ci_prof.errors import DeviceLostError
 from ci_prof.targets.adb import server
+from ci_prof.targets.remote.shell import Ended, Shell
 
-# A cancelled GitHub job has 7.5 s before it is killed, and tidying takes a few commands.
-HURRIED_S = 1.5
 _STDOUT, _STDERR, _EXIT = 1, 2, 3
 _POLL_S = 0.2
 # The most that a packet of the sync protocol may hold.
 _CHUNK_BYTES = 64 << 10
 
 
-class Phone:
+class Phone(Shell):
+    root = "/data/local/tmp/ci_prof"
     # AOSP's, and that of Magisk and its like.
     root_commands = ("su 0 sh -c", "su -c")
 
-    def __init__(self, serial: str, answer_s: float) -> None:
-        self.name = serial
-        self._answer_s = answer_s
-        self._lost = False
-
-    def sh(self, command: str, timeout_s: float | None = None) -> Finished:
-        """Without `timeout_s`, the command is one that a working phone ends at once."""
-        return _as_text(*self.sh_bytes(command, timeout_s))
-
-    def sh_bytes(self, command: str, timeout_s: float | None = None) -> tuple[int, bytes, bytes]:
-        """For ci_prof's own commands, whose lateness is the phone's fault."""
+    def execute(self, command: str, timeout_s: float | None) -> Ended | None:
         try:
-            ended = self._shell(command, timeout_s)
+            return self._shell(command, timeout_s)
         except DeviceLostError:
             if not cancellation.is_tidying() or cancellation.requested.is_set():
                 raise
             # It may be the adb server that was lost. The case may go on elsewhere, so this is the time to tidy up.
             server.connect(self.name, self._patience_s)
-            ended = self._shell(command, timeout_s)
-        if ended:
-            return ended
-        self._lost = True
-        raise server.no_answer(self.name, timeout_s or self._patience_s)
-
-    def run(self, command: str, timeout_s: float) -> Finished:
-        """For a model, whose lateness is its own as long as the phone answers."""
-        if ended := self._shell(command, timeout_s):
-            return _as_text(*ended)
-        raise DeadlineError(f"A program on {self.name} did not finish within {timeout_s:g} s.")
-
-    def read(self, patterns: Iterable[str]) -> dict[str, str]:
-        return parse_files(self.sh(read_command(patterns)).stdout)
+            return self._shell(command, timeout_s)
 
     def push(self, source: Path, destination: str) -> None:
         """adbutils' own push does not notice when a socket takes only a part of a packet."""
@@ -78,7 +54,7 @@ class Phone:
             if word != b"OKAY":
                 raise adbutils.AdbError(connection.read_string(size))
 
-    def _shell(self, command: str, timeout_s: float | None) -> tuple[int, bytes, bytes] | None:
+    def _shell(self, command: str, timeout_s: float | None) -> Ended | None:
         """None past the deadline. adbutils' own shell has only an idle timeout, so the packets are read here."""
         with self._service(f"shell,v2,raw:exec </dev/null; {command}") as connection:
             deadline = time.monotonic() + (timeout_s or self._patience_s)
@@ -90,11 +66,6 @@ class Phone:
                     return data[0], bytes(streams[_STDOUT]), bytes(streams[_STDERR])
                 streams.get(kind, bytearray()).extend(data)
         return None
-
-    @property
-    def _patience_s(self) -> float:
-        hurried = cancellation.is_tidying() and (self._lost or cancellation.requested.is_set())
-        return min(self._answer_s, HURRIED_S) if hurried else self._answer_s
 
     @contextlib.contextmanager
     def _service(self, name: str) -> Iterator[adbutils.AdbConnection]:
@@ -126,19 +97,3 @@ class Phone:
                 self.sh("true")
                 heard = time.monotonic()
         return False
-
-
-def _as_text(code: int, out: bytes, err: bytes) -> Finished:
-    return Finished(code, out.decode(errors="replace"), err.decode(errors="replace"))
-
-
-def read_command(patterns: Iterable[str]) -> str:
-    """Prints `path:line` for each line of each readable file."""
-    return f"grep -s . /dev/null {' '.join(patterns)}"
-
-
-def parse_files(listing: str) -> dict[str, str]:
-    files: dict[str, list[str]] = {}
-    for path, _, line in (each.partition(":") for each in listing.splitlines() if each.startswith("/")):
-        files.setdefault(path, []).append(line)
-    return {path: "\n".join(lines).strip() for path, lines in files.items()}

@@ -11,6 +11,7 @@ from subprocess import SubprocessError  # noqa: TID251
 import adbutils
 
 from ci_prof.errors import DeviceError, DeviceLostError
+from ci_prof.targets.remote.shell import no_answer
 
 _REMEDIES = {
     "unauthorized": "has not authorised this host. Unlock it, and accept the USB debugging prompt with Always allow.",
@@ -31,11 +32,6 @@ def as_device_errors(subject: str, timeout_s: float) -> Iterator[None]:
     except _LOST as error:
         remedy = "Check its cable or network, and that the adb server runs."
         raise DeviceLostError(f"The connection to {subject} was lost. {remedy}", str(error)) from None
-
-
-def no_answer(subject: str, timeout_s: float) -> DeviceLostError:
-    remedy = "It hangs; restart it, or raise the target's `waits.answer`."
-    return DeviceLostError(f"{subject} gave no answer in {timeout_s:g} s. {remedy}")
 
 
 def client(timeout_s: float) -> adbutils.AdbClient:

@@ -8,36 +8,9 @@ import time
 import pytest
 
 from tests.rig.lab import until
+from tests.support.cli import assert_no_number
 
 QUICK = {"answer": "3s", "reconnect": "0.2s"}
-
-
-def assert_no_number(case, kind):
-    assert (case["verdict"], case["failure"]["kind"], case["metrics"]) == ("failed", kind, [])
-
-
-@pytest.fixture
-def at(job, models, tmp_path):
-    """Starts a job on the first phone, and returns it once it is within that stage."""
-
-    def start(stage, phone, **target):
-        if stage == "push":
-            # ExecuTorch ignores what follows a program, and this much takes a while to send.
-            job.models = tmp_path
-            (tmp_path / "m.pte").write_bytes((models / "fast.pte").read_bytes() + bytes(40 << 20))
-        if stage == "pull":
-            (phone.state / "stall").touch()
-        job.configure({"push": "m", "run": "m=medium", "pull": "m=fast"}[stage], **target)
-        running = job.start()
-        reached = {
-            "push": (phone.data / "ci_prof/store/partial/model.pte").exists,
-            "run": phone.runners,
-            "pull": (phone.state / "stalled").exists,
-        }
-        until(reached[stage])
-        return running
-
-    return start
 
 
 @pytest.mark.parametrize(("stage", "fault"), [("push", "unplug"), ("run", "hang"), ("pull", "unplug")])

@@ -24,7 +24,7 @@ def use(monkeypatch):
                 raise faults[serial].pop(0)(f"{serial} failed.")
 
         @contextlib.contextmanager
-        def opened(phone, identity, spec, notes):
+        def opened(phone, identity, spec, notes, undo):
             meet("opening", phone.name)
             yield SimpleNamespace(serial=phone.name, notes=notes)
             meet("closing", phone.name)
@@ -35,8 +35,8 @@ def use(monkeypatch):
 
         monkeypatch.setattr(server, "states", lambda _: dict.fromkeys(faults, "device"))
         monkeypatch.setattr(android, "identify", lambda phone: SimpleNamespace(hardware=phone.name, fits=lambda _: 1))
-        monkeypatch.setattr(session, "opened", opened)
-        return pool.Pool(TargetSpec(kind="adb", waits=Waits(reconnect_s=0))).use(work)
+        monkeypatch.setattr(session.AdbSession, "opened", opened)
+        return pool.Phones(TargetSpec(kind="adb", waits=Waits(reconnect_s=0))).use(work)
 
     return run
 

@@ -12,7 +12,7 @@ from tests.support.cli import COMMAND, Outcome, ci_prof
 
 @dataclass
 class Job:
-    """A project whose target is the lab's phones. Its budget allows a few launches, and no verdict."""
+    """A project whose target is the lab's phones, or the `host` that it is given. Its budget allows a few launches, and no verdict."""
 
     lab: rig.Lab
     folder: Path
@@ -22,7 +22,10 @@ class Job:
         """Each name is a model of the fixtures, or NAME=MODEL."""
         models = {name.split("=")[0]: {"pte": str(self.models / f"{name.split('=')[-1]}.pte")} for name in names}
         waits = {"answer": "20s", "reconnect": "60s"} | target.pop("waits", {})
-        config = {"models": models, "targets": {"p": {"kind": "adb", "waits": waits, **target}}}
+        config = {
+            "models": models,
+            "targets": {"p": {"kind": "ssh" if "host" in target else "adb", "waits": waits, **target}},
+        }
         self.folder.mkdir(exist_ok=True)
         (self.folder / "ci_prof.yaml").write_text(json.dumps(config | {"measure": measure or {"budget": "0.2s"}}))
 
@@ -58,3 +61,27 @@ class Job:
 def job(lab, models, tmp_path):
     (tmp_path / "job").mkdir()
     return Job(lab, tmp_path / "job", models)
+
+
+@pytest.fixture
+def at(job, models, tmp_path):
+    """Starts a job on a device, and returns it once it is within that stage."""
+
+    def start(stage, device, **target):
+        if stage == "push":
+            # ExecuTorch ignores what follows a program, and this much takes a while to send.
+            job.models = tmp_path
+            (tmp_path / "m.pte").write_bytes((models / "fast.pte").read_bytes() + bytes(40 << 20))
+        if stage == "pull":
+            (device.state / "stall").touch()
+        job.configure({"push": "m", "run": "m=medium", "pull": "m=fast"}[stage], **target)
+        running = job.start()
+        reached = {
+            "push": (device.data / device.OWN / "store/partial/model.pte").exists,
+            "run": device.runners,
+            "pull": (device.state / "stalled").exists,
+        }
+        rig.until(reached[stage])
+        return running
+
+    return start
