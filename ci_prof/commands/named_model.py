@@ -20,7 +20,7 @@ from ci_prof.pipeline.projects import Project
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 # Weights and graphs that no runtime here loads. A name that ends like this is meant as a file.
-_OTHER_ENDINGS = (".pt", ".pt2", ".pth", ".bin", ".ptd", ".safetensors", ".tflite", ".gguf", ".py", ".yaml", ".json")
+_OTHER_ENDINGS = (".pt", ".pt2", ".pth", ".bin", ".ptd", ".safetensors", ".gguf", ".py", ".yaml", ".json")
 _FORMS = "MODEL is a .pte, .onnx or .tflite file, a model of the config, zoo:NAME, or huggingface:NAME."
 
 

@@ -120,7 +120,7 @@ class ModelSection(SectionOrText):
     precision: Precisions | None = None
     """Takes the place of the matrix's. For `pte` and `command`, it says what the file holds."""
     backend: Backends | None = None
-    """Takes the place of the matrix's. It says what a `pte` or a `command`'s file holds, or what runs an `onnx`."""
+    """Takes the place of the matrix's. It says what a `pte` or a `command`'s file holds, or what runs another file."""
     threads: Threads | None = None
     """Takes the place of the matrix's."""
     isa: Isas | None = None

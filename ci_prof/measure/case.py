@@ -61,7 +61,9 @@ def _located(side: SideResult, folders: SideFolders) -> SideResult:
         return locating.with_traits(locating.located(sites, source_map), traits)
 
     return side.replace(
-        operators=described(side.operators), observation=seen and seen.replace(nodes=described(seen.nodes))
+        model=folders.runtime.as_it_ran(side.model, side.operators or (seen.nodes if seen else ())),
+        operators=described(side.operators),
+        observation=seen and seen.replace(nodes=described(seen.nodes)),
     )
 
 

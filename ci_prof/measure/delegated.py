@@ -31,8 +31,7 @@ def measure(case_run: CaseRun, folders: Folders, as_usual: Callable[[CaseRun, Fo
     on_vulkan = tuple(name for name, own in folders.items() if _uses_vulkan(own))
     software = _software_gpu(case_run, sides[on_vulkan[-1]]) if on_vulkan else None
     for name in on_vulkan if software else ():
-        settings = {**sides[name].settings, **folders[name].runtime.software_gpu_settings}
-        sides[name] = dataclasses.replace(sides[name], settings=settings)
+        sides[name] = _with_settings(sides[name], folders[name].runtime.software_gpu_settings)
 
     placements = {name: _placement(case_run, side, folders[name]) for name, side in sides.items()}
     if software:
@@ -44,6 +43,10 @@ def measure(case_run: CaseRun, folders: Folders, as_usual: Callable[[CaseRun, Fo
         if placement := placements[name]:
             result = result.replace(**{name: own.replace(model=own.model.placed(placement))})
     return result
+
+
+def _with_settings(side: Side, settings: Mapping[str, str]) -> Side:
+    return dataclasses.replace(side, settings={**side.settings, **settings})
 
 
 def _uses_vulkan(folders: SideFolders) -> bool:
@@ -72,8 +75,8 @@ def _placement(case_run: CaseRun, side: Side, folders: SideFolders) -> Placement
             case_run.session.take(f"{own.name}.trace", trace)
             return None, None
 
-        probe(side, folders, traced)
-        return folders.runtime.read_placement(trace, facts.backends[0])
+        probe(_with_settings(side, folders.runtime.placing_settings), folders, traced)
+        return folders.runtime.read_placement(trace, facts.backends[0], folders.model_folder)
 
 
 def _outputs_alone(case_run: CaseRun, sides: Mapping[SideName, Side], folders: Folders) -> CaseResult:

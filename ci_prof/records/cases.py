@@ -8,7 +8,7 @@ from ci_prof.records.base import FileName, Record
 from ci_prof.records.metrics import Gate, MetricName
 
 Precision = Literal["fp32", "fp16", "int8", "int8-tensor", "int8-dynamic", "int4", "int4-channel"]
-Backend = Literal["xnnpack", "portable", "vulkan", "coreml", "webgpu", "plugin"]
+Backend = Literal["xnnpack", "portable", "vulkan", "coreml", "webgpu", "plugin", "gpu"]
 # Any other backend is one of a runtime's `delegates`, and has a placement.
 CPU_BACKENDS = ("xnnpack", "portable")
 BaseOutputs = Literal["auto", "always", "off"]

@@ -19,7 +19,7 @@ from ci_prof.models.feeds import Feeder
 from ci_prof.models.layers import Layer
 from ci_prof.models.outputs import Output
 from ci_prof.models.uses import Use
-from ci_prof.records.artifacts import RELEASE_PATTERN, ModelArtifact, RunnerFacts
+from ci_prof.records.artifacts import RELEASE_PATTERN, ModelArtifact, ModelFacts, RunnerFacts
 from ci_prof.records.cases import CPU_BACKENDS, Case
 from ci_prof.records.metrics import MetricName
 from ci_prof.records.placement import Placement
@@ -146,6 +146,8 @@ class Runtime(ABC):
     files_hold_delegates = False
     # The runner's further settings, where it is known that the GPU is a software one.
     software_gpu_settings: Mapping[str, str] = MappingProxyType({})
+    # And those of the run whose trace `read_placement` gets.
+    placing_settings: Mapping[str, str] = MappingProxyType({})
 
     trace_ending: str
     # The inferences at the start of a trace that the runner cannot leave out.
@@ -240,7 +242,7 @@ class Runtime(ABC):
         """The same of a bundle that has yet to be built from a wheel."""
         return True
 
-    def read_placement(self, trace: Path, backend: str) -> Placement:
+    def read_placement(self, trace: Path, backend: str, artifact_folder: Path) -> Placement:
         """From the trace of a few inferences, where files do not hold it."""
         raise InputError(f"{self.title} cannot tell what {backend} takes. Remove that backend.")
 
@@ -276,6 +278,10 @@ class Runtime(ABC):
     def source_map(self, artifact_folder: Path, sites: Sequence[Site]) -> SourceMap:
         """`sites` are what ran, in order, for a runtime that makes its partitions as it loads."""
         return sources_of(artifact_folder)
+
+    def as_it_ran(self, facts: ModelFacts, sites: Sequence[Site]) -> ModelFacts:
+        """With its partitions and the operators outside XNNPACK, where only running the model tells those."""
+        return facts
 
     def traits(self, sites: Sequence[Site], model: Path | None, method: str) -> Mapping[int, Trait]:
         """By the index of each site, in the order of execution. A trace may come without its model."""

@@ -67,7 +67,11 @@ def of_job(side: SideResult) -> dict[MetricName, float]:
 
 
 def exact_values(model: ModelFacts) -> dict[MetricName, float]:
-    names = (*runtimes.named(model.runtime).file_metrics, *(OF_PLACEMENT if model.placement else ()))
+    names = list(runtimes.named(model.runtime).file_metrics)
+    if model.placement:
+        names += OF_PLACEMENT
+    elif model.delegate_calls or model.portable_operators:
+        names.append("portable_operators")
     return {name: getattr(model, str(METRICS[name].of_files)) for name in names}
 
 

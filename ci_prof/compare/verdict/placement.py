@@ -26,7 +26,8 @@ def compared(base: ModelFacts | None, head: ModelFacts) -> ComparedPlacement | N
         CpuCalls(**dict(own.outside[indices[0]]), calls=len(indices), new=len(new.intersection(indices)))
         for indices in places.values()
     ]
-    rows.sort(key=lambda row: not row.new)
+    # One that the delegate gives a reason for may have taken the others with it.
+    rows.sort(key=lambda row: (not row.new, not row.reason))
     return ComparedPlacement(delegate=own.delegate, partitions=own.partitions, outside=rows, inside=own.inside)
 
 

@@ -99,7 +99,7 @@ class OnnxRuntime(Runtime):
     def with_backends(self, bundle: Path, backends: Sequence[str]) -> Path:
         return providers.added_to(bundle, backends)
 
-    def read_placement(self, trace: Path, backend: str) -> Placement:
+    def read_placement(self, trace: Path, backend: str, artifact_folder: Path) -> Placement:
         return providers.placement(trace, backend)
 
     def check_built_for(self, case: Case, runner: RunnerFacts) -> None:
