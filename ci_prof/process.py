@@ -8,7 +8,7 @@ import signal
 import subprocess  # noqa: TID251
 import tempfile
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
@@ -19,6 +19,8 @@ from ci_prof.errors import DeadlineError
 MAX_OUTPUT_BYTES = 256 << 20
 NOT_FOUND = 127
 _WAKING_S = 0.5
+_withheld: set[str] = set()
+_shared: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,17 @@ class Finished:
         return tail(self.stderr.strip() or self.stdout)
 
 
+def withhold(names: Iterable[str], *, shared: Iterable[str] = ()) -> None:
+    """From now on children do not inherit these variables, except any that has been named as `shared`."""
+    _withheld.update(names)
+    _shared.update(shared)
+
+
+def inherited() -> dict[str, str]:
+    """The variables for a child. Only what reaches a device starts from all of this process's."""
+    return {name: value for name, value in os.environ.items() if name not in _withheld or name in _shared}
+
+
 def run(
     argv: Sequence[str | Path],
     *,
@@ -54,6 +67,7 @@ def run(
 
     `meanwhile` is called every so often while it runs.
     """
+    env = inherited() if env is None else env
     # Files rather than pipes: a grandchild that holds a pipe open would make the wait outlast the process.
     with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         stdin.write(feed.encode())

@@ -1,6 +1,5 @@
 """Asking git about a repository."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,7 +15,7 @@ LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_
 def attempt(
     folder: Path, *arguments: str | Path, feed: str = "", variables: Mapping[str, str] | None = None
 ) -> process.Finished:
-    env = {name: value for name, value in os.environ.items() if name not in LOCATION_VARIABLES}
+    env = {name: value for name, value in process.inherited().items() if name not in LOCATION_VARIABLES}
     env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **(variables or {})}
     return process.run(
         ["git", "-c", "core.hooksPath=/dev/null", "-C", folder, *arguments], timeout_s=TIMEOUT_S, env=env, feed=feed

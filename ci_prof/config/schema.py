@@ -1,8 +1,8 @@
 """The types of ci_prof.yaml. The JSON Schema is generated from them."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from ci_prof.config.gates import GatesSection
 from ci_prof.config.models import Backends, ExpectSection, ModelSection, Precisions
@@ -22,6 +22,7 @@ from ci_prof.sections.values import (
     Section,
     Text,
     Threads,
+    key_error,
     one_of,
     with_keys,
 )
@@ -147,6 +148,16 @@ class Config(PolicyKeys):
     def secrets(self) -> list[str]:
         own = self.private.needs if self.private else ()
         return sorted({*own, *(name for model in self.models.values() for name in model.needs)})
+
+    @property
+    def device_secrets(self) -> list[str]:
+        return sorted({name for target in self.targets.values() for name in target.secrets})
+
+    @model_validator(mode="after")
+    def _no_export_gets_an_ssh_key(self) -> Self:
+        for name in sorted({*self.secrets} & {str(target.key_from) for target in self.targets.values()}):
+            raise key_error("targets", f"{name} is a machine's key, which no export may have. Take it out of `needs`.")
+        return self
 
     @property
     def runtimes(self) -> dict[str, RuntimeSection]:

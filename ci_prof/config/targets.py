@@ -126,9 +126,9 @@ class TargetSection(Section):
     host: OneOrMore[Host] = ()
     """USER@HOST:PORT of a machine, or its name in your ssh config. Several make a pool."""
     key_from: Variable | None = Field(default=None, alias="key-from")
-    """The variable, or in a workflow the secret, that holds a private ssh key. If it is empty, your own keys serve."""
+    """The variable, or in a workflow the secret, with a private key's text. If it is empty, your own keys serve."""
     known_hosts_from: Variable | None = Field(default=None, alias="known-hosts-from")
-    """Likewise for the machine's lines of known_hosts."""
+    """Likewise for the machine's lines of known_hosts, as `ssh-keyscan` prints them."""
     folder: Text = "/var/tmp"
     """Where on a machine ci_prof keeps its folder. A relative path starts at the user's home there."""
     acquire: Text | None = None
@@ -136,7 +136,7 @@ class TargetSection(Section):
     release: Text | None = None
     """A command that gives it back. It runs after every `acquire`, whatever happens."""
     needs: Variables = ()
-    """The secrets that a workflow gives those two commands."""
+    """The variables, or in a workflow the secrets, that those two commands need. Exports do not get them."""
     match: MatchSection = Field(default_factory=MatchSection)
     """Which of the attached phones, or of the hosts, may be used."""
     cores: Cores | None = None
@@ -153,6 +153,11 @@ class TargetSection(Section):
     @property
     def traits(self) -> TargetKind:
         return KINDS[self.kind]
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """The variables that reaching it takes. Only a job that measures on it should have them."""
+        return tuple(dict.fromkeys(filter(None, (self.key_from, self.known_hosts_from, *self.needs))))
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:

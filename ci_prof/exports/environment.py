@@ -72,7 +72,7 @@ def find_python(name: str) -> Path:
 
 def prepare(checkout: Checkout, python: Path, setup: str | None, timeout_s: float, scratch: Path) -> SideEnvironment:
     """With a `setup` command, the side gets a virtual environment under `scratch` that is layered on `python`'s."""
-    variables = {name: _on_side(value, checkout) for name, value in os.environ.items()}
+    variables = {name: _on_side(value, checkout) for name, value in process.inherited().items()}
     for name in git.LOCATION_VARIABLES:
         variables.pop(name, None)
     variables |= {"PWD": str(checkout.project), "PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0"}

@@ -45,7 +45,7 @@ def _is_same(path: Path, original: Path) -> bool:
 
 def transfer(command: str, path: Path, digest: str, folder: Path, purpose: str) -> None:
     """What it prints goes to the log alone, where GitHub masks secrets. An error's evidence would reach the comment."""
-    variables = {**os.environ, "CI_PROF_FILE": str(path.absolute()), "CI_PROF_DIGEST": digest}
+    variables = process.inherited() | {"CI_PROF_FILE": str(path.absolute()), "CI_PROF_DIGEST": digest}
     try:
         finished = process.run(process.shell_words(command), timeout_s=TIMEOUT_S, cwd=folder, env=variables)
     except DeadlineError:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_prof import files, progress, targets
+from ci_prof import files, process, progress, targets
 from ci_prof.compare.verdict import inputs, paired
 from ci_prof.errors import CiProfError, CredentialsError, HostMemoryError, InputError
 from ci_prof.measure import availability
@@ -17,7 +17,7 @@ from ci_prof.measure import case as measure_case
 from ci_prof.measure.case_run import CaseRun, OwnFunction
 from ci_prof.measure.side_folders import SideFolders
 from ci_prof.measure.timing import Referee
-from ci_prof.pipeline import parallel, refitting
+from ci_prof.pipeline import credentials, parallel, refitting
 from ci_prof.pipeline.refitting import Opened
 from ci_prof.records.artifacts import SideFiles
 from ci_prof.records.base import Failure
@@ -51,6 +51,7 @@ def measure(
     """
     to_measure = [each for each in cases if "head" in each.sides and not (resume and _is_finished(each, folder))]
     run = _Run(plan, folder, folder.sides().cases, _Connections().connect, own_function=own_function)
+    process.withhold(name for planned in to_measure for name in planned.target.secrets)
     # They describe results that are about to be replaced.
     for path in (folder.comparison_file, *folder.views, *folder.kit_files):
         path.unlink(missing_ok=True)
@@ -156,7 +157,8 @@ class _Run:
                 result = self._measure(planned, opened, partial, count)
             except (CiProfError, MemoryError) as error:
                 _empty(partial)
-                result = CaseResult(case=planned.case, head_failure=_failure_of(error))
+                failure = credentials.masked(_failure_of(error), planned.target.secrets)
+                result = CaseResult(case=planned.case, head_failure=failure)
             self.completed(result, opened).save(partial / RESULT_FILE)
 
     def completed(self, result: CaseResult, opened: Opened) -> CaseResult:

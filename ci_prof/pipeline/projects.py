@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ci_prof import process
 from ci_prof.baselines.branch import DataBranch
 from ci_prof.checkouts import git, worktree
 from ci_prof.checkouts.checkout import Checkout
@@ -28,6 +29,10 @@ class Project:
     borrowed: bool = False
     broken: Failure | None = None
     notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        """Before any of its code can run."""
+        process.withhold(self.config.device_secrets, shared=self.config.secrets)
 
     @property
     def baselines(self) -> Path:

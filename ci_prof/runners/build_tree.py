@@ -1,7 +1,6 @@
 """One CMake build folder: configuring it, making its targets, and what its compiler is told."""
 
 import json
-import os
 import re
 import shlex
 import shutil
@@ -44,7 +43,8 @@ class BuildTree:
     def _run(self, step: str, arguments: Sequence[str | Path]) -> None:
         progress.tick(step)
         # With a base folder, ccache would hand the compiler relative paths, which the prefix maps do not match.
-        variables = {**os.environ, "PATH": self.tools.search_path, "CCACHE_BASEDIR": "", "CCACHE_NOHASHDIR": "1"}
+        variables = process.inherited() | {"CCACHE_BASEDIR": "", "CCACHE_NOHASHDIR": "1"}
+        variables["PATH"] = self.tools.search_path
         argv = [self.tools.cmake, *arguments]
         finished = process.run(argv, timeout_s=TIMEOUT_S, env=variables)
         if not finished.ok:

@@ -12,7 +12,7 @@ from tests.support.cli import COMMAND, Outcome, ci_prof
 
 @dataclass
 class Job:
-    """A project whose target is the lab's phones, or the `host` that it is given. Its budget allows a few launches, and no verdict."""
+    """A project whose target is the lab's phones, or a `host`. Its budget allows a few launches, and no verdict."""
 
     lab: rig.Lab
     folder: Path

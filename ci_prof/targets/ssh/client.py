@@ -16,7 +16,7 @@ _OPTIONS = (
 
 
 def variables() -> dict[str, str]:
-    """A jump host's client does not get the options, and must not prompt either."""
+    """A jump host's client does not get the options, and must not prompt either. A proxy may need a cloud's secret."""
     return {**os.environ, "SSH_ASKPASS_REQUIRE": "never"}
 
 
