@@ -32,6 +32,9 @@ inputs:
   remote-device:
     description: A phone to connect to, as HOST:PORT.
     default: ""
+  target-secrets:
+    description: The secrets that reach an ssh or rented target, as a line NAME=JSON for each. No export inherits them.
+    default: ""
   threshold:
     description: The latency change that fails the check, in percent. By default the config's.
     default: ""
@@ -213,6 +216,7 @@ runs:
         RUN_FOLDER: ${{ steps.install.outputs.run-folder }}
         IS_SKIPPED: ${{ steps.survey.outputs.skipped }}
         CI_PROF_RECALLED: ${{ steps.needs.outputs.recalled }}
+        CI_PROF_TARGET_SECRETS: ${{ inputs.target-secrets }}
       run: |
         if [[ $IS_SKIPPED ]]; then
           echo "exit-code=0" >> "$GITHUB_OUTPUT"

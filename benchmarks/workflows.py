@@ -118,7 +118,7 @@ class _Project:
         return Cost(
             steps=len(run.steps),
             hosted_s={name: seconds for name, seconds in run.seconds.items() if not name.startswith("device")},
-            artifact_bytes=sum(path.stat().st_size for path in actions.github.artifacts.glob(f"{run.id}/*")),
+            artifact_bytes=sum(path.stat().st_size for path in actions.scratch.glob(f"artifacts/{run.id}/*")),
             cache_bytes=sum(path.stat().st_size for path in set(actions.caches) - cached),
             installs_torch=act.GAVE_TORCH in run.log,
             waits_for_devices=_POLL in actions.github.calls,

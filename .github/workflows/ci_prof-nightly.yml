@@ -45,7 +45,10 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
       - uses: ./action/job # zizmor: ignore[self-repository]
-        with: {job: hosted, shard: "${{ matrix.shard }}", models: "${{ matrix.models }}"}
+        with:
+          job: hosted
+          shard: ${{ matrix.shard }}
+          models: ${{ matrix.models }}
 
   device:
     if: needs.prepare.outputs.devices
@@ -61,7 +64,10 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
       - uses: ./action/job # zizmor: ignore[self-repository]
-        with: {job: device, shard: "${{ matrix.shard }}", models: "${{ matrix.models }}"}
+        with:
+          job: device
+          shard: ${{ matrix.shard }}
+          models: ${{ matrix.models }}
 
   alert:
     needs: [prepare, hosted]

@@ -57,7 +57,10 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {fetch-depth: 2, persist-credentials: false}
       - uses: ./action/job # zizmor: ignore[self-repository]
-        with: {job: hosted, shard: "${{ matrix.shard }}", models: "${{ matrix.models }}"}
+        with:
+          job: hosted
+          shard: ${{ matrix.shard }}
+          models: ${{ matrix.models }}
 
   device:
     # A fork can edit this line. `ci_prof lab hook` makes the machine itself refuse forks.
@@ -76,7 +79,10 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {fetch-depth: 2, persist-credentials: false}
       - uses: ./action/job # zizmor: ignore[self-repository]
-        with: {job: device, shard: "${{ matrix.shard }}", models: "${{ matrix.models }}"}
+        with:
+          job: device
+          shard: ${{ matrix.shard }}
+          models: ${{ matrix.models }}
 
   # The one required status. It asks the API for the devices' results, since `needs` would wait a day for a dead runner.
   verdict:

@@ -14,6 +14,9 @@ inputs:
   models:
     description: For hosted and device. The artifact with the models, from the matrix.
     default: ""
+  target-secrets:
+    description: For device. A line NAME=JSON for each secret that reaches the target.
+    default: ""
   results:
     description: For verdict, record and alert. The output `results` of prepare.
     default: ""
@@ -32,7 +35,7 @@ outputs:
     description: Of prepare. The matrix of the hosted jobs, as a JSON string of JSON. Empty if there are none.
     value: ${{ steps.inputs.outcome == 'success' && steps.prepare.outputs.hosted-matrix || '' }}
   devices:
-    description: Of prepare. The same for the self-hosted jobs.
+    description: Of prepare. The same for the devices' jobs.
     value: ${{ steps.inputs.outcome == 'success' && steps.prepare.outputs.devices-matrix || '' }}
   results:
     description: Of filter and prepare. The results so far, where no artifact holds them.
@@ -47,7 +50,7 @@ runs:
   steps:
     - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
       id: python
-      if: inputs.job != 'device'
+      if: inputs.job != 'device' || runner.environment == 'github-hosted'
       with:
         python-version: "3.11"
         update-environment: false
@@ -160,6 +163,7 @@ runs:
       shell: bash
       env:
         CI_PROF_SHARD: ${{ inputs.shard }}
+        CI_PROF_TARGET_SECRETS: ${{ inputs.target-secrets }}
       run: exec ci_prof ci measure "$CI_PROF_SHARD"
 
     - name: Choose what to cache

@@ -15,12 +15,9 @@ from ci_prof.ci.written_workflows import WrittenWorkflow
 from ci_prof.commands.doctor.diagnosis import SetupCheck
 from ci_prof.config import loader
 from ci_prof.config.schema import Config
-from ci_prof.config.suites import PULL_REQUEST
 from ci_prof.errors import ExitCode, InputError
 from ci_prof.github import api, event
 from ci_prof.github.settings import HiddenError, Settings
-from ci_prof.pipeline import target_specs
-from ci_prof.pipeline.options import Options
 from ci_prof.records.plan import TargetSpec
 
 # The rules of a ruleset that refuse the push of a workflow's own commit.
@@ -33,18 +30,20 @@ _IN_SETTINGS = "in Settings > Actions > General"
 
 def examine(config_file: Path | None, repository: str | None) -> list[SetupCheck]:
     root = git.top_level(Path.cwd()) or Path.cwd().resolve()
-    workflows, config = written_workflows.find(root), loader.load(loader.locate(config_file))
+    workflows = written_workflows.find(root)
+    named = {each.config for each in workflows}
+    configs = {name: loader.load(loader.locate(config_file or (root / name if name else None))) for name in named}
     if not os.environ.get("GITHUB_TOKEN", "").strip():
         raise InputError("Set GITHUB_TOKEN to an administrator's token, such as the one that `gh auth token` prints.")
     with api.connect() as client:
         settings = Settings(client, event.repository(repository or _origin(root)))
-        audit = _Audit(settings, settings.read(), workflows, config)
+        audit = _Audit(settings, settings.read(), workflows, configs)
         return [
             _checked("actions", audit.actions, "Every action that the workflows name is allowed"),
             _checked("workflows", audit.enabled_workflows, "All are known to GitHub, and enabled"),
             _checked("required check", audit.required_check, "A failing check blocks a merge"),
             _checked("merge queue", audit.merge_queue, "No ruleset's merge queue would give up on the check"),
-            _checked("data branch", audit.data_branch, f"No rule refuses a push to {config.data_branch}"),
+            _checked("data branch", audit.data_branch, "No rule refuses the push of baselines"),
             _checked("secrets", audit.secrets, "None that the config names is missing"),
             _checked("runners", audit.runners, "No target lacks a runner that is online"),
             _checked("forks", audit.forks, audit.about_the_hook),
@@ -76,7 +75,8 @@ class _Audit:
     settings: Settings
     about: dict[str, Any]
     workflows: list[WrittenWorkflow]
-    config: Config
+    # By the paths that the workflows have for them.
+    configs: dict[str | None, Config]
 
     def actions(self) -> Iterator[str]:
         if self.about["archived"]:
@@ -126,7 +126,7 @@ class _Audit:
             yield f"`{context}` is required, and that job does not run for every pull request. Stop requiring it."
 
     def merge_queue(self) -> Iterator[str]:
-        wait_minutes = self.config.suite(PULL_REQUEST).wait / 60 if self._own_machines else 0
+        wait_minutes = max((each.wait_s(self.configs[each.config]) for each in self.workflows), default=0) / 60
         for queue in self._parameters("merge_queue"):
             for each in self.workflows:
                 if each.statuses and "merge_group" not in each.events:
@@ -138,9 +138,11 @@ class _Audit:
                 )
 
     def data_branch(self) -> Iterator[str]:
-        if not any("schedule" in each.events or "push" in each.events for each in self.workflows if not each.statuses):
-            return
-        branch = self.config.data_branch
+        storing = (each for each in self.workflows if each.events & {"schedule", "push"} and not each.is_minimal)
+        for branch in sorted({self.configs[each.config].data_branch for each in storing}):
+            yield from self._against_pushes(branch)
+
+    def _against_pushes(self, branch: str) -> Iterator[str]:
         if kinds := sorted({rule["type"] for rule in self.settings.rules(branch)} & _RULES_AGAINST_PUSHES):
             yield f"A ruleset refuses the push of baselines to {branch} ({', '.join(kinds)}). Exclude that branch."
         try:
@@ -152,7 +154,10 @@ class _Audit:
             yield f"A protection rule covers {branch}, and may refuse the push of baselines. Exclude that branch."
 
     def secrets(self) -> Iterator[str]:
-        missing = set(self.config.secrets)
+        missing = set()
+        for workflow in self.workflows:
+            missing.update(workflow.secrets_for(self.configs[workflow.config]))
+            yield from workflow.unpassed_secrets(self.configs[workflow.config])
         for path in ["/actions/secrets", *["/actions/organization-secrets"] * self._is_in_organisation]:
             if missing:
                 known = {each["name"].upper() for each in self.settings.listed(path, "secrets")}
@@ -221,6 +226,10 @@ class _Audit:
     @cached_property
     def _own_machines(self) -> dict[str, tuple[str, ...]]:
         """The labels of each runner that is not GitHub's, by what it is for."""
-        specs = {f"the target {name}": target_specs.spec(name, self.config, Options()) for name in self.config.targets}
-        specs["the export"] = TargetSpec(runs_on=self.config.export_runs_on)
-        return {purpose: spec.runs_on for purpose, spec in specs.items() if not shards.is_hosted(spec)}
+        asked = (each.runners(self.configs[each.config]).items() for each in self.workflows)
+        return {
+            purpose: labels
+            for own in asked
+            for purpose, labels in own
+            if not shards.has_hosted_runner(TargetSpec(runs_on=labels))
+        }

@@ -22,8 +22,8 @@ from ci_prof.pipeline import path_filters, planning, projects, selection
 from ci_prof.pipeline.options import Options
 from ci_prof.sections.values import IsaChoice
 
-_FORK = "pull requests from forks do not run on self-hosted machines"
-_ON_DISPATCH = "this repository's pull requests run on self-hosted machines only on request"
+_FORK = "pull requests from forks do not run on your own machines"
+_ON_DISPATCH = "this repository's pull requests run on your own machines only on request"
 
 
 def filter_change(suite: str | None, config: Path | None, workspace: Workspace) -> None:

@@ -11,7 +11,7 @@ from ci_prof.ci.workspace import DEVICE_ARTIFACT, DEVICE_JOB, Part, Request, Wor
 from ci_prof.errors import CiProfError, ExitCode, InputError, PublishError
 from ci_prof.github import api, event, job
 from ci_prof.github.runs import Archive, Artifact, WorkflowRun
-from ci_prof.pipeline import reporting
+from ci_prof.pipeline import job_matrix, reporting
 from ci_prof.records.base import MAX_DOCUMENT_BYTES, Failure
 from ci_prof.records.comparison import Comparison
 from ci_prof.records.plan import Plan, PlannedCase
@@ -99,7 +99,7 @@ def _wait(run: WorkflowRun, awaited: dict[str, Sequence[PlannedCase]], request: 
         sleep(min(pause_s, request.wait_s - waited_s))
         pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
     for shard, cases in awaited.items():
-        labels, limit = ", ".join(cases[0].target.runs_on), format_age(waited_s)
+        labels, limit = ", ".join(cases[0].target.runs_on) or job_matrix.HOSTED_X86, format_age(waited_s)
         if _status(jobs, shard) == "in_progress":
             message = (
                 f"The job for {shard} was still running after {limit}. Raise the suite's `wait`, or lower its `shard`."
@@ -114,7 +114,7 @@ def _wait(run: WorkflowRun, awaited: dict[str, Sequence[PlannedCase]], request: 
 def _why_not_to_wait(run: WorkflowRun, awaited: Shards, wait_s: float) -> str | None:
     """A busy runner is waited for. So is a required one that may be busy elsewhere, until a job is overdue."""
     others, targets = run.repositorys_jobs(), [cases[0].target for cases in awaited.values()]
-    if any(others.is_busy(target.runs_on, IDLE_S) for target in targets):
+    if any(shards.has_hosted_runner(target) or others.is_busy(target.runs_on, IDLE_S) for target in targets):
         return None
     queued_s = [others.longest_queued_s(target.runs_on) for target in targets if target.required]
     if not queued_s:

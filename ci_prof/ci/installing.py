@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ci_prof import files
 from ci_prof.checkouts import git
-from ci_prof.ci import init_options, vendoring, workflow_sets, workflow_texts
+from ci_prof.ci import init_options, vendoring, workflow_sets, workflow_texts, written_workflows
 from ci_prof.ci.init_options import InitOptions
 from ci_prof.ci.workflow_sets import VENDORED, WorkflowSet
 from ci_prof.config import cases, loader
@@ -19,12 +19,14 @@ from ci_prof.config.suites import NIGHTLY
 from ci_prof.errors import InputError, suggest
 
 _DATA_BRANCH = Config.model_fields["data_branch"].default
-SETTINGS = (
+_FULL_SETTINGS = (
     f"Leave the branch {_DATA_BRANCH} out of protection rules that refuse a workflow's push.",
     "If you use a merge queue, give its status checks a longer timeout than the suite's `wait`.",
-    "A fork can edit its own workflow. Before you add a self-hosted runner, set Settings > Actions > General > "
-    "'Approval for running fork pull request workflows from contributors' to all external contributors.",
-    "Run `ci_prof lab hook` on each self-hosted runner, and `ci_prof doctor --github` to check the settings.",
+)
+_AGAINST_FORKS = (
+    "A fork can edit its own workflow. Before you add a self-hosted runner, run `ci_prof lab hook` on it, and set "
+    "Settings > Actions > General > 'Approval for running fork pull request workflows from contributors' to all "
+    "external contributors."
 )
 
 
@@ -67,7 +69,7 @@ def install(options: InitOptions) -> Installed:
         skills = vendoring.shipped("skills")
         changes.generated |= {root / options.skills / name: content for name, content in skills.items()}
     done = _apply(changes, root, force=options.force)
-    done.settings += _settings(root, check, config, options)
+    done.settings += _settings(root, check, config)
     return done
 
 
@@ -159,13 +161,30 @@ def _apply(changes: _Changes, root: Path, *, force: bool) -> Installed:
     return done
 
 
-def _settings(root: Path, check: WorkflowSet, config: Config, options: InitOptions) -> Iterator[str]:
+def _settings(root: Path, check: WorkflowSet, config: Config) -> Iterator[str]:
     yield f"Make the check `{check.status}` a required status, and no other job of these workflows."
     if check.is_minimal:
-        if target := workflow_texts.only_target(config, options.runs_on):
-            yield f"The workflow measures on {target} alone. For all targets, run `ci_prof init --full --force`."
-        return
-    yield from (setting.replace(_DATA_BRANCH, config.data_branch) for setting in SETTINGS)
+        yield from _minimal_settings(root, check, config)
+    else:
+        yield from _full_settings(root, check, config)
+    yield _AGAINST_FORKS
+    yield "Once the workflows are on the default branch, `ci_prof doctor --github` checks the settings."
+
+
+def _minimal_settings(root: Path, check: WorkflowSet, config: Config) -> Iterator[str]:
+    """The file may be the user's by now, and older than the config."""
+    written = written_workflows.read(root, root / check.path())
+    if written.target:
+        yield f"The workflow measures on {written.target} alone. For all targets, run `ci_prof init --full --force`."
+    if secrets := written.secrets_for(config):
+        yield f"Add the repository secrets {', '.join(secrets)}."
+    yield from written.unpassed_secrets(config)
+
+
+def _full_settings(root: Path, check: WorkflowSet, config: Config) -> Iterator[str]:
+    yield from (setting.replace(_DATA_BRANCH, config.data_branch) for setting in _FULL_SETTINGS)
+    if secrets := [*config.secrets, *workflow_texts.target_secrets(config)]:
+        yield f"Add the repository secrets {', '.join(secrets)}."
     if (root / ".gitmodules").exists():
         yield "If a submodule is private, add the secret CI_PROF_TOKEN, with a token that reads it and this repository."
     if not check.read_only_cache and any(section.runs_on for section in config.targets.values()):

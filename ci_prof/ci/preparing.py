@@ -92,7 +92,8 @@ def do_without_artifact(workspace: Workspace) -> None:
 
 
 def _is_for_this_runner(planned: PlannedCase) -> bool:
-    return set(planned.target.runs_on) <= {job_matrix.HOSTED_X86} and host_platform() == "linux-x86_64"
+    is_x86 = set(planned.target.runs_on) <= {job_matrix.HOSTED_X86} and host_platform() == "linux-x86_64"
+    return is_x86 and shards.is_hosted(planned.target)
 
 
 def _drop_models(inputs: RunFolder, but: Sequence[PlannedCase]) -> None:
@@ -120,10 +121,9 @@ def _measured_here(plan: Plan, planned: PlannedCase, inputs: RunFolder, options:
 
 
 def _privately(store: PrivateStore, planned: PlannedCase, known: CaseResult) -> tuple[CaseResult, bool]:
-    if shards.is_hosted(planned.target):
-        return known.replace(
-            skip=Skip(state="no-credentials", reason="its hosted runner gets no secrets, and the model is private")
-        ), True
+    if shards.has_hosted_runner(planned.target):
+        reason = "the model is private, and its hosted runner cannot read the store"
+        return known.replace(skip=Skip(state="no-credentials", reason=reason)), True
     try:
         fetching.check_credentials(store.needs)
     except CredentialsError as error:

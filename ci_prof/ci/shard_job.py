@@ -9,10 +9,12 @@ from ci_prof.commands import nightly, trimming
 from ci_prof.errors import CiProfError, ExitCode, InputError
 from ci_prof.pipeline import building, measuring
 from ci_prof.records.plan import Plan, PlannedCase
+from ci_prof.targets.remote import target_secrets
 
 
 def measure(workspace: Workspace, shard: str) -> ExitCode:
     """It fails only if a required device did, so that re-running the failed jobs measures again. It judges nothing."""
+    target_secrets.take()
     inputs = workspace.inputs
     trimming.trim()
     if not inputs.plan_file.exists():

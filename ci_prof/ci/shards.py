@@ -20,17 +20,33 @@ _INTEL_MAC_LABEL = re.compile(r"macos-((latest|[\d.]+)-(large|intel)|1[0-3](\.\d
 
 
 def is_hosted(target: TargetSpec) -> bool:
+    """Whether a hosted runner measures it on itself. Any other target is a device, which no fork may use."""
+    return has_hosted_runner(target) and not kind_of(target).remote
+
+
+def is_out_of_reach(target: TargetSpec) -> bool:
+    """For a hosted runner, which gets to a device only by renting it or with a secret."""
+    return kind_of(target).remote and not (target.rental or target.secrets)
+
+
+def has_hosted_runner(target: TargetSpec) -> bool:
     """Only GitHub's own labels count. Any other may name a machine that is offline, or that forks must not reach."""
     return len(target.runs_on) <= 1 and all(map(_HOSTED_LABEL.fullmatch, target.runs_on))
 
 
 def placed(name: str, target: TargetSpec) -> TargetSpec:
     """With the platform of the machine that measures, which the one that builds cannot ask."""
-    if kind_of(target).phone and is_hosted(target):
+    if has_hosted_runner(target) and is_out_of_reach(target):
+        if kind_of(target).phone:
+            raise ConfigError(
+                f"The target {name} needs a phone, and hosted runners have none. Give it your `runs-on` labels, or "
+                "rent one with `acquire`."
+            )
         raise ConfigError(
-            f"The target {name} needs a phone, and hosted runners have none. Give it your `runs-on` labels."
+            f"A hosted runner has no key to the target {name}. Name the secrets in `key-from` and `known-hosts-from`, "
+            "or give it your `runs-on` labels."
         )
-    if kind_of(target).phone:
+    if kind_of(target).remote:
         return target.replace(machine="aarch64")
     if _is_intel_mac(target):
         raise ConfigError(
@@ -43,7 +59,7 @@ def placed(name: str, target: TargetSpec) -> TargetSpec:
 def with_platforms(plan: Plan, *, is_withheld: bool) -> Plan:
     def place(planned: PlannedCase) -> PlannedCase:
         target = placed(planned.case.target, planned.target)
-        if is_withheld and kind_of(target).phone and not is_hosted(target):
+        if is_withheld and kind_of(target).phone:
             # It will not run, so the runner that takes seconds to build serves as well as the NDK's.
             target = target.replace(platform="linux-aarch64")
         return planned.replace(target=target)
@@ -94,6 +110,6 @@ def matrix(plan: Plan, *, hosted: bool) -> list[dict[str, object]]:
     """`models` names the artifact, which a job that is run again finds under the attempt that made it."""
     own, models = of(plan, hosted=hosted), INPUTS_ARTIFACT + (f"-{event.attempt()}" if event.attempt() > 1 else "")
     return [
-        entry | {"models": models, "optional": not cases[0].target.required}
-        for entry, cases in zip(job_matrix.entries("shard", own), own.values(), strict=True)
+        entry | {"models": models, "optional": not first.target.required, "secrets": bool(first.target.secrets)}
+        for entry, (first, *_) in zip(job_matrix.entries("shard", own), own.values(), strict=True)
     ]

@@ -59,8 +59,10 @@ def found_in(root: Path) -> dict[str, WorkflowSet]:
             flow = yaml_file.parse(files.read_text(path, "workflow", yaml_file.MAX_BYTES), path.name).data
             if name.endswith("-baselines"):
                 each = _whole(root, name.removesuffix("-baselines").lstrip("-"), flow)
+            elif minimal := minimal_step(flow):
+                each = _minimal(name.lstrip("-"), flow, minimal[1])
             else:
-                each = _minimal(name.lstrip("-"), flow)
+                continue
         except (InputError, LookupError, TypeError, AttributeError, StopIteration):
             continue
         if isinstance(each.config, str) and ACTION.fullmatch(each.action):
@@ -82,10 +84,13 @@ def _whole(root: Path, name: str, baselines: Any) -> WorkflowSet:
     )
 
 
-def _minimal(name: str, flow: Any) -> WorkflowSet:
-    """No step of the other workflows names a config."""
-    steps = (step for job in flow["jobs"].values() for step in job.get("steps", ()))
-    ours = next(step for step in steps if {"config", "config-suite"} & {*step.get("with", ())})
+def minimal_step(flow: Any) -> tuple[dict[str, Any], dict[str, Any]] | None:
+    """The job and the step that run the check in a minimal workflow. No step of the other workflows names a config."""
+    steps = ((job, step) for job in flow["jobs"].values() for step in job.get("steps", ()))
+    return next(((job, step) for job, step in steps if {"config", "config-suite"} & {*step.get("with", ())}), None)
+
+
+def _minimal(name: str, flow: Any, ours: dict[str, Any]) -> WorkflowSet:
     suite = ours["with"].get("config-suite")
     return WorkflowSet(
         name,

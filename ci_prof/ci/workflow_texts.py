@@ -9,10 +9,14 @@ from pathlib import Path
 import jinja2
 
 from ci_prof import files
+from ci_prof.ci import shards
 from ci_prof.ci.workflow_sets import KINDS, VENDORED, WorkflowSet
 from ci_prof.config.schema import Config
 from ci_prof.errors import InputError
+from ci_prof.pipeline import target_specs
 from ci_prof.pipeline.job_matrix import HOSTED_X86
+from ci_prof.pipeline.options import Options
+from ci_prof.records.plan import TargetSpec
 
 SETUP = ".github/actions/ci_prof-setup"
 ACTIONS = {
@@ -25,19 +29,25 @@ def whole(check: WorkflowSet, config: Config | None, *, with_nightly: bool = Tru
     """By their paths from the repository's root."""
     labels = config.export_runs_on if config else ()
     _refuse_expressions(*labels)
-    values = {"export_runs_on": json.dumps(labels).replace("'", "''") if labels else None}
+    values = {
+        "export_runs_on": json.dumps(labels).replace("'", "''") if labels else None,
+        "target_secrets": target_secrets(config),
+        "rents": any(target.rental for target in targets_of(config).values()),
+    }
     kinds = (kind for kind in KINDS if with_nightly or kind != "nightly")
     return {check.path(kind): _render(kind, check, config, **values) for kind in kinds}
 
 
 def minimal(check: WorkflowSet, config: Config | None, root: Path, runs_on: Sequence[str]) -> str:
     _refuse_expressions(*runs_on)
+    target = only_target(config, runs_on)
     return _render(
         "minimal",
         check,
         config,
         runs_on=list(runs_on),
-        target=only_target(config, runs_on),
+        target=target,
+        target_secrets=target_secrets(config, target),
         has_submodules=(root / ".gitmodules").exists(),
         has_lfs="filter=lfs" in files.read_or_empty(root / ".gitattributes"),
     )
@@ -45,13 +55,23 @@ def minimal(check: WorkflowSet, config: Config | None, root: Path, runs_on: Sequ
 
 def only_target(config: Config | None, runs_on: Sequence[str]) -> str | None:
     """The one that a job on such a runner should keep to, if it cannot reach them all."""
-    targets, labels = config.targets if config else {}, set(runs_on or [HOSTED_X86])
+    targets, labels = targets_of(config), set(runs_on or [HOSTED_X86])
+    is_hosted = shards.has_hosted_runner(TargetSpec(runs_on=tuple(runs_on)))
     within_reach = [
         name
-        for name, section in targets.items()
-        if labels.issuperset(section.runs_on) and (runs_on or not section.traits.remote)
+        for name, target in targets.items()
+        if labels.issuperset(target.runs_on) and not (is_hosted and shards.is_out_of_reach(target))
     ]
     return None if len(within_reach) == len(targets) else next(iter(within_reach), "qemu")
+
+
+def targets_of(config: Config | None) -> dict[str, TargetSpec]:
+    return {name: target_specs.spec(name, config, Options()) for name in (config.targets if config else ())}
+
+
+def target_secrets(config: Config | None, only: str | None = None) -> list[str]:
+    targets = (target for name, target in targets_of(config).items() if only in (None, name))
+    return sorted({secret for target in targets for secret in target.secrets})
 
 
 def setup() -> str:

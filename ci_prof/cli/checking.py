@@ -30,10 +30,12 @@ def check(github: bool, output: Path | None, as_json: bool, **chosen: Any) -> No
     from ci_prof.pipeline import reporting
     from ci_prof.pipeline.options import Options
     from ci_prof.records.comparison import Comparison
+    from ci_prof.targets.remote import target_secrets
 
     options, fatal = Options(**chosen), None
     with run_folders.new_run_folder(output) as folder:
         try:
+            target_secrets.take()
             if github and options.base is None:
                 from ci_prof.github.clone import base_commit
 

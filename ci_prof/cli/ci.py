@@ -65,7 +65,7 @@ def _kept_as_result(workspace: "Workspace") -> Iterator[None]:
 @check_options
 @click.option("--actions-cache/--no-actions-cache", "with_cache", default=True, help="Whether to use it.")
 @click.pass_obj
-def survey(workspace: "Workspace", with_cache: bool, output: Path, **chosen: Any) -> None:
+def survey(workspace: "Workspace", /, with_cache: bool, output: Path, **chosen: Any) -> None:
     """Before the action's check: fetch the base, apply the path filters, and name the caches."""
     from ci_prof.ci import surveying
     from ci_prof.pipeline.options import Options
@@ -129,7 +129,7 @@ def close_cache(workspace: "Workspace", python: str, exporter: str | None) -> No
 @click.option("--planned", is_flag=True, help="For the cases that `ci plan` chose.")
 @click.option("--try-cache/--no-try-cache", default=True, help="Whether cached exports would do.")
 @click.pass_obj
-def needs(workspace: "Workspace", planned: bool, try_cache: bool, output: Path | None, **chosen: Any) -> None:
+def needs(workspace: "Workspace", /, planned: bool, try_cache: bool, output: Path | None, **chosen: Any) -> None:
     """Say whether torch has to be installed."""
     from ci_prof.ci import preparing, surveying
     from ci_prof.pipeline.options import Options

@@ -1,4 +1,4 @@
-"""The secrets that models need: when their lack may skip a case, and keeping their values out of every file."""
+"""The secrets of models and targets: when their lack may skip a case, and keeping their values out of every file."""
 
 import os
 from collections.abc import Iterable
@@ -8,6 +8,8 @@ from ci_prof.errors import CredentialsError, ExitCode
 from ci_prof.github import event
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Case
+from ci_prof.records.plan import TargetSpec
+from ci_prof.records.results import Skip
 
 # Masking a shorter value would hide ordinary text, and so give the value away.
 _LEAST_MASKED_CHARS = 4
@@ -25,6 +27,16 @@ def unless_excused(failure: Failure, case: Case, base: Config | None) -> Failure
         return failure
     message = f"{case.model} was not measured: {failure.message}. {remedy}"
     return Failure(kind="missing-secret", message=message, exit_code=ExitCode.NOT_MEASURED)
+
+
+def withheld(target: TargetSpec) -> Skip | None:
+    """In a workflow run that does not get the target's secrets. A pull request started by hand may be a fork's."""
+    if not (target.secrets and event.name()):
+        return None
+    if event.gets_secrets() and not event.read_event().input("pull-request"):
+        return None
+    reason = "its target needs a secret, which is kept from forks, from Dependabot and from checks started by hand"
+    return Skip(state="withheld", reason=reason)
 
 
 def masked(failure: Failure, names: Iterable[str]) -> Failure:

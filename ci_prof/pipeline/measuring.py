@@ -185,6 +185,7 @@ class _Run:
         unmeasured = _unmeasured(planned, opened)
         if unmeasured.head is None or self._is_settled(planned, opened):
             return unmeasured
+        unmeasured = unmeasured.replace(skip=unmeasured.skip or credentials.withheld(planned.target))
         return _on_placement_alone(unmeasured, opened) or (unmeasured if unmeasured.skip else None)
 
     def _is_settled(self, planned: PlannedCase, opened: Opened) -> bool:

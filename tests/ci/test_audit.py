@@ -69,8 +69,8 @@ def test_sound_settings_pass(settings, changes):
         ({"archived": True}, "actions", "archived"),
         ({"permissions": {"enabled": False}}, "actions", "Actions are disabled"),
         ({"permissions": {"enabled": True, "allowed_actions": "local_only"}}, "actions", "actions/checkout"),
-        (selected(github_owned_allowed=True), "actions", "not allowed: vendor/ci_prof/action."),
-        (selected(patterns_allowed=["*", "!vendor/*"]), "actions", "not allowed: vendor/ci_prof/action."),
+        (selected(github_owned_allowed=True), "actions", "not allowed: vendor/ci_prof/action/job."),
+        (selected(patterns_allowed=["*", "!actions/cache/*"]), "actions", "actions/cache/restore, actions/cache/save."),
         ({"workflows": {}}, "workflows", "Merge it into main"),
         ({"workflows": {".github/workflows/ci_prof-nightly.yml": "disabled_inactivity"}}, "workflows", "60 days"),
         ({"rules": {}}, "required check", "merged although `ci_prof` fails"),
@@ -95,6 +95,22 @@ def test_each_fault_is_named_alone(settings, changes, check, said):
     found = remarks("broken")
     assert list(found) == [check]
     assert said in found[check]
+
+
+def test_a_minimal_workflow_is_judged_by_its_own_config_runner_and_secrets(settings, repository, monkeypatch):
+    repository.commit({"ml/perf.yaml": CONFIG.replace("{phone", "{emulated: {kind: qemu}, phone")})
+    repository.git("remote", "add", "origin", f"git@github.com:{REPOSITORY}.git")
+    repository.run("init", "--minimal", "--config", "ml/perf.yaml", code=0)
+    monkeypatch.chdir(repository.path)
+    settings.workflows, settings.runners = {".github/workflows/ci_prof.yml": "active"}, {}
+    settings.rules = {"main": [requiring("ci_prof"), merge_queue(5)], "ci_prof-data": [{"type": "creation"}]}
+    assert len(remarks("ok")) == 8
+
+    workflow = repository.path / ".github/workflows/ci_prof.yml"
+    workflow.write_text(workflow.read_text().replace("ubuntu-latest", "mine").replace("secrets.HF_TOKEN", "vars.X"))
+    found = remarks("broken")
+    assert list(found) == ["secrets", "runners"]
+    assert "does not pass the secret HF_TOKEN" in found["secrets"]
 
 
 def test_what_the_token_cannot_see_is_unknown_and_does_not_pass(settings, monkeypatch):

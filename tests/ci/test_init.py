@@ -27,10 +27,10 @@ def test_the_projects_own_workflows_are_what_init_writes():
 )
 def test_the_linters_find_nothing_in_a_users_workflows(repository, arguments):
     if "--config" not in arguments:
-        repository.write(
-            {"ci_prof.yaml": "models: {m: {pte: m.pte, needs: HF_TOKEN}}\nexport_runs_on: [self-hosted, it's]"}
-        )
-    repository.run("init", *arguments, code=0)
+        config = "models: {m: {pte: m.pte, needs: HF_TOKEN}}\nexport_runs_on: [self-hosted, it's]\n"
+        repository.write({"ci_prof.yaml": config + "targets: {board: {kind: ssh, acquire: ./start, key-from: KEY}}"})
+    said = repository.run("init", *arguments, code=0).stdout
+    assert all(command in said for command in ("`ci_prof lab hook`", "`ci_prof doctor --github`"))
     for command in ([program("actionlint")], [Path(sys.executable).with_name("zizmor"), "--offline", ".github"]):
         done = subprocess.run(command, cwd=repository.path, capture_output=True, text=True, timeout=60)
         assert done.returncode == 0, done.stdout + done.stderr
@@ -139,7 +139,7 @@ def test_init_loses_nothing_and_upgrades_on_request(repository):
     repository.git("switch", "-c", "master")
     repository.commit({})
     repository.git("switch", "-c", "adding")
-    assert "ci_prof lab hook" in repository.run("init", code=0).stdout
+    repository.run("init", code=0)
     assert repository.run("plan", "--json", code=0).case["id"] == "example.emulated"
     assert repository.run("init", "--json", code=0).json["written"] == []
     workflow = repository.path / ".github/workflows/ci_prof-baselines.yml"

@@ -5,19 +5,26 @@ import json
 import pytest
 
 from ci_prof.runners import linked
+from tests.rig import git_remote
+from tests.rig.github_server import REPOSITORY
+from tests.rig.step_files import read_outputs
 from tests.support.cli import FIXTURES
 
 MAC = {"mac": {"runs-on": ["self-hosted", "macOS"]}}
+RENTED = {"cloud": {"kind": "adb", "acquire": "touch rented", "needs": "TOKEN", "platform": "linux-x86_64"}}
 
 
 @pytest.fixture
 def prepare(repository, event, models, tmp_path):
-    def run(config, head, base=()):
+    def run(config, head, base=(), source=None):
         written = {"ci_prof.yaml": json.dumps({"models": {"m": "pte:m.pte"}} | config), "m.pte": models / "linear.pte"}
         repository.change(written | dict(base), head)
-        event("merge_group", merge_group={"base_sha": repository.git("rev-parse", "main")})
+        if source:
+            event("pull_request", **git_remote.open_pull_request(repository.path, source))
+        else:
+            event("merge_group", merge_group={"base_sha": repository.git("rev-parse", "main")})
         repository.run("ci", "plan", "pull-request", code=0)
-        repository.run("ci", "prepare", code=0)
+        repository.run("ci", "prepare", "--measure-here", code=0)
         outputs = (tmp_path / "outputs").read_text()
         (result,) = (json.loads(path.read_text()) for path in tmp_path.glob("ci_prof/results/cases/*/result.json"))
         return "shard" in outputs, result
@@ -70,6 +77,20 @@ def test_a_case_gets_a_job_only_where_the_runner_has_its_backend(prepare, models
     config = {"targets": target, "models": {"m": {"pte": "m.pte", "backend": backend}}}
     found, result = prepare(config, {"m.pte": models / "wider.pte"})
     assert (found, result["untimed"] is None) == (has_job, has_job)
+
+
+def test_a_rented_device_is_left_to_a_hosted_job_of_its_own(prepare, repository, models, tmp_path):
+    prepare({"targets": RENTED}, {"m.pte": models / "wider.pte"}, source=REPOSITORY)
+    (job,) = json.loads(read_outputs(tmp_path / "outputs")["devices"])
+    assert (job["runs-on"], job["secrets"], (repository.path / "rented").exists()) == (["ubuntu-latest"], True, False)
+
+
+@pytest.mark.parametrize(("source", "actor"), [("stranger/app", "stranger"), (REPOSITORY, "dependabot[bot]")])
+def test_a_run_that_gets_no_secrets_rents_nothing(prepare, models, monkeypatch, source, actor):
+    monkeypatch.setenv("GITHUB_ACTOR", actor)
+    has_job, result = prepare({"targets": RENTED}, {"m.pte": models / "wider.pte"}, source=source)
+    assert (has_job, result["skip"]["state"]) == (False, "withheld")
+    assert "needs a secret" in result["skip"]["reason"]
 
 
 def test_only_the_models_that_a_job_will_measure_are_uploaded(prepare, models, tmp_path):

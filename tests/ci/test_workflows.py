@@ -9,6 +9,7 @@ import pytest
 
 from ci_prof import cache, files
 from ci_prof.runtimes.executorch import sdk
+from tests.rig import machines
 from tests.rig.act import GAVE_TORCH, ONLINE
 from tests.rig.fake_github import PULL_REQUEST
 from tests.support.cli import FIXTURES
@@ -16,6 +17,7 @@ from tests.support.cli import FIXTURES
 ELSEWHERE = ("--action", f"someone/ci_prof/action@{'a' * 40}")
 EMULATED = {"kind": "qemu"}
 PHONE = {"kind": "adb", "runs-on": ["self-hosted", ONLINE], "platform": "linux-x86_64"}
+BOARD = {"kind": "ssh", "key-from": "BOARD_KEY", "known-hosts-from": "BOARD_HOST_KEY", "platform": "linux-x86_64"}
 FORK = "stranger/app"
 
 
@@ -217,16 +219,16 @@ def test_a_nightly_opens_an_issue_and_closes_it_on_recovery(actions, repository,
     assert len(stored(repository)) == 3
 
 
-def test_baselines_are_stored_in_two_parts_and_no_job_asks_after_the_devices(
-    actions, repository, project, flows, lab, arm_bundle
+def test_a_hosted_job_reaches_a_machine_with_secrets_and_its_baselines_are_stored_with_no_polling(
+    actions, repository, project, flows, lab, machine, arm_bundle
 ):
-    actions.lab = lab
-    lab.phone()
-    project({"emulated": EMULATED, "phone": PHONE})
+    board = machine()
+    actions.lab, actions.secrets = lab, machines.as_secrets(lab, board)
+    project({"emulated": EMULATED, "board": BOARD | {"host": board.serial}})
     run = actions.run(flows["baselines"], "push", {"ref": "refs/heads/main"}, attempt=2)
-    jobs = ("prepare", "hosted_emulated", "device_phone", "record", "record_devices")
+    jobs = ("prepare", "hosted_emulated", "device_board", "record", "record_devices")
     check(run, **dict.fromkeys(jobs, "success"))
-    assert [name.split("/")[1] for name in stored(repository)] == ["m.emulated", "m.phone"]
+    assert [name.split("/")[1] for name in stored(repository)] == ["m.board", "m.emulated"]
     assert "actions/list-jobs-for-workflow-run" not in actions.github.calls
     assert all(path.stem.endswith("-2") for path in actions.github.artifacts.rglob("*.zip"))
 

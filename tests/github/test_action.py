@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from ci_prof import cache
+from tests.rig import machines
 from tests.rig.act import GAVE_TORCH
 from tests.rig.git_remote import git
 from tests.rig.github_server import ACTIONS_BOT
@@ -37,9 +38,17 @@ def test_the_manuals_workflow_is_the_short_one_that_init_writes(repository):
     assert len(documented_workflow().splitlines()) <= 26
 
 
-def test_the_default_branchs_cache_spares_a_pull_request_torch(actions, repository, models):
+def test_a_secret_reaches_a_machine_and_no_export_and_the_cache_spares_a_pull_request_torch(
+    actions, repository, models, lab, machine
+):
+    board = machine()
+    actions.lab, actions.secrets = lab, machines.as_secrets(lab, board)
     actions.use_fresh_machines([cache.root() / name for name in ("sdks", "runners")])
-    config = {"models": {"m": {"command": 'cp m.pte "$CI_PROF_OUTPUT"'}}, "measure": {"budget": "100ms"}}
+    # Unlike GitHub, act gives each step of an action all of its inputs.
+    command = '! env | grep -v ^INPUT_ | grep -q "PRIVATE KEY" && cp m.pte "$CI_PROF_OUTPUT"'
+    config = {"models": {"m": {"command": command}}, "measure": {"budget": "100ms"}}
+    access = {"host": board.serial, "key-from": "BOARD_KEY", "known-hosts-from": "BOARD_HOST_KEY"}
+    config["targets"] = {"board": {"kind": "ssh", **access}}
     config["suites"] = {"pull-request": {"ignore-paths": "*.md"}}
     repository.write({"ci_prof.yaml": json.dumps(config), "m.pte": models / "fast.pte"})
     repository.run("init", "--minimal", "--action", f"someone/ci_prof/action@{'a' * 40}", code=0)
@@ -47,6 +56,7 @@ def test_the_default_branchs_cache_spares_a_pull_request_torch(actions, reposito
     workflow = repository.path / ".github/workflows/ci_prof.yml"
     run = actions.run(workflow, "push")
     assert (run.jobs, GAVE_TORCH in run.log, len(actions.caches)) == ({"check": "success"}, True, 2), run.log
+    assert f"Measuring m.board on {board.serial}" in run.log
 
     repository.change({}, {"app.py": ""})
     run = actions.pull_request(workflow)

@@ -25,11 +25,11 @@ STAND_INS = Path(__file__).with_name("stand_ins")
 TIMEOUT_S = 900
 # A job with this label runs here. act skips one whose labels it does not know, as if it stayed queued.
 ONLINE = "online"
-# Everything else is withheld, because act hands its whole environment to the job.
 GAVE_TORCH = "The rig provides torch"
 _SERVICE = '"$RIG_PYTHON" -IS "$RIG_SERVICES" {}'
 # The jobs that use ci_prof's cache on a hosted runner.
 _CACHING_JOBS = ("prepare", "hosted", "check")
+# Everything else is withheld, because act hands its whole environment to the job.
 _INHERITED = ("PATH", "CI_PROF_CACHE", "CXX", "LD_LIBRARY_PATH")
 
 

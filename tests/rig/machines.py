@@ -72,6 +72,15 @@ def add(lab: rig.Lab, *, data: str = "1g", qemu: Path | None = None, shell: str 
     return machine
 
 
+def as_secrets(lab: rig.Lab, machine: Machine) -> dict[str, str]:
+    """The client forgets its key and the machine, so that only these two secrets reach it."""
+    home = _client(lab)
+    secrets = {"BOARD_KEY": (home / "key").read_text(), "BOARD_HOST_KEY": machine.host_key_line}
+    for name in ("key", "key.pub", "known_hosts"):
+        (home / name).unlink()
+    return secrets
+
+
 def make_key(path: Path) -> Path:
     keygen = [OPENSSH / "usr/bin/ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", path]
     subprocess.run(keygen, env=os.environ | {"LD_LIBRARY_PATH": libraries_in(OPENSSH)}, check=True)

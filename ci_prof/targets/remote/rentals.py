@@ -11,6 +11,7 @@ from pathlib import Path
 from ci_prof import cancellation, files, process, progress, temporary
 from ci_prof.errors import NotAcquiredError
 from ci_prof.records.devices import Rental
+from ci_prof.targets.remote import target_secrets
 
 _KEEPER = Path(__file__).with_name("keeper.sh")
 _POLL_S = 0.05
@@ -76,6 +77,7 @@ def _rented(rental: Rental, timeout_s: float) -> Iterator[Acquired]:
     with temporary.folder("rental") as folder:
         (state := folder / "state").mkdir()
         variables = {name: value for name, value in os.environ.items() if name != _TRACKED}
+        variables |= {name: secret for name in rental.needs if (secret := target_secrets.value(name))}
         *shell, _ = process.shell_words("")
         argv = ["sh", str(_KEEPER), str(folder), rental.acquire, rental.release or ":", *shell]
         with process.Server(argv, Path.cwd(), variables | {"CI_PROF_STATE": str(state)}) as keeper:

@@ -7,6 +7,7 @@ from pathlib import Path
 from ci_prof import process, units
 from ci_prof.errors import DeviceError, DeviceRefusedError, DeviceUnreachableError
 from ci_prof.records.devices import Access
+from ci_prof.targets.remote import target_secrets
 
 # These come before the user's own config, which decides all else. A pull request's code must not reach their agent.
 _OPTIONS = (
@@ -68,7 +69,7 @@ def _destination(host: str) -> list[str]:
 
 def _as_file(variable: str | None, path: Path) -> str | None:
     """OpenSSH refuses a key with carriage returns or without its last newline, as one that was pasted often is."""
-    if not (text := os.environ.get(variable or "", "").strip()):
+    if not (text := target_secrets.value(variable or "").strip()):
         return None
     path.touch(0o600)
     path.write_text("".join(f"{line.strip()}\n" for line in text.splitlines()))
@@ -80,4 +81,4 @@ def _quoted(path: str) -> str:
 
 
 def _unset(variable: str) -> str:
-    return "" if os.environ.get(variable) else ", which is empty here"
+    return "" if target_secrets.value(variable) else ", which is empty here"
