@@ -1,4 +1,4 @@
-"""Makes a small git repository whose branch slows a CNN down, and runs the pull-request check on it."""
+"""Makes a small git repository whose branch slows a CNN down, checks it, and shows what SME2 does for the CNN."""
 
 import argparse
 import os
@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from ci_prof.checkouts import git
+from ci_prof.tools.host import host_platform
 
 BRANCH = "normalise-features"
 OPERATOR = "native_group_norm.out"
@@ -76,6 +77,18 @@ def run_in(folder: Path, *arguments: str) -> int:
     return 0
 
 
+def show_sme2(repository: Path) -> None:
+    if host_platform() != "linux-x86_64":
+        print("On x86-64 Linux, the demo goes on to run the model on an emulated SME2 processor.")
+        return
+    print("Now the model of main, on an emulated Arm processor with and without SME2. The first run fetches QEMU.\n")
+    git.ask(repository, "switch", "--quiet", "main")
+    exit_code = run_in(repository, "profile", "classifier", "--target", "qemu", "--output", "../profile")
+    git.ask(repository, "switch", "--quiet", BRANCH)
+    if exit_code:
+        sys.exit(f"\nThe profile should have run. It exited with {exit_code}.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the repository and the run folder go")
@@ -94,7 +107,8 @@ def main() -> None:
     report = folder / "run/report.md"
     if exit_code != 1 or OPERATOR not in report.read_text(encoding="utf-8"):
         sys.exit(f"\nThe check should have failed a gate and named {OPERATOR}. It exited with {exit_code}.")
-    print(f"\nThe check failed the branch, as it should. The pull-request comment would be {report}.")
+    print(f"\nThe check failed the branch, as it should. The pull-request comment would be {report}.\n")
+    show_sme2(repository)
 
 
 if __name__ == "__main__":

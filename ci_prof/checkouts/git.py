@@ -25,7 +25,7 @@ def attempt(
 def ask(folder: Path, *arguments: str | Path, feed: str = "", variables: Mapping[str, str] | None = None) -> str:
     finished = attempt(folder, *arguments, feed=feed, variables=variables)
     if not finished.ok:
-        raise CheckoutError(f"`git {arguments[0]}` failed in {folder}. Mend what git reports.", finished.evidence)
+        raise CheckoutError(f"`git {arguments[0]}` failed in {folder}. Fix what git reports.", finished.evidence)
     return finished.stdout.removesuffix("\n")
 
 

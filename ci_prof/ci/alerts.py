@@ -30,7 +30,7 @@ def settle(
 ) -> None:
     """A case that tonight says nothing of stays in its issue. One that the config no longer has leaves it."""
     if _is_outdated(head, series):
-        progress.step("A later commit has been swept since, so no issue is touched")
+        progress.step("A sweep has already measured a later commit, so no issue is changed")
         return
     config, places, commit = head.config, nightly.places(head), str(plan.head.commit)
     listed = {case.id: case for case in config_cases.expand(config)}

@@ -60,7 +60,7 @@ def comment_for_fork(suite: str | None) -> None:
         raise InputError("`ci comment` needs the workflow_run event of a pull request's run.")
     if finished.head_repository and finished.head_repository.full_name == repository:
         # Dependabot's too, whose token `permissions` does raise.
-        progress.step("That run is not a fork's, and has commented by itself")
+        progress.step("That run is not from a fork, so it posted its own comment")
         return
     with api.connect() as client:
         run = runs.WorkflowRun(client, repository, finished.id)

@@ -14,7 +14,7 @@ store_option = click.option("--baselines", "store", type=flags.PATH, metavar="DI
 
 @click.group()
 def baseline() -> None:
-    """Store and list the accepted level of each case."""
+    """Store measurements to compare with later, or list them."""
 
 
 @baseline.command()
@@ -29,7 +29,7 @@ def baseline() -> None:
 @store_option
 @flags.json_option
 def save(run_folder: Path | None, store: Path | None, as_json: bool, **chosen: Any) -> None:
-    """Measure head, or take it from RUN_FOLDER, and store it as the accepted level."""
+    """Store a baseline for each case, measured now or taken from RUN_FOLDER."""
     from ci_prof.commands import run_folders, saving
     from ci_prof.pipeline import check
     from ci_prof.pipeline.options import Options

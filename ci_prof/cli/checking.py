@@ -15,7 +15,11 @@ from ci_prof.errors import CiProfError, InputError
 @flags.config_option
 @flags.measuring_options
 @flags.exporting_options
-@click.option("--github", is_flag=True, help="Take the base from the workflow's event, and keep errors as results.")
+@click.option(
+    "--github",
+    is_flag=True,
+    help="In GitHub Actions: take the base from the event, and write a report even after an error.",
+)
 @flags.output_option
 @flags.json_option
 def check(github: bool, output: Path | None, as_json: bool, **chosen: Any) -> None:
@@ -58,8 +62,12 @@ def check(github: bool, output: Path | None, as_json: bool, **chosen: Any) -> No
 @click.argument("head", type=flags.PATH)
 @flags.method_option
 @flags.input_option
-@click.option("--base-data", type=flags.PATH, multiple=True, help="BASE's .ptd files.  [default: the one beside it]")
-@click.option("--head-data", type=flags.PATH, multiple=True, help="HEAD's .ptd files.  [default: the one beside it]")
+@click.option(
+    "--base-data", type=flags.PATH, multiple=True, help="External weights (.ptd) of BASE.  [default: the one beside it]"
+)
+@click.option(
+    "--head-data", type=flags.PATH, multiple=True, help="External weights (.ptd) of HEAD.  [default: the one beside it]"
+)
 @click.option("--same-outputs", "tolerance_pct", type=flags.PERCENT, help="Fail if outputs differ by more than this.")
 @click.option("--samples", type=flags.PATH, help="A folder with one .npz a sample, to measure --accuracy on.")
 @click.option("--accuracy", metavar="NAME", help="top1, topK, cosine, next-token, kl, or your own module:function.")

@@ -117,7 +117,7 @@ def handled() -> Iterator[None]:
         if os.environ.get("CI_PROF_DEBUG"):
             raise
         # Python's own exit code would be 1, which means that a gate failed.
-        message = f"ci_prof met a fault of its own ({error!r}). Please report it, from a run with CI_PROF_DEBUG=1."
+        message = f"This is a bug in ci_prof ({error!r}). Please report it, from a run with CI_PROF_DEBUG=1."
         _fail(message, "", "internal", ExitCode.NOT_MEASURED)
     finally:
         end_progress()

@@ -17,7 +17,7 @@ from ci_prof.errors import ExitCode
 @click.option("--html", type=flags.PATH, metavar="DIR", help="Also write a static dashboard into this folder.")
 @flags.json_option
 def history(config: Path | None, only: tuple[str, ...], html: Path | None, as_json: bool) -> None:
-    """Show each case's trend, with its steps and breaks.
+    """Show how each case has changed over time.
 
     Reads the committed baselines, and the data branch as it was last fetched.
     """

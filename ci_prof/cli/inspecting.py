@@ -14,12 +14,12 @@ from ci_prof.errors import InputError
 @flags.only_option
 @click.option("--side", type=click.Choice(["head", "base"]), default="head", help="In a run folder.  [default: head]")
 @click.option("--nodes", is_flag=True, help="A row for each place where an operator is called.")
-@click.option("--etrecord", type=flags.PATH, metavar="FILE", help="Names each place's source. Implies --nodes.")
+@click.option("--etrecord", type=flags.PATH, metavar="FILE", help="An ETRecord, to show source lines. Implies --nodes.")
 @click.option(
     "--model", type=flags.PATH, metavar="FILE", help="The ETRecord's .pte, to look inside XNNPACK partitions."
 )
 @flags.method_option
-@click.option("--top", type=click.IntRange(min=1), default=20, show_default=True, help="The operators to list.")
+@click.option("--top", type=click.IntRange(min=1), default=20, show_default=True, help="How many operators to list.")
 @flags.json_option
 def analyze(
     path: Path,
@@ -32,7 +32,10 @@ def analyze(
     top: int,
     as_json: bool,
 ) -> None:
-    """Show where the time goes, in an ETDump, a profile of ONNX Runtime, a run folder, or a folder of Arm's kit."""
+    """Show where the time went in a run or a trace that you already have.
+
+    PATH is a run folder, an ETDump, a profile of ONNX Runtime, or a folder of Arm's kit.
+    """
     from ci_prof.commands import analyzing
     from ci_prof.report import analysis, terminal
 
@@ -67,10 +70,10 @@ def analyze(
 @click.command()
 @click.argument("run_folder", type=flags.PATH, required=False)
 @click.option("--results", type=flags.PATH, metavar="DIR", help="The same as RUN_FOLDER.")
-@click.option("--require-sme2-kernels", is_flag=True, help="SME2 kernels must appear where it is on, and only there.")
+@click.option("--require-sme2-kernels", is_flag=True, help="Fail unless SME2 kernels appear exactly where SME2 is on.")
 @flags.json_option
 def validate(run_folder: Path | None, results: Path | None, require_sme2_kernels: bool, as_json: bool) -> None:
-    """Check that a run folder is whole, ours or one of Arm's kit.
+    """Check that a run folder is complete and intact.
 
     Every planned case must have been measured, and every model, runner and trace must be intact. Exits with 1 if not.
     """
@@ -84,6 +87,8 @@ def validate(run_folder: Path | None, results: Path | None, require_sme2_kernels
         console.print_json({"valid": not problems, "problems": problems})
     else:
         out = terminal.console()
-        for line in [f"Problem: {problem}" for problem in problems] or [f"The run folder {path} is whole."]:
+        for line in [f"Problem: {problem}" for problem in problems] or [
+            f"The run folder {path} is complete and intact."
+        ]:
             terminal.say(out, line)
     raise SystemExit(1 if problems else 0)

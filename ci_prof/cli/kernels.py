@@ -21,15 +21,17 @@ from ci_prof.errors import InputError
 @flags.emulating_options
 @flags.method_option
 @flags.input_option
-@click.option("--data", type=flags.PATH, multiple=True, help="MODEL's .ptd files.  [default: the one beside it]")
+@click.option(
+    "--data", type=flags.PATH, multiple=True, help="External weights (.ptd) of MODEL.  [default: the one beside it]"
+)
 @flags.dim_option
 @flags.exporting_options
-@click.option("--top", type=click.IntRange(min=1), default=20, show_default=True, help="The operators to list.")
+@click.option("--top", type=click.IntRange(min=1), default=20, show_default=True, help="How many operators to list.")
 @click.option("--markdown", is_flag=True, help="Print a Markdown table with a row for each model.")
 @flags.output_option
 @flags.json_option
 def kernels(model: str | None, top: int, markdown: bool, output: Path | None, as_json: bool, **chosen: Any) -> None:
-    """Show the KleidiAI kernels that execute, count work, and estimate what SME2 buys.
+    """Show which SME2 kernels a model runs, and estimate the gain.
 
     MODEL is a .pte, .onnx or .tflite, a run folder, or a model or case of the config. Without it, all of them. They
     run on this machine if it is Arm Linux, and else under QEMU.
@@ -48,7 +50,7 @@ def kernels(model: str | None, top: int, markdown: bool, output: Path | None, as
     options = Options(**chosen)
     if model and (folder := RunFolder(Path(model))).plan_file.exists():
         if output or about.arguments() or options != Options(only=options.only, target=options.target):
-            raise InputError("A run folder is only read. Only --only and --target choose among its cases.")
+            raise InputError("A run folder is not measured again, so only --only and --target apply.")
     else:
         if output and any(RunFolder(output).holds(Path(path)) for path in filter(None, (model, *about.files))):
             raise InputError(f"--output {output} holds the model, and would be overwritten. Name another folder.")
@@ -71,7 +73,7 @@ def kernels(model: str | None, top: int, markdown: bool, output: Path | None, as
 @click.option("--output", type=flags.PATH, required=True, metavar="FILE", help="The profile to write, as JSON.")
 @flags.json_option
 def calibrate(runs: tuple[Path, ...], output: Path, as_json: bool) -> None:
-    """Fit a profile to your device, to narrow the emulator's estimates.
+    """Fit the emulator's time estimates to your device.
 
     The run folders hold three or more models, each timed on the device with one thread, and counted under QEMU.
     """

@@ -100,9 +100,7 @@ threads_option = click.option(
 isa_option = click.option(
     "--isa", multiple=True, callback=_isa_levels, metavar="LEVEL,...", help="ISA levels: sme2, sme, neon or native."
 )
-timeout_option = click.option(
-    "--timeout", "timeout_s", type=DURATION, help="When a load or an inference counts as hung."
-)
+timeout_option = click.option("--timeout", "timeout_s", type=DURATION, help="How long one load or inference may take.")
 method_option = click.option(
     "--method", default="forward", show_default=True, metavar="NAME", help="The method to run."
 )
@@ -115,10 +113,10 @@ input_option = click.option(
     "--input", "inputs", type=PATH, multiple=True, help="A .npy or raw file for each tensor input."
 )
 budget_option = click.option(
-    "--budget", "budget_s", type=DURATION, help="The time for a case, such as 30s. One launch always runs."
+    "--budget", "budget_s", type=DURATION, help="The time to spend measuring each case, such as 30s."
 )
 threshold_option = click.option(
-    "--threshold", "threshold_pct", type=PERCENT, help="The least slowdown that fails.  [default: 2]"
+    "--threshold", "threshold_pct", type=PERCENT, help="The smallest slowdown that fails, in percent.  [default: 2]"
 )
 python_option = click.option("--python", metavar="INTERPRETER", help="The Python that exports.  [default: ci_prof's]")
 output_option = click.option("--output", type=PATH, metavar="DIR", help="The run folder.  [default: one in the cache]")
@@ -172,10 +170,17 @@ device_options = together(
 )
 emulating_options = together(
     click.option(
-        "--max-time", "max_time_s", type=DURATION, help="How long a side may be emulated, to check its outputs."
+        "--max-time",
+        "max_time_s",
+        type=DURATION,
+        help="The time limit for emulating one model. Also asks for its outputs.",
     ),
     click.option(
-        "--profile", "profiles", multiple=True, metavar="NAME|FILE", help="What emulated work is priced by. Repeatable."
+        "--profile",
+        "profiles",
+        multiple=True,
+        metavar="NAME|FILE",
+        help="The processor to estimate times for, such as m4. Repeatable.",
     ),
 )
 measuring_options = together(
@@ -187,7 +192,9 @@ measuring_options = together(
     budget_option,
     timeout_option,
     emulating_options,
-    click.option("--pairing", type=click.Choice(["auto", "lockstep", "process-pairs"]), help="How sides take turns."),
+    click.option(
+        "--pairing", type=click.Choice(["auto", "lockstep", "process-pairs"]), help="How base and head take turns."
+    ),
     click.option("--report-only", is_flag=True, help="Exit with 0 whatever the verdict."),
 )
 exporting_options = together(

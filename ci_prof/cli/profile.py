@@ -16,14 +16,16 @@ from ci_prof.errors import InputError, suggest
 @flags.device_options
 @flags.threads_option
 @flags.isa_option
-@click.option("--precision", "precisions", multiple=True, metavar="NAME,...", help="What to export MODEL as.")
+@click.option("--precision", "precisions", multiple=True, metavar="NAME,...", help="The precisions to export MODEL in.")
 @flags.backend_option
 @flags.budget_option
 @flags.timeout_option
 @flags.emulating_options
 @flags.method_option
 @flags.input_option
-@click.option("--data", type=flags.PATH, multiple=True, help="MODEL's .ptd files.  [default: the one beside it]")
+@click.option(
+    "--data", type=flags.PATH, multiple=True, help="External weights (.ptd) of MODEL.  [default: the one beside it]"
+)
 @click.option("--etrecord", type=flags.PATH, metavar="FILE", help="The .pte's ETRecord, which has its source lines.")
 @flags.dim_option
 @flags.exporting_options

@@ -10,7 +10,13 @@ from ci_prof.cli.options import json_option
 
 @click.command()
 @click.argument("run_folder", type=click.Path(path_type=Path))
-@click.option("--suite", default="default", show_default=True, metavar="NAME", help="Each suite has its own comment.")
+@click.option(
+    "--suite",
+    default="default",
+    show_default=True,
+    metavar="NAME",
+    help="The suite's name. Each suite has its own comment.",
+)
 @click.option("--comment/--no-comment", default=True, help="Whether to comment on the pull request.")
 @click.option("--repository", metavar="OWNER/NAME", help="The repository.  [default: GITHUB_REPOSITORY]")
 @click.option("--pull-request", type=click.IntRange(min=1), metavar="N", help="Its number.  [default: the event's]")

@@ -94,7 +94,7 @@ def schema(markdown: bool) -> None:
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
-    """Print the script that completes commands and flags in a shell."""
+    """Print a shell's completion script."""
     from click.shell_completion import get_completion_class
 
     completer = get_completion_class(shell)
@@ -125,8 +125,8 @@ def cache(clear: bool, as_json: bool) -> None:
 
 
 @click.command()
-@click.option("--self-test", is_flag=True, help="Try the whole method on one target, and print a report for an issue.")
-@click.option("--noise", is_flag=True, help="Compare a model with itself, to learn what this machine can resolve.")
+@click.option("--self-test", is_flag=True, help="Test every kind of measurement on one target, and print a report.")
+@click.option("--noise", is_flag=True, help="Find the smallest slowdown that this machine can detect.")
 @click.option("--model", type=flags.PATH, metavar="FILE", help="The .pte for --noise.  [default: a bundled CNN]")
 @click.option("--github", is_flag=True, help="Check the repository's settings on GitHub instead, with GITHUB_TOKEN.")
 @click.option("--repository", metavar="OWNER/NAME", help="The repository for --github.  [default: origin]")
@@ -139,7 +139,7 @@ def cache(clear: bool, as_json: bool) -> None:
 def doctor(
     self_test: bool, noise: bool, model: Path | None, github: bool, repository: str | None, as_json: bool, **chosen: Any
 ) -> None:
-    """Check this machine and its devices, and say how to mend them.
+    """Check this machine and its devices, and say how to fix them.
 
     A device that was set aside comes back into use once a small model runs on it.
     """

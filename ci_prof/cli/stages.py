@@ -215,7 +215,7 @@ def run(
 @click.option("--output", type=flags.PATH, metavar="DIR", help="Where to write.  [default: the one run folder]")
 @flags.json_option
 def report(runs: tuple[Path, ...], markdown: bool, template: Path | None, output: Path | None, as_json: bool) -> None:
-    """Judge a run, and write it as Markdown, HTML, CSV and a Perfetto trace.
+    """Judge a run, and write its Markdown, HTML and CSV reports.
 
     A RUN is a run folder, a comparison.json, a tuning, or a folder of Arm's kit.
     Several, such as one from each platform, make one report.

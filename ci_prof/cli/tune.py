@@ -44,7 +44,12 @@ def _precisions(_ctx: click.Context, _param: click.Parameter, values: tuple[str,
 )
 @flags.threads_option
 @click.option(
-    "--time", "time_s", type=flags.DURATION, default="20min", show_default=True, help="The most time for all of it."
+    "--time",
+    "time_s",
+    type=flags.DURATION,
+    default="20min",
+    show_default=True,
+    help="The time limit for the whole tuning.",
 )
 @click.option("--fresh", is_flag=True, help="Start again, and do not resume an earlier tuning.")
 @flags.config_option
@@ -56,7 +61,9 @@ def _precisions(_ctx: click.Context, _param: click.Parameter, values: tuple[str,
 @flags.emulating_options
 @flags.method_option
 @flags.input_option
-@click.option("--data", type=flags.PATH, multiple=True, help="MODEL's .ptd files.  [default: the one beside it]")
+@click.option(
+    "--data", type=flags.PATH, multiple=True, help="External weights (.ptd) of MODEL.  [default: the one beside it]"
+)
 @flags.dim_option
 @flags.exporting_options
 @click.option("--markdown", is_flag=True, help="Print the Markdown report.")

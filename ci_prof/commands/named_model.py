@@ -116,7 +116,7 @@ def _in_config(word: str, head: Project) -> NamedModel | None:
 
 def _refuse_file_flags(about: FileOptions) -> None:
     if given := about.arguments("--data"):
-        raise InputError(f"{given[0]} is for a model file, and MODEL is none. Leave it out.")
+        raise InputError(f"{given[0]} is only for a model file, and MODEL is not one. Leave it out.")
 
 
 def _unknown(word: str, head: Project | None) -> str:

@@ -30,7 +30,7 @@ def with_flags(model: NamedModel, precisions: Sequence[Precision], etrecord: Pat
     if precisions and not section.exported_by_us:
         raise InputError("--precision is for a model that ci_prof exports, and this one comes as a file. Leave it out.")
     if precisions and model.only:
-        raise InputError("A case has its precision already. Name its model, or leave out --precision.")
+        raise InputError("A case has a fixed precision. Name its model instead, or leave out --precision.")
     if etrecord and not (model.file and "etrecord" in section.runtime.file_keys):
         raise InputError("--etrecord is for a .pte file. Leave it out.")
     changes: dict[str, object] = {"precision": tuple(precisions)} if precisions else {}

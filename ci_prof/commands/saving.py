@@ -57,7 +57,7 @@ def collect(folder: RunFolder, only: Sequence[str], target: str | None) -> tuple
         baseline = baselines.from_result(plan, result)
         found_wrong = outputs.judge(None, baseline.result, None, planned.gates, paired=False) if baseline else []
         if wrong := next((checks.of_outputs(check).whole for check in found_wrong if check.outcome == "wrong"), None):
-            message = f"Its {wrong}, and a baseline would excuse that from now on. Mend the model, or `gates.outputs`."
+            message = f"Its {wrong}, and a baseline would hide that from now on. Fix the model, or `gates.outputs`."
             unsaved[planned.case.id] = Failure(kind="wrong-outputs", message=message, exit_code=ExitCode.GATE_FAILED)
         elif baseline:
             found.append(baseline)

@@ -50,7 +50,7 @@ def _of_views(folder: RunFolder, *, needs_sme2: bool) -> list[str]:
     names = f"{changed[0]} and {plural(len(changed) - 1, 'other file')}" if changed[1:] else changed[0]
     if not (folder.path / changed[0]).exists():
         return [f"It lacks {names}. {remedy}"]
-    why = "The kit's analysis does that, and takes its figures from the first process alone. "
+    why = "The kit's analysis rewrites these files, using only the first process. "
     return [f"{names} changed after ci_prof wrote the folder. {why * changed[0].endswith('.csv')}{remedy}"]
 
 

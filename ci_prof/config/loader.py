@@ -146,5 +146,8 @@ def _check_former_names(config: Config, document: YamlFile) -> None:
         taken = set(sections)
         for name, old in ((name, old) for name, section in sections.items() for old in section.formerly):
             if old in taken:
-                raise document.error((key, name, "formerly"), f"'{old}' is in use, so its history is too. Remove it.")
+                raise document.error(
+                    (key, name, "formerly"),
+                    f"'{old}' still exists, so its history cannot be taken over. Remove this name.",
+                )
             taken.add(old)

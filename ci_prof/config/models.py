@@ -230,7 +230,7 @@ class ModelSection(SectionOrText):
         if self.samples and self.scenario:
             raise key_error("samples", "a sample is one call, and `scenario` makes several. List the model twice.")
         if self.calibration and not self.exported_by_us:
-            raise key_error("calibration", "only a model that ci_prof exports is calibrated by it. Remove this key.")
+            raise key_error("calibration", "this applies only to a model that ci_prof exports. Remove this key.")
         return self
 
     @model_validator(mode="after")
@@ -245,7 +245,7 @@ class ModelSection(SectionOrText):
             takers = _either([each.title for each in able])
             raise key_error(ways[0], f"this key is for {takers}. `shapes` alone sizes this model's inputs.")
         if ways and (given := "outputs" if self.outputs else "inputs" if self.inputs and not self.scenario else None):
-            raise key_error(given, f"these fit one call, and `{ways[0]}` makes several. Remove them.")
+            raise key_error(given, f"these describe a single call, and `{ways[0]}` makes several. Remove them.")
         if self.exported_by_us and (ways == ["method"] or (self.llm and self.llm.prefill_method)):
             raise key_error(ways[0], "ci_prof exports one method. Export several with `command`.")
         if self.dims and {size for shape in self.dims for size in shape if isinstance(size, str)} != set(self.shapes):

@@ -54,7 +54,7 @@ def parse(text: str, shown_as: str) -> YamlFile:
         line = mark.line + 1 if mark else 1
         raise ConfigError(f"{shown_as}:{line}: this is not valid YAML. {_advice(error, text)}") from None
     except (YAMLError, ValueError) as error:
-        raise ConfigError(f"{shown_as}: this is not valid YAML: {str(error).splitlines()[0]}. Mend it.") from None
+        raise ConfigError(f"{shown_as}: this is not valid YAML: {str(error).splitlines()[0]}. Fix it.") from None
     return document
 
 

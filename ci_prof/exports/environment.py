@@ -165,7 +165,7 @@ def _run_setup(setup: str, checkout: Checkout, variables: dict[str, str], timeou
     try:
         finished = process.run(shell(setup, checkout), timeout_s=timeout_s, cwd=checkout.project, env=variables)
     except DeadlineError as error:
-        message = f"The setup command did not finish within {timeout_s:g} s. Mend it, or raise export_timeout."
+        message = f"The setup command did not finish within {timeout_s:g} s. Fix it, or raise export_timeout."
         raise SetupError(message, error.evidence) from None
     if not finished.ok:
-        raise SetupError(f"The setup command `{setup}` {finished.ending}. Mend it.", finished.evidence)
+        raise SetupError(f"The setup command `{setup}` {finished.ending}. Fix it.", finished.evidence)

@@ -29,7 +29,7 @@ def obtain(name: str, digest: str, command: str, folder: Path) -> Path:
                 files.refuse_pointer(partial / digest)
                 if (found := files.digest_file(partial / digest)) != digest:
                     raise FetchError(
-                        f"The fetched {name} has the SHA-256 {found}, not {digest}. Mend the digest or the command."
+                        f"The fetched {name} has the SHA-256 {found}, not {digest}. Fix the digest or the command."
                     )
         # Under its own name too, which tells its format.
         if not _is_same(entry / name, entry / digest):

@@ -29,7 +29,7 @@ def declared_files(checkout: Checkout, patterns: Sequence[str]) -> dict[str, Pat
     found: dict[str, Path] = {}
     for pattern in patterns:
         if not (matches := expand(checkout, pattern)):
-            raise SourceMissingError(f"`files` lists {pattern}, which matches nothing. Fetch it, or mend the path.")
+            raise SourceMissingError(f"`files` lists {pattern}, which matches nothing. Fetch it, or fix the path.")
         found |= matches
     for path in found.values():
         files.refuse_pointer(path)

@@ -71,7 +71,7 @@ class Export:
         try:
             finished = self._start(argv, variables, needs_torch=needs_torch)
         except DeadlineError as error:
-            message = f"{subject} did not finish within {self.timeout_s:g} s. Mend it, or raise export_timeout."
+            message = f"{subject} did not finish within {self.timeout_s:g} s. Fix it, or raise export_timeout."
             raise ExportError(message, error.evidence) from None
         self._codes.append(finished.code)
         self.guard.refuse_trespass()
@@ -178,7 +178,7 @@ def _origin(export: Export, key: str) -> dict[str, str] | None:
 
 def _check_answered(export: Export, finished: process.Finished, subject: str) -> None:
     if not worker_tasks.has_replied(export.output):
-        remedy = "Check that the machine has enough memory." if finished.code == -9 else "Mend what it reports."
+        remedy = "Check that the machine has enough memory." if finished.code == -9 else "Fix what it reports."
         raise ExportError(f"{subject} {finished.ending}. {remedy}", finished.evidence)
 
 
@@ -189,7 +189,7 @@ def _by_command(export: Export) -> ModelFiles:
     before = _stamp(declared)
     finished = export.run(shell(model.command, checkout), f"The command `{model.command}`")
     if not finished.ok:
-        raise ExportError(f"The command `{model.command}` {finished.ending}. Mend it.", finished.evidence)
+        raise ExportError(f"The command `{model.command}` {finished.ending}. Fix it.", finished.evidence)
     if declared and _stamp(declared) == before:
         left = " The file there is from an earlier run." if before else ""
         raise ExportError(
@@ -227,7 +227,7 @@ def ready(model: ModelSection, locate: Callable[[str], Path]) -> ModelFiles:
     def existing(written: str) -> Path:
         path = locate(written)
         if not path.exists():
-            raise SourceMissingError(f"The file {written} does not exist. Make it, or mend its path in the config.")
+            raise SourceMissingError(f"The file {written} does not exist. Make it, or fix its path in the config.")
         return path
 
     assert model.ready_file

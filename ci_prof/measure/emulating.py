@@ -90,7 +90,7 @@ def _counts(case_run: CaseRun, folders: Mapping[SideName, SideFolders], most_mul
             if not (passes or planned.history):
                 raise TooSlowError from None
             limit = format_quantity((planned.target.max_time_s or 0) * 1e9, "ns")
-            message = f"Counting head takes more than the target's `max-time` of {limit}, and the base's did not."
+            message = f"Emulating head takes longer than the target's `max-time` of {limit}, though the base fits."
             raise SideError(name, "inference", RunnerHangError(f"{message} If that is meant, raise it.")) from None
     return passes
 

@@ -42,7 +42,7 @@ def measure(case_run: CaseRun, folders: Mapping[SideName, SideFolders]) -> CaseR
                 _, observation = case_run.observer.observe(driver.sides[name])
                 result = result.replace(**{name: own.replace(observation=observation)})
             except (SideError, RunnerError) as error:
-                note = f"The timings stand, but the kernels of {name} are unproven. {error}"
+                note = f"The timings are valid, but the kernels of {name} could not be observed. {error}"
                 result = result.replace(notes=(*result.notes, note))
     return result
 
@@ -91,7 +91,7 @@ class _Driver:
         try:
             return tracing.Tracer(series, self.case_run.session, self.case_run.folder, budget_s).trace(deadline)
         except (SideError, InputError, RunnerError, DeviceUnfitError) as error:
-            self.notes.append(f"The timings stand, but tracing failed, so no operator can be named. {error}")
+            self.notes.append(f"The timings are valid, but tracing failed, so no operator can be named. {error}")
             return {}
 
     def completed(self, name: SideName, result: SideResult) -> SideResult:

@@ -49,7 +49,7 @@ def measure(case_run: CaseRun, folders: Mapping[SideName, SideFolders]) -> CaseR
 
 def _program(case_run: CaseRun, name: SideName, folders: SideFolders) -> StockProgram:
     if folders.procedure is None:
-        raise InputError("One side has a runner of yours and the other has ours, and their times do not compare.")
+        raise InputError("One side uses your runner and the other ci_prof's, so their times cannot be compared.")
     model, timeout_s = folders.model_folder / folders.runtime.model_file, case_run.planned.measuring.timeout_s
     program = runtimes.PROGRAMS[folders.bundle.facts.program]
     return program(case_run.session, case_run.stage(name, folders), model, folders.procedure, timeout_s)

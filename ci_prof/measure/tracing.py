@@ -105,8 +105,8 @@ class Tracer:
 
     def _too_large(self) -> _TooLargeError:
         return _TooLargeError(
-            f"The trace of one inference needs more than {format_quantity(self.allowance_bytes, 'bytes')}, as a loop "
-            f"of very many turns does. A longer budget allows more, up to {format_quantity(MOST_BYTES, 'bytes')}."
+            f"The trace of one inference needs more than {format_quantity(self.allowance_bytes, 'bytes')}, as with "
+            f"a very long loop. A longer budget allows more, up to {format_quantity(MOST_BYTES, 'bytes')}."
         )
 
 

@@ -22,7 +22,7 @@ def unless_excused(failure: Failure, case: Case, base: Config | None) -> Failure
     if event.gets_secrets():
         remedy = "Add the secret to the repository, and run `ci_prof init --force`."
     elif base and case.model in base.models and not base.models[case.model].needs:
-        remedy = "The base needs no secret, so this change has to be checked with it."
+        remedy = "Only this change needs the secret, so the case cannot be skipped."
     else:
         return failure
     message = f"{case.model} was not measured: {failure.message}. {remedy}"

@@ -55,7 +55,11 @@ class _Scorer:
         try:
             return _scores(name, folder, own, checkout, setup)
         except CiProfError as error:
-            whose = " This is the base's function, so merge a mend over this check." if checkout.head else ""
+            whose = (
+                " The base's copy of it is used. If this change fixes it, merge despite this check."
+                if checkout.head
+                else ""
+            )
             raise InputError(error.message + whose, error.evidence) from None
 
     def _owner(self, planned: PlannedCase, name: str) -> tuple[Checkout, Config | None]:
@@ -82,7 +86,7 @@ def _scores(name: str, folder: Path, own: SideEnvironment, checkout: Checkout, s
     try:
         finished = process.run(argv, timeout_s=TIMEOUT_S, cwd=checkout.project, env=variables)
     except DeadlineError as error:
-        raise InputError(f"The function {name} took over {TIMEOUT_S} s. Mend it.", error.evidence) from None
+        raise InputError(f"The function {name} took over {TIMEOUT_S} s. Fix it.", error.evidence) from None
     if not worker_tasks.has_replied(folder):
-        raise InputError(f"The function {name} {finished.ending}. Mend what it reports.", finished.evidence)
+        raise InputError(f"The function {name} {finished.ending}. Fix what it reports.", finished.evidence)
     return list(worker_tasks.reply(folder)["scores"])

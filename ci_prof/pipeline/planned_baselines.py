@@ -45,9 +45,8 @@ def _origins(found: Sequence[lookup.Found], anchor: str, now: datetime) -> list[
             return f"committed by hand, {age} old."
         if each.distance == 0:
             return f"of {anchor} itself, {commit}, {age} old."
-        return (
-            f"of {commit}, {plural(each.distance, 'commit')} before {anchor} and {age} old. What came between counts."
-        )
+        before = f"{plural(each.distance, 'commit')} before {anchor}"
+        return f"of {commit}, {before} and {age} old. The difference includes the commits in between."
 
     counts = Counter(origin(each) for each in found if each.history)
     return [f"Baseline of {plural(count, 'case')}: {text}" for text, count in counts.most_common(_MOST_NOTES)]

@@ -71,7 +71,11 @@ def open_base(head: Project, ref: str | None) -> Iterator[Project | None]:
         )
     tip = git.resolve(root, ref)
     commit = git.fork_point(root, tip)
-    notes = [f"{ref} has moved on to {tip[:7]}. The base is {commit[:7]}, where head left it."] if commit != tip else []
+    notes = (
+        [f"{ref} has moved on to {tip[:7]}. The base is {commit[:7]}, where your branch left it."]
+        if commit != tip
+        else []
+    )
     if commit == head.revision.commit and not head.revision.dirty:
         notes.append("Head and the base are one commit, with no uncommitted changes. Is the right branch checked out?")
     with open_commit(head, commit, ref) as base:

@@ -63,8 +63,8 @@ def _worded(lead: Lead, case: JudgedCase) -> tuple[str, str, str]:
             detail = f"The delegate went from {before} to {after} partitions"
             detail += f", which added {plural(transposes, 'transpose')}" if transposes else ""
             detail += f" and {_cost(cost, case)}." if transposes and cost.amount > 0 else "."
-            remedy = "Each partition converts layouts and quantisation at its edges."
-            return "split", detail, f"{remedy} Keep what XNNPACK refuses in one place."
+            remedy = "Data is converted on the way into and out of each partition."
+            return "split", detail, f"{remedy} Group the operators that XNNPACK cannot run."
         case leads.LostSme2(operators, cost, now):
             detail = f"SME2 is lost in {plural(operators, 'operator')}, now at {_cost(cost, case)}."
             return "lost-sme2", detail, _FOR_LOST_SME2[now]
@@ -104,7 +104,7 @@ def _advice(case: JudgedCase, runtime: Runtime) -> Advice:
         runtime.advice,
         unquantised=f"Quantise them in a way that {title} takes, unless they were left out for accuracy.",
         dequantised=f"{title} did not take the layer with its quantisation. Use a scheme that it takes.",
-        never_delegated=f"{title} took none of it. Check that it takes the model's types and shapes.",
+        never_delegated=f"{title} runs none of the model. Check that it takes the model's types and shapes.",
         conversions=f"Keep the operators between the convolutions within {title}.",
     )
 
@@ -158,7 +158,7 @@ def _headroom(lead: leads.Sme2Headroom, case: JudgedCase) -> tuple[str, str]:
     if case.measure == "latency":
         detail += f"At best, SME2 there makes the model {1 / max(1 - lead.cost.part, 0.01):.1f} times as fast."
     else:
-        detail += "That is the most that more SME2 could remove."
+        detail += "More SME2 kernels could save at most that."
     remedy = "Linear layers have one in fp32, fp16, int8 and per-channel int4. `ci_prof kernels` lists each operator's."
     return detail, remedy if case.isa == "sme2" else "This device has no SME2. Measure on one that has."
 

@@ -18,5 +18,7 @@ def show(out: Console, found: Bisection, subjects: Mapping[str, str]) -> None:
         return
     terminal.say(out, f"The first bad commit is {found.commit} {subjects[found.commit]}", "bold")
     if found.confirmation.verdict != "regressed":
-        terminal.say(out, "By itself it fails no gate, so the cost may have built up over several commits.", "yellow")
+        terminal.say(
+            out, "That commit alone fails no gate, so the cost may have built up over several commits.", "yellow"
+        )
     terminal.show_case(out, found.confirmation, f"{found.confirmation.id}, against its parent: ")

@@ -33,7 +33,7 @@ def show(out: Console, fit: Fit, left_out: Mapping[str, str], path: Path) -> Non
         for each in fit.held_out
     )
     terminal.table(out, ("Model, held out", ">Measured", ">From the other models", ">Error"), rows)
-    terminal.say(out, f"Its estimates reach a factor of {1 + fit.margin:.2f} to either side.")
+    terminal.say(out, f"Its estimates have a margin of a factor of {1 + fit.margin:.2f} either way.")
     if fit.unseen:
         terminal.say(out, f"These models hardly use {', '.join(fit.unseen)}, so those keep the built-in range.")
     for case, reason in left_out.items():

@@ -49,7 +49,7 @@ def remarks(case: CaseFigures) -> list[str]:
     moves = filter(None, (_move(name, *sides) for name, sides in _kinds(case.cost).items()))
     count = f"instructions {format_change(case.change_pct or 0)}"
     return [
-        f"The mix of work changed, so its cost decides and not the count: {', '.join([count, *moves])}.",
+        f"The kinds of instruction changed, so their estimated cost decides: {', '.join([count, *moves])}.",
         f"The estimated cost is {by_profile(case.cost)}.",
     ]
 

@@ -50,7 +50,7 @@ def summary(table: LevelTable) -> str:
     start = f"SME2 is estimated to make it {costs.times(gain.speed_up)} as fast as Neon ({', '.join(gain.profiles)})."
     if gain.ceiling is None:
         return f"{start} It changes every operator."
-    rest = f"It cannot touch {costs.parts(gain.untouched)} of the time with Neon"
+    rest = f"SME2 cannot speed up {costs.parts(gain.untouched)} of the time with Neon"
     return f"{start} {rest}. Even if the rest took no time, the speed-up would be {costs.times(gain.ceiling)}."
 
 

@@ -112,11 +112,11 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except jinja2.TemplateSyntaxError as error:
-        raise InputError(f"{path}:{error.lineno}: {wording.stopped(str(error.message))} Mend the template.") from None
+        raise InputError(f"{path}:{error.lineno}: {wording.stopped(str(error.message))} Fix the template.") from None
     except InputError:
         raise
     except Exception as error:  # noqa: BLE001 - a template is the user's code, and may raise anything
-        raise InputError(f"The template {path} failed: {wording.stopped(str(error))} Mend it.") from None
+        raise InputError(f"The template {path} failed: {wording.stopped(str(error))} Fix it.") from None
 
 
 @jinja2.pass_context

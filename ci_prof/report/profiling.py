@@ -239,7 +239,7 @@ def _sme2(subject: Subject) -> Fact:
     for table in subject.tables:
         if gain := table.sme2_gain:
             figure = costs.times(gain.speed_up)
-            untouched = f"It cannot touch {costs.parts(gain.untouched)} of the time with Neon."
+            untouched = f"SME2 cannot speed up {costs.parts(gain.untouched)} of the time with Neon."
             text = f"An estimated {figure} the speed of Neon. {_reach(subject.counted or subject.lead)} {untouched}"
             return Fact("SME2 buys", figure, levels.summary(table) if gain.untouched[0] == 1 else text, estimated=True)
     remedy = "`--target qemu --isa sme2,neon` estimates it, and `--isa sme2,neon` times it on a device that has SME2."

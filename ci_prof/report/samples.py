@@ -49,7 +49,7 @@ def _where(own: SampleComparison) -> list[str]:
         return [f"Those are the ones that ran on the emulator. All {own.total:,} together show no sure fall."]
     if own.emulated >= own.total:
         return ["All of them ran on the emulator."]
-    rest = "ran natively" if own.scored > own.emulated else "did not run, for want of a native runner"
+    rest = "ran natively" if own.scored > own.emulated else "did not run, since there is no native runner"
     return [f"The first {own.emulated:,} ran on the emulator, and the other {own.total - own.emulated:,} {rest}."]
 
 

@@ -19,7 +19,7 @@ _IDENTICAL = "the model, its inputs and the runner are identical"
 _UNCOMPARED = "Outputs were not compared: {}, and the model has no reference outputs."
 _UNSCORED = "Accuracy was not measured: {}."
 _FIXED: dict[PlainKind, Said] = {
-    "exact-gates-passed": Said("the gates on exact evidence passed"),
+    "exact-gates-passed": Said("every gate that needs no timing passed"),
     "identical": Said(_IDENTICAL),
     "identical-unmeasured": Said(_IDENTICAL, ", so nothing was measured"),
     "identical-to-baseline": Said(f"{_IDENTICAL} to the baseline's"),
@@ -33,12 +33,12 @@ _FIXED: dict[PlainKind, Said] = {
     "no-truth": Said(_UNSCORED.format("the samples have no labels, and there is no eager model or base to agree with")),
     "stock-runner": Said(_UNSCORED.format("only ci_prof's own runner takes samples")),
     "own-function": Said(
-        _UNSCORED.format("a function of your own never runs in a job that only measures")
+        _UNSCORED.format("your scoring function runs only in the job that exports")
         + " Give the model a hosted or emulated target too, or run `ci_prof check`."
     ),
     "too-slow": Said(_UNSCORED.format("the model is too slow to emulate here, and there is no native runner")),
     "poor-score": Said(
-        "Accuracy is too low for a loss to show. Check the labels and the preprocessing, and that higher is better."
+        "Accuracy is so low that a loss would not show. Check the labels, the preprocessing, and that higher is better."
     ),
     "other-score": Said("Accuracy was not compared: the base has other samples, or was scored in another way."),
     "samples-dropped": Said(
@@ -53,9 +53,9 @@ _BEFORE_FAILURE = {
 }
 _SKIP_IN_BRIEF = {
     "isa-unavailable": "its target lacks the ISA level",
-    "unproven": "its kernels are unproven",
-    "pending": "its device has yet to answer",
-    "withheld": "its device is kept from this pull request",
+    "unproven": "its kernels could not be observed",
+    "pending": "its device has not answered yet",
+    "withheld": "this pull request may not use its device",
     "too-large": "it is too large to emulate",
     "no-accelerator": "its target lacks the device",
     "no-credentials": "a secret that it needs is missing",
@@ -98,10 +98,10 @@ def _of_other(statement: Statement, case: JudgedCase) -> Said:
         case reasons.Plain("unproven"):
             first = next(check for check in case.kernel_checks if check.outcome == "unproven")
             lack = f"{checks.of_kernel(first, case).whole}, since kernels cannot be observed here"
-            return Said(lack, "; hold a case on a qemu target to the same rule")
+            return Said(lack, "; add a qemu target, which can check that")
         case reasons.Plain("outputs-unseen"):
-            why = f"ci_prof cannot get this model's from this {program}"
-            return Said(f"Outputs were not checked: {why}. Its own runner checks them.")
+            why = f"this {program} does not give them for this model"
+            return Said(f"Outputs were not checked: {why}. Use ci_prof's own runner to check them.")
         case reasons.Plain("arithmetic-left-out") if case.unchecked:
             return Said(costs.unchecked(case.unchecked))
         case reasons.Plain("placed" | "placed-as-in-base" | "placed-better" | "no-longer-timed" as kind):
@@ -112,12 +112,12 @@ def _of_other(statement: Statement, case: JudgedCase) -> Said:
             return Said(_BEFORE_FAILURE[whose], f". {failure.message}")
         case reasons.ShortBudget(latency, least):
             needed_s = math.ceil(case.measuring_s * (least + 2) / (case.launches + 2))
-            lack = f"the budget allowed {case.launches} and a verdict needs {least}"
+            lack = f"the budget allowed {case.launches} launches and a verdict needs {least}"
             remedy = f"raise `--budget` or `measure.budget` to {needed_s}s or more"
             remedy += f", and the runner's `runs`, if it has them, to {least}" if program != "runner" else ""
             return Said(f"{_changed(latency, case)} from too few launches to be sure", f"; {lack}, so {remedy}")
         case reasons.ShortHistory(latency, missing):
-            doubt = f"{_changed(latency, case)}, but how much jobs vary here is not known yet"
+            doubt = f"{_changed(latency, case)}, but there are too few baselines to tell that from noise"
             return Said(doubt, f"; run `ci_prof baseline save` in {plural(missing, 'more job')}")
         case reasons.OtherInputs(base, head):
             sizes = f"the input {head.name} was {base.sizes} in the base and {head.sizes} in head"
@@ -134,7 +134,7 @@ def _of_other(statement: Statement, case: JudgedCase) -> Said:
             rest = "only exact metrics were compared" if case.measure == "latency" else "instructions were not compared"
             return Said(f"the baseline is from {_other_environment(statement)}", f", so {rest}")
         case reasons.Replaced(former) if former.replace(id=case.id, precision=case.case.precision) == case.case:
-            return Said(f"The base has it as {former.precision}.")
+            return Said(f"Its precision in the base is {former.precision}.")
         case reasons.Replaced(former):
             return Said(f"It is compared with the case that it replaced, {former.id}.")
         case reasons.Overtime(seconds):
@@ -215,7 +215,7 @@ def _of_metric(statement: OfMetric, case: JudgedCase) -> Said:
         case "counted" if change.name == "estimated_cost":
             return Said(f"the estimated cost is within {threshold_pct:.3g}%")
         case "counted" if change.verdict == "improved":
-            return Said(changed, ", which says nothing of time")
+            return Said(changed, ", though fewer instructions need not be faster")
         case "counted":
             return Said(f"instructions are within {threshold_pct:.3g}%")
         case "within" if (rate := _rate(case)) and rate.threshold_pct is not None:
@@ -225,18 +225,19 @@ def _of_metric(statement: OfMetric, case: JudgedCase) -> Said:
         case "unclear" if change.name != "latency" or change.detectable_pct is None or is_over_limit:
             return Said(f"{changed}, but noise could explain that")
         case "unclear":
-            reach = f"; only a slowdown of {change.detectable_pct:.1f}% or more would have been detected"
-            return Said(f"{changed} is neither a sure change nor surely within {threshold_pct:.3g}%", reach)
+            low, high = map(format_change, change.interval_pct or (0, 0))
+            reach = f". Only a slowdown of {change.detectable_pct:.1f}% or more would have been detected"
+            remedy = ". Raise `budget`, or use a quieter machine" if change.evidence == "paired" else ""
+            return Said(f"too noisy to decide: latency changed by between {low} and {high}", reach + remedy)
         case "undecided":
             remedy = "Raise the budget, or measure on a quieter machine."
             if change.evidence == "stored":
                 remedy = "Compare it in one job with `ci_prof check`, or store more baselines."
-            return Said(
-                f"It does not pass, since its estimate is over its {'limit' if is_over_limit else 'gate'}. {remedy}"
-            )
+            rule = "limit" if is_over_limit else "gate"
+            return Said(f"It does not pass, since the best estimate is over the {rule}. {remedy}")
         case "few-samples":
             count = plural(case.samples.paired if case.samples else 0, "sample")
-            return Said(f"{changed}, but on {count} chance could explain that", ". Give the model more samples")
+            return Said(f"{changed}, but with only {count} that could be chance", ". Give the model more samples")
         case "ungated-rise":
             before, after = (format_quantity(value or 0, "ns") for value in (change.base, change.head))
             return Said(f"{changed.capitalize()}, from {before} to {after}. Set `gates.{change.name}` to fail on that.")

@@ -31,6 +31,12 @@ def repeated(cases: Sequence[CaseComparison], said: Callable[[CaseComparison], S
     return {text for text, ids in _sayers(cases, said).items() if len(ids) > 1}
 
 
+def fresh_remedies(case: CaseComparison, earlier: Sequence[CaseComparison]) -> list[str]:
+    """Those that no earlier case of the report has given."""
+    told = {remedy for each in earlier for remedy in wording.remedies(each)}
+    return [remedy for remedy in wording.remedies(case) if remedy not in told]
+
+
 def notes(
     cases: Sequence[CaseComparison], said: Callable[[CaseComparison], Sequence[str]], *, least: int = 2
 ) -> list[SharedNote]:

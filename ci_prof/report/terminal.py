@@ -51,7 +51,7 @@ def show(out: Console, comparison: Comparison) -> None:
     told = sharing.repeated(detailed, wording.remarks) | sharing.repeated(detailed, _small_print)
     for case in detailed:
         show_case(out, case, f"{case.id}: " if several else "", told)
-        told |= {finding.remedy for finding in case.findings if finding.new}
+        told |= set(wording.remedies(case))
     for note in [*sharing.notes(detailed, wording.remarks), *sharing.notes(detailed, _small_print)]:
         say(out, f"{note.cases}: {note.text}")
     _show_advice(out, comparison, [case.id for case in notable])
@@ -70,17 +70,16 @@ def _small_print(case: CaseComparison) -> list[str]:
 
 def _show_advice(out: Console, comparison: Comparison, shown: Collection[str]) -> None:
     if advice := [each for each in sharing.advice(comparison) if each.case.id in shown]:
-        say(out, "Room to be faster, with or without this change:")
+        say(out, "Ways to make it faster, with or without this change:")
         for each in advice:
-            _show_finding(out, each.finding, f"{each.case.id}: " if comparison.cases[1:] else "", ())
+            _show_finding(out, each.finding, f"{each.case.id}: " if comparison.cases[1:] else "")
+            say(out, f"    {each.finding.remedy}", "dim")
         say(out)
 
 
-def _show_finding(out: Console, finding: Finding, title: str, told: Collection[str]) -> None:
+def _show_finding(out: Console, finding: Finding, title: str) -> None:
     where = f" ({operators.place(finding.source)})" if finding.source else ""
     say(out, f"  - {title}{finding.detail}{where}")
-    if finding.remedy not in told:
-        say(out, f"    {finding.remedy}", "dim")
 
 
 def show_footer(out: Console, comparison: Comparison, notes: Sequence[str]) -> None:
@@ -146,7 +145,7 @@ def show_case(out: Console, case: CaseComparison, title: str, told: Collection[s
     """`told` are the sentences that the report has elsewhere."""
     show_problem(out, case, title, told)
     for finding in (finding for finding in case.findings if finding.new):
-        _show_finding(out, finding, "", told)
+        _show_finding(out, finding, "")
     if changed := samples.rows(case):
         say(out, f"  - {samples.tally(case)}.")
         table(out, samples.HEADINGS, changed)
@@ -159,6 +158,9 @@ def show_case(out: Console, case: CaseComparison, title: str, told: Collection[s
         table(out, ("Registered kernel, which may not have executed", "ISA"), wording.registered(case))
     show_placement(out, case)
     show_costliest(out, case)
+    for remedy in wording.remedies(case):
+        if remedy not in told:
+            say(out, f"To do: {remedy}", "cyan")
     if case.metrics:
         headings = ("Metric", ">Base", ">Head", ">Change", ">Interval", ">Gate", "Evidence")
         table(out, headings, map(wording.metric_row, case.metrics))

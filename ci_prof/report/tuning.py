@@ -81,7 +81,7 @@ def _of_speed(winner: Candidate) -> str:
         cost = f" Its estimated cost changes by {_span(winner.cost.interval_pct)}." if winner.cost else ""
         return f"The counts are exact, and so need no second measurement.{cost} Confirm the gain on a device."
     return (
-        f"That is a second measurement in lockstep, made after it was chosen: {_span(winner.interval_pct)}. "
+        f"That figure is from a second measurement, made after the winner was chosen: {_span(winner.interval_pct)}. "
         f"The first gave {format_change(winner.first_change_pct)}."
     )
 

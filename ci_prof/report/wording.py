@@ -37,7 +37,7 @@ TITLES: dict[Verdict, str] = {
 _PAIRINGS = {"lockstep": "in lockstep", "process-pairs": "in alternating processes", "solo": "of head alone"}
 _NO_CAUSE = {
     "thin": "The change is spread thinly over {}: none stands out.",
-    "uneven": "The traces differ too much from each other to name a cause. report.html has the times of all {}.",
+    "uneven": "Operator times were too noisy to name a cause. report.html has the times of all {}.",
     "unseen": "The traces of its {} do not show the change, so none is named.",
 }
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -91,7 +91,8 @@ def _summary(comparison: Comparison) -> str:
         summary += f", and {counts['failed']} failed"
     if worst.verdict == "unchanged":
         return summary
-    return f"{summary}. First is {worst.id} ({gist(worst)})"
+    example = "The worst is" if worst.verdict == "regressed" and alike > 1 else "See"
+    return f"{summary}. {example} {worst.id} ({gist(worst)})"
 
 
 def _kind(failure: Failure | None) -> str:
@@ -222,21 +223,29 @@ def remarks(case: CaseComparison) -> list[str]:
     in_reason = next((check for check in case.outputs if check.outcome == "wrong"), None)
     for check in case.outputs:
         found += [sentence(check.detail)] if check.outcome != "agrees" and check is not in_reason else []
-        found += [check.remedy] if check.remedy else []
     if case.divergence:
         found.append(_first_apart(case.divergence))
     found += [*placement.untimed(case), *costs.remarks(case)]
     if case.no_cause and _change_pct(case) > 0:
         found.append(_NO_CAUSE[case.no_cause].format(plural(len(case.operators), "operator")))
     if case.causes_from and causes(case):
-        found.append(f"The traces name no sure cause, so these are from the counts of {case.causes_from}.")
-    if case.state == "base-failed" and case.exit_code and not (case.notes or case.against):
-        found.append("If this change is what mends the base, merge it over this check.")
+        found.append(
+            f"The timings show no clear cause, so these come from the instruction counts of {case.causes_from}."
+        )
     if case.base_runner and case.head_runner and case.base_runner.runtime_version != case.head_runner.runtime_version:
         found.append(
             f"The base ran on {runtimes.title_of(case.base_runner)}, and head on {runtimes.title_of(case.head_runner)}."
         )
     return [*found, *case.notes]
+
+
+def remedies(case: CaseComparison) -> list[str]:
+    """What the author of the change can do about the case, each said once."""
+    found = [check.remedy for check in case.outputs if check.remedy]
+    found += [finding.remedy for finding in case.findings if finding.new]
+    if case.state == "base-failed" and case.exit_code and not (case.notes or case.against):
+        found.append("If this change repairs the base, merge it despite this check.")
+    return list(dict.fromkeys(found))
 
 
 def _first_apart(layer: Divergence) -> str:
@@ -245,7 +254,7 @@ def _first_apart(layer: Divergence) -> str:
     what = f"`{module}` ({layer.operator})" if module else f"`{layer.operator}`"
     where = f" at `{source.file}:{source.line}`" if source and source.file else ""
     by = "" if layer.error_pct is None else f", by {layer.error_pct:,.{0 if layer.error_pct >= 10 else 2}f}%"
-    return f"The first layer whose result parts from {truth} is {what}{where}{by}."
+    return f"The first layer whose result differs from {truth} is {what}{where}{by}."
 
 
 def about_export(case: CaseComparison) -> list[str]:
@@ -284,9 +293,7 @@ def passed_checks(case: CaseComparison) -> list[str]:
 
 def is_quiet(case: CaseComparison) -> bool:
     """Nothing about the case needs a reader's attention."""
-    return case.verdict == "unchanged" and not (
-        case.exit_code or case.causes or remarks(case) or any(f.new for f in case.findings)
-    )
+    return case.verdict == "unchanged" and not (case.exit_code or case.causes or remarks(case) or remedies(case))
 
 
 def method(case: CaseComparison) -> str:

@@ -59,4 +59,4 @@ def _remedy(output: str) -> str:
         return "A submodule seems to be missing: run `git submodule update --init` in the checkout."
     if "No module named" in words:
         return "The build's Python lacks a package: install it, or name another Python with --python."
-    return "Mend what it reports."
+    return "Fix what it reports."

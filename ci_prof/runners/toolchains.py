@@ -52,7 +52,7 @@ def _android() -> Toolchain:
         raise BuildError(f"Android skipped: {NO_NDK} A phone needs none without `platform: android-arm64`.")
     file = folder / "build/cmake/android.toolchain.cmake"
     if not file.is_file():
-        raise BuildError(f"{folder} is no Android NDK: it lacks build/cmake/{file.name}. Mend ANDROID_NDK.")
+        raise BuildError(f"{folder} is no Android NDK: it lacks build/cmake/{file.name}. Fix ANDROID_NDK.")
     revision = re.search(r"Pkg.Revision\s*=\s*((\d+)\S*)", files.read_or_empty(folder / "source.properties"))
     if revision and int(revision[2]) < FIRST_NDK:
         raise BuildError(

@@ -61,5 +61,5 @@ class ScenarioSection(Section):
         if sum(call.repeat for call in self.calls) > MOST_CALLS:
             raise key_error("calls", f"there are more than {MOST_CALLS:,} calls. Repeat them less.")
         if self.shared_state and self.reset == "reload":
-            raise key_error("shared-state", "loading the methods again keeps what they share. Set `reset` too.")
+            raise key_error("shared-state", "reloading does not clear the state that methods share. Set `reset` too.")
         return self

@@ -40,7 +40,7 @@ class Compiler:
         finished = process.run(argv, timeout_s=COMPILE_TIMEOUT_S)
         if not finished.ok:
             message = (
-                f"The C++ compiler ({self.version}) {finished.ending} while building the runner. Mend what it reports, "
+                f"The C++ compiler ({self.version}) {finished.ending} while building the runner. Fix what it reports, "
                 f"or name another compiler for C++17 in {'CI_PROF_CROSS_CXX' if self.cross else 'CXX'}."
             )
             raise failure(message, argv, finished)
@@ -121,7 +121,7 @@ def _examine(argv: Sequence[str], remedy: str, *, cross: bool = False) -> Compil
 
 
 def _examine_cross(argv: Sequence[str]) -> Compiler:
-    compiler = _examine(argv, f"Mend it, {_cross_remedy()}", cross=True)
+    compiler = _examine(argv, f"Fix it, {_cross_remedy()}", cross=True)
     if not (machine := compiler.ask("-dumpmachine")).startswith("aarch64"):
         raise BuildError(f"`{shlex.join(argv)}` compiles for {machine}, not aarch64. Instead, {_cross_remedy()}")
     return compiler

@@ -53,4 +53,4 @@ def _problem_with(strace: str) -> str | None:
         finished = process.run([*starting(strace, scratch / "trace"), "true"], timeout_s=60)
         if finished.ok and (scratch / "trace").exists() and "exit_group" in (scratch / "trace").read_text():
             return None
-    return f"Give each model its `paths`, or mend this: {process.tail(finished.evidence, 1) or 'strace saw nothing'}"
+    return f"Give each model its `paths`, or fix this: {process.tail(finished.evidence, 1) or 'strace saw nothing'}"

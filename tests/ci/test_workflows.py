@@ -180,7 +180,7 @@ def test_in_a_released_workflow_a_dead_phone_fails_the_status_and_hides_no_other
     repository.change({"m.pte": models / "wider.pte"}, {"m.pte": models / "linear.pte"})
     run = actions.pull_request(FIXTURES / "workflows/b38785e/ci_prof-pull-request.yml")
     check(run, prepare="success", hosted_emulated="success", device_phone="failure", verdict="failure")
-    assert "Failed: 1 of 2 cases. First is m.phone (device" in actions.github.comments[0].body
+    assert "Failed: 1 of 2 cases. See m.phone (device" in actions.github.comments[0].body
     assert "improved" in actions.github.comments[0].body
 
 

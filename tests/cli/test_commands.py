@@ -44,6 +44,12 @@ def test_help_imports_nothing_heavy_and_measuring_imports_no_torch(models):
     assert measuring & {"numpy", "torch", "executorch"} == {"numpy"}
 
 
+def test_help_groups_the_commands_by_task_and_cuts_no_summary_short():
+    text = ci_prof("--help").stdout
+    assert text.index("Check a change:") < text.index("  bisect ") < text.index("Make a model faster:")
+    assert "..." not in text.partition("Options:")[2]
+
+
 def test_a_folder_with_no_config_is_pointed_to_init(tmp_path):
     assert "`ci_prof init`" in ci_prof("plan", cwd=tmp_path, code=2).stderr
 

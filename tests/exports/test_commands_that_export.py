@@ -35,7 +35,7 @@ def test_a_command_may_write_where_it_always_does(repository, models):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        ({"command": "echo out of cheese >&2; exit 4"}, "exited with code 4. Mend it.\n  | out of cheese"),
+        ({"command": "echo out of cheese >&2; exit 4"}, "exited with code 4. Fix it.\n  | out of cheese"),
         ({"command": "false | cat"}, "exited with code 1"),
         ({"command": "exit 0"}, "left 0 .pte files in $CI_PROF_OUTPUT"),
         ({"command": "exit 0", "pte": "stale.pte"}, "did not write stale.pte. The file there is from an earlier run."),

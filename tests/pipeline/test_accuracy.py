@@ -90,7 +90,7 @@ def test_a_job_that_only_measures_never_runs_the_function(repository, change):
     change(GOOD * 1.0001, config({"accuracy": "scores:right"}) | {"scores.py": tell_tale})
     for words in (("export", "--base", "main", "--output", "../run"), ("build", "../run")):
         repository.run(*words, code=0)
-    assert "never runs in a job that only measures" in repository.run("run", "../run", code=0).stdout
+    assert "runs only in the job that exports" in repository.run("run", "../run", code=0).stdout
     assert not (repository.path.parent / "ran").exists()
 
 

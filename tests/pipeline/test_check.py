@@ -3,19 +3,17 @@ import shutil
 import subprocess
 import sys
 
-import pytest
-
 from examples import demo
 from tests.support.cli import PROJECT, WIDE, ci_prof
 
 ONE = "models: {m: pte:m.pte}"
 
 
-@pytest.mark.slow
-def test_the_demo_names_the_operator_that_slowed_the_model(tmp_path):
+def test_the_demo_names_the_operator_that_slowed_the_model_and_shows_what_sme2_buys(tmp_path, arm_bundle):
     shown = subprocess.run([sys.executable, PROJECT / "examples/demo.py", tmp_path], capture_output=True, text=True)
     assert shown.returncode == 0, shown.stdout + shown.stderr
     assert demo.OPERATOR in shown.stdout
+    assert "the speed of Neon" in shown.stdout
     assert (tmp_path / "run/report.md").read_text().startswith("### 🔴 Regressed: classifier")
     line = demo.SLOWER_MODEL[: demo.SLOWER_MODEL.index("GroupNorm")].count("\n") + 1
     assert f"`model.1` at `classifier.py:{line}`" in (tmp_path / "run/report.md").read_text()

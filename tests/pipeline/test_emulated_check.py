@@ -39,7 +39,7 @@ def test_per_channel_to_blockwise_int4_fails_with_the_operator_and_its_lost_kern
     first_line = comment(repository).splitlines()[0]
     assert "Fully Connected" in first_line
     assert f"lost its SME2 kernel {lost['kernel']}" in first_line
-    assert "The base has it as int4-channel" in comment(repository)
+    assert "Its precision in the base is int4-channel" in comment(repository)
     assert "atency" not in comment(repository)
 
 

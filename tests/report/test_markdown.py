@@ -65,7 +65,7 @@ def test_a_terminal_gets_no_escape_or_workflow_command_from_users_text():
 def test_the_verdict_comes_first_then_what_changed_why_and_how_to_reproduce_it():
     report = markdown.render(comparison_with("sin.out"))
     assert report.startswith(
-        "### 🔴 Regressed: 1 of 2 cases, and 1 failed. First is slow (latency +100%, mostly in sin.out of sin.out)\n"
+        "### 🔴 Regressed: 1 of 2 cases, and 1 failed. See slow (latency +100%, mostly in sin.out of sin.out)\n"
     )
     places = [
         report.index(part) for part in ("| 1.00 ms | 2.00 ms | +100% |", "| `sin.out`<br>", "ci_prof check sin.out")

@@ -87,6 +87,6 @@ def test_a_repositorys_template_extends_ours_and_a_broken_one_loses_no_report(re
     assert "report.md.j2:2:" in fallen_back.stderr
     assert "To reproduce" in fallen_back.stdout
     assert (
-        "Mend the template"
+        "Fix the template"
         in repository.run("report", reported.path, "--template", markdown.OWN_TEMPLATE, code=2).stderr
     )

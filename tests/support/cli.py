@@ -48,7 +48,7 @@ def ci_prof(*arguments, cwd=None, env=None, code=None, prefix=()):
         finished = forked.run(words, cwd, TIMEOUT_S)
     output = finished.stdout + finished.stderr
     assert "Traceback" not in finished.stderr, output
-    assert "fault of its own" not in output, output
+    assert "a bug in ci_prof" not in output, output
     assert code is None or finished.returncode == code, output
     return Outcome(finished.returncode, finished.stdout, finished.stderr)
 

@@ -81,7 +81,7 @@ def has_verdict(name: str, case: CaseComparison, wanted: str) -> Attempt:
     detail = f"{change.name.capitalize()} {change.change_pct or 0:+.1f}%{bounds}: {change.verdict or 'inconclusive'}."
     if change.verdict == wanted:
         return Attempt(name=name, status="passed", detail=detail)
-    remedy = "Stop other work on the device, and try again. `ci_prof doctor --noise` says what it can resolve."
+    remedy = "Stop other work on the device, and try again. `ci_prof doctor --noise` measures its noise."
     if case.state == "short-budget":
         remedy = "The budget was too short for a verdict. Raise --budget, or leave it out."
     return Attempt(name=name, status="failed", detail=f"{detail} {remedy}")

@@ -7,7 +7,7 @@ from ci_prof.records.artifacts import InputFacts
 
 
 def unchosen_difference(base: Sequence[InputFacts], head: Sequence[InputFacts]) -> tuple[InputFacts, InputFacts] | None:
-    """An input whose size differs though the model did not ask for that. One that head must mend comes first."""
+    """An input whose size differs though the model did not ask for that. One that head must fix comes first."""
     unequal = [(old, new) for old, new in _matched(base, head) if _is_guessed_apart(old, new) or has_shrunk(old, new)]
     return max(unequal, key=lambda pair: (pair[1].guessed, has_shrunk(*pair)), default=None)
 

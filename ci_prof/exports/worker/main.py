@@ -35,7 +35,7 @@ def answer(folder: Path) -> None:
         remedy = (
             "Install what it lacks, as `setup` in the config can."
             if isinstance(error, ImportError)
-            else "Mend what it reports."
+            else "Fix what it reports."
         )
         message = f"{request['failure']}. {remedy}"
         reply = {"error": ExportProblem("failed", message, explain(error)).reply}

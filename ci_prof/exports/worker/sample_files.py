@@ -96,7 +96,7 @@ def _yielded(function: str, key: str) -> Iterator[RawSample]:
         label = _taken_label(arrays) if label is None else _array(label, function)
         yield RawSample(str(inputs.get("name", number)), arrays, label)
     if not number:
-        raise ExportProblem("misuse", f"{function} yields no sample. Mend it.")
+        raise ExportProblem("misuse", f"{function} yields no sample. Fix it.")
 
 
 def _array(value: Any, function: str) -> NDArray[Any]:

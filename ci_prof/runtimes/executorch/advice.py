@@ -22,7 +22,7 @@ _BY_ROLE = {
     "pow": "XNNPACK takes only squares. The rewrite `small-powers` turns a cube or a fourth power into products.",
     "mean": "XNNPACK takes few kinds of mean. For that of an RMS norm, use the rewrite `delegated-means`.",
     "view": "Where reshapes follow each other, the rewrite `merged-views` joins them in a form that XNNPACK takes.",
-    "embedding": "XNNPACK has no lookups. This one only copies rows, so fewer or narrower ones are all that helps.",
+    "embedding": "XNNPACK has no lookups. A lookup only copies rows, so only fewer or narrower rows would help.",
 }
 # What the softmax of scaled_dot_product_attention becomes, so that a row that is wholly masked gives zeros.
 _SAFE_SOFTMAX = ("where", "eq", "any", "logical_not", "full_like")
@@ -43,8 +43,8 @@ ADVICE = Advice(
     matrix_outside=f"{_rewrite('linear-layers')} Or write it as an `nn.Linear`, which may share its weights.",
     unquantised=(
         "XNNPACK's quantiser takes `nn.Linear` and convolutions, and with int4 only linear layers. For a product that "
-        "is written with `@` or `addmm`, add `linear-layers` to the model's `rewrites:`. If they were left out for "
-        "accuracy, this is the price."
+        "is written with `@` or `addmm`, add `linear-layers` to the model's `rewrites:`. Ignore this if you left "
+        "them out for accuracy."
     ),
     dequantised=(
         "XNNPACK did not take the layer with its quantisation. Use a scheme of `XNNPACKQuantizer`, such as "

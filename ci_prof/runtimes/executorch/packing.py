@@ -125,9 +125,7 @@ def _sized(specs: Sequence[TensorSpec], shapes: Sequence[tuple[int, ...]], shown
     if len(specs) != len(shapes) or not all(spec.admits(shape) for spec, shape in zip(specs, shapes, strict=True)):
         takes = ", ".join(f"{'up to ' * spec.dynamic}{list(spec.shape)}" for spec in specs)
         wanted = ", ".join(str(list(shape)) for shape in shapes)
-        raise InputError(
-            f"The model {shown_as} takes {takes}, and `dims` asks for {wanted}. Mend those, or the export."
-        )
+        raise InputError(f"The model {shown_as} takes {takes}, and `dims` asks for {wanted}. Fix those, or the export.")
     return [replace(spec, shape=shape) for spec, shape in zip(specs, shapes, strict=True)]
 
 

@@ -19,15 +19,15 @@ _FOR_CLUE = {
     "Custom allocation is too small": _DYNAMIC_OUTPUT,
 }
 _MATRIX = "XNNPACK takes it in fp32, fp16 or 8 bits, and a convolution only with constant weights. Check those first."
-_LOOKUP = "XNNPACK has no lookups. This one only copies rows, so fewer or narrower ones are all that helps."
+_LOOKUP = "XNNPACK has no lookups. A lookup only copies rows, so only fewer or narrower rows would help."
 _BY_ROLE = {"matrix": _MATRIX, "gather": _LOOKUP, "embedding_lookup": _LOOKUP}
 _NOT_DELEGATED = "Write it with operators and types that XNNPACK takes, or move it to the model's start or end."
 
 ADVICE = Advice(
     matrix_outside=_MATRIX,
     unquantised=(
-        "Quantise it again with a recipe that covers these operators, as `ai-edge-quantizer` takes one. If they were "
-        "left out for accuracy, this is the price."
+        "Quantise it again with a recipe that covers these operators, as `ai-edge-quantizer` takes one. Ignore this "
+        "if you left them out for accuracy."
     ),
     never_delegated=_MATRIX,
     no_sources="Its tensors have no names. Convert it without stripping its strings.",

@@ -16,8 +16,8 @@ ADVICE = Advice(
         "Move those to the model's start or end, or replace them."
     ),
     unquantised=(
-        "Quantise it again with their type in `op_types_to_quantize`, and without them in `nodes_to_exclude`. If they "
-        "were left out for accuracy, this is the price."
+        "Quantise it again with their type in `op_types_to_quantize`, and without them in `nodes_to_exclude`. Ignore "
+        "this if you left them out for accuracy."
     ),
     dequantised=(
         "ONNX Runtime did not fuse it with its layer, which then computes in floats. Quantise the activations too, "

@@ -19,7 +19,7 @@ FATES = {
     "model crashed": ({"head_failure": CRASH}, "failed", 3, 3),
     "level missing": ({"skip": Skip(state="isa-unavailable", reason="it lacks sme2")}, "skipped", 0, 0),
     "too large": ({"skip": Skip(state="too-large", reason="it is too large")}, "skipped", 0, 0),
-    "pending": ({"skip": Skip(state="pending", reason="its device has yet to answer")}, "skipped", 0, 0),
+    "pending": ({"skip": Skip(state="pending", reason="its device has not answered yet")}, "skipped", 0, 0),
     "withheld": ({"skip": Skip(state="withheld", reason="it is from a fork")}, "skipped", 0, 0),
 }
 # Head's digest and facts, the gates as written, and whether one fails.

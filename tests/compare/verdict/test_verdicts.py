@@ -200,7 +200,7 @@ def test_stored_states_are_visible_and_fail_only_on_request():
     other_runner = SLOWER.replace(runner=records.RUNNER.replace(digest="x", runtime_version="1.6.0"))
     for head, history, verdict, state, words in [
         (SLOWER, [], "no-baseline", None, "baseline save"),
-        (SLOWER, JOBS[:2], "inconclusive", "short-history", "latency +49.9%, but how much jobs vary"),
+        (SLOWER, JOBS[:2], "inconclusive", "short-history", "latency +49.9%, but there are too few baselines"),
         (SLOWER, elsewhere, "incomparable", "other-environment", "another device (Other CPU"),
         (SLOWER, updated, "incomparable", "other-environment", "another OS (Linux 5.4)"),
         (other_runner, JOBS, "incomparable", "other-environment", "another runner (ExecuTorch 1.5.1)"),
