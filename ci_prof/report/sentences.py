@@ -215,7 +215,7 @@ def _of_metric(statement: OfMetric, case: JudgedCase) -> Said:
         case "counted" if change.name == "estimated_cost":
             return Said(f"the estimated cost is within {threshold_pct:.3g}%")
         case "counted" if change.verdict == "improved":
-            return Said(changed, ", though fewer instructions need not be faster")
+            return Said(changed, ", though fewer instructions need not take less time")
         case "counted":
             return Said(f"instructions are within {threshold_pct:.3g}%")
         case "within" if (rate := _rate(case)) and rate.threshold_pct is not None:

@@ -29,7 +29,7 @@ _SAFE_SOFTMAX = ("where", "eq", "any", "logical_not", "full_like")
 _FOR_SAFE_SOFTMAX = (
     "If these come from attention, write it as a plain softmax of the scores plus a mask, as `plain-softmax` does."
 )
-_NOT_DELEGATED = "Write it with operators that XNNPACK takes, or move it to the model's start or end."
+_NOT_DELEGATED = "Replace that operator with ones that XNNPACK takes, or move it to the model's start or end."
 _FOR_UNNAMED = "These are views, arithmetic on sizes, or custom operators, which ExecuTorch's tracer does not name."
 
 
