@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks import sides
 from benchmarks.load import bursty_load
-from benchmarks.onnx import row
+from benchmarks.verdicts.stacks import row
 from ci_prof.pipeline.options import Options
 
 REAL = Path(__file__).parents[1] / "configs/llm.yaml"

@@ -1,10 +1,11 @@
 """A runner that loads its runtime's library when it starts, so that the library is no part of its build."""
 
+import contextlib
 import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,23 +44,20 @@ class LibraryRunner:
     def own(self, path: Path) -> OwnLibrary:
         """The user's library, or that of an Android archive. The runner is built for whatever it was."""
         files.checked_size(path, "library")
-        library = self._out_of_aar(path) if path.suffix.lower() == ".aar" else path
+        library = self._out_of_aar(path) if is_aar(path) else path
         if (platform := binaries.platform_of(library)) is None:
             raise InputError(f"{path} is no library for Linux, Android or macOS. Name a {self.stem}.so, or an .aar.")
         return OwnLibrary(library, f"build {files.digest_file(library)[:7]}", platform)
 
     def _out_of_aar(self, archive: Path) -> Path:
         name = self.file_name(ANDROID)
-
-        def fill(folder: Path) -> None:
-            if not extract(archive, re.escape(_IN_AN_AAR + name), folder / name):
-                raise InputError(
-                    f"{archive} has no {_IN_AN_AAR}{name}. Name the archive that holds {self.title}'s library for "
-                    "64-bit Arm, and not one that only depends on it."
-                )
-            extract(archive, re.escape(_IN_AN_AAR + _ANDROID_CXX), folder / _ANDROID_CXX)
-
-        return cache.ensure(cache.entry("sdks", files.digest_value([files.digest_file(archive), name])), fill) / name
+        found = {path.name: path for path in out_of_aar(archive, f"{re.escape(name)}|{re.escape(_ANDROID_CXX)}")}
+        if name not in found:
+            raise InputError(
+                f"{archive} has no {_IN_AN_AAR}{name}. Name the archive that holds {self.title}'s library for "
+                "64-bit Arm, and not one that only depends on it."
+            )
+        return found[name]
 
     def bundle(
         self, library: Path, version: str, platform: str, *, own_libc: bool, beside: Sequence[Path] = (), **facts: Any
@@ -105,18 +103,47 @@ class LibraryRunner:
             shutil.copytree(tree.folder / "bundle", folder, dirs_exist_ok=True)
 
 
+def is_aar(path: Path) -> bool:
+    return path.suffix.lower() == ".aar"
+
+
+def out_of_aar(archive: Path, pattern: str) -> list[Path]:
+    """Cached copies of its libraries for 64-bit Arm whose names match."""
+    entry = cache.entry("sdks", files.digest_value([files.digest_file(archive), pattern]))
+    folder = cache.ensure(entry, lambda partial: extract_all(archive, _IN_AN_AAR, pattern, partial))
+    return sorted(path for path in folder.iterdir() if re.fullmatch(pattern, path.name))
+
+
+def extract_all(path: Path, within: str, pattern: str, destination: Path) -> None:
+    """Copies the files in that folder of a wheel or an .aar whose names match."""
+    with _opened(path) as archive:
+        for member in archive.infolist():
+            folder, _, name = member.filename.rpartition("/")
+            if f"{folder}/" == within and re.fullmatch(pattern, name):
+                _copy(archive, member, destination / name)
+
+
 def extract(path: Path, pattern: str, destination: Path) -> bool:
-    """Copies the first file of a wheel or an .aar whose name matches. False if there is none."""
+    """Copies the first file of a wheel or an .aar whose path matches. False if there is none."""
+    with _opened(path) as archive:
+        if member := next((each for each in archive.infolist() if re.fullmatch(pattern, each.filename)), None):
+            _copy(archive, member, destination)
+    return member is not None
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
-            if (member := next((m for m in archive.infolist() if re.fullmatch(pattern, m.filename)), None)) is None:
-                return False
-            if member.file_size > MAX_LIBRARY_BYTES:
-                raise InputError(f"{member.filename} in {path.name} is larger than 2 GiB. Strip it.")
-            with archive.open(member) as source, destination.open("wb") as copy:
-                shutil.copyfileobj(source, copy)
+            yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         if path.suffix == ".whl":
             raise BuildError(f"{path.name} is damaged ({error}). Run `pip cache purge` and try again.") from None
         raise InputError(f"{path} is cut off, or is not an Android archive ({error}). Download it again.") from None
-    return True
+
+
+def _copy(archive: zipfile.ZipFile, member: zipfile.ZipInfo, destination: Path) -> None:
+    if member.file_size > MAX_LIBRARY_BYTES:
+        raise InputError(f"{member.filename} in {archive.filename} is larger than 2 GiB. Strip it.")
+    with archive.open(member) as source, destination.open("wb") as copy:
+        shutil.copyfileobj(source, copy)

@@ -112,13 +112,14 @@ def weights(width, seed=0):
     return (np.random.default_rng(seed).standard_normal((width, width)) / width**0.5).astype(np.float32)
 
 
-def save(path, layers=1, rows=64, width=256, summed_after=None, seeds=None):
-    """Equal linear layers from `x` to `y`, with perhaps a running sum after one of them."""
+def save(path, layers=1, rows=64, width=256, summed_after=None, seeds=None, extra=None):
+    """Equal linear layers from `x` to `y`. One may have a running sum after it, and the first the operator `extra`."""
     model = Model()
     graph = model.graph()
     x = y = graph.input("serving_default_x:0", [rows, width])
     for at, seed in enumerate(seeds or range(layers)):
         y = graph.linear(f"net/layer{at}", y, weights(width, seed))
+        y = graph.apply(extra, [y], graph.tensor("extra", graph.shape(y))) if extra and at == 0 else y
         y = graph.running_sum("net/sum", y) if at == summed_after else y
     graph.sign("serving_default", {"x": x}, {"y": y})
     return model.save(path)

@@ -1,21 +1,35 @@
-"""LiteRT, through the compiled models of its C API, with XNNPACK as its delegate."""
+"""LiteRT, through the compiled models of its C API, with XNNPACK or its GPU accelerator."""
 
 import shutil
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 
 from ci_prof.models.artifact import ModelFiles
 from ci_prof.models.feeds import Feeder
 from ci_prof.models.layers import Layer
 from ci_prof.models.outputs import Output
 from ci_prof.models.uses import Use
-from ci_prof.records.artifacts import ARTIFACT_FILE, ModelArtifact, RunnerFacts
+from ci_prof.records.artifacts import ARTIFACT_FILE, ModelArtifact, ModelFacts, RunnerFacts
 from ci_prof.records.cases import Case
+from ci_prof.records.placement import Placement
 from ci_prof.records.results import Node, Site, Trait
 from ci_prof.records.sources import SourceMap
 from ci_prof.records.work import Work
 from ci_prof.runners.toolchains import ANDROID
-from ci_prof.runtimes.litert import advice, graphs, library, origins, packing, tflite, trace, watching
+from ci_prof.runtimes.litert import (
+    accelerator,
+    advice,
+    graphs,
+    library,
+    origins,
+    packing,
+    placement,
+    tflite,
+    trace,
+    watching,
+)
 from ci_prof.runtimes.litert.section import LitertSection
 from ci_prof.runtimes.protocol import Runtime
 from ci_prof.tools.compiler import CROSS_PLATFORM
@@ -31,6 +45,8 @@ class LiteRt(Runtime):
     about_key = "A ready .tflite, or with `command`, the one that it writes. LiteRT runs it."
     file_keys = Runtime.file_keys | {"args", "shapes"}
     has_methods = True
+    delegates = MappingProxyType({"gpu": accelerator.GPU})
+    placing_settings = accelerator.PLACING
     trace_ending = ".litert"
     # Some operators prepare their weights in it, so the observer needs a second.
     cold_inferences = 1
@@ -50,10 +66,10 @@ class LiteRt(Runtime):
         return packing.feeder(model, use)
 
     def write_watched(self, artifact_folder: Path, destination: Path) -> bool:
-        return watching.write(artifact_folder / self.model_file, _method_of(artifact_folder), destination)
+        return watching.write(artifact_folder / self.model_file, _artifact_in(artifact_folder).method, destination)
 
     def layers(self, artifact_folder: Path, outputs: Sequence[Output]) -> list[Layer]:
-        return watching.layers(artifact_folder / self.model_file, _method_of(artifact_folder), outputs)
+        return watching.layers(artifact_folder / self.model_file, _artifact_in(artifact_folder).method, outputs)
 
     def write_sample(self, folder: Path) -> Path:
         """One linear layer, with 32 rows and a width of 16."""
@@ -69,10 +85,21 @@ class LiteRt(Runtime):
     def from_library(self, path: Path, *, own_libc: bool) -> Path:
         return library.from_library(path, own_libc=own_libc)
 
+    def with_linked(self, bundle: Path, link: Sequence[Path]) -> Path:
+        return accelerator.with_own(bundle, link)
+
+    def with_backends(self, bundle: Path, backends: Sequence[str]) -> Path:
+        return accelerator.added_to(bundle)
+
+    def read_placement(self, trace: Path, backend: str, artifact_folder: Path) -> Placement:
+        return placement.read(trace, tflite.load(artifact_folder / self.model_file))
+
     def settings(self, model: ModelArtifact, runner: RunnerFacts, case: Case) -> Mapping[str, str]:
         """LiteRT lists a signature's inputs in an order of its own, so each has its rank among the sorted names."""
         names = [each.name.encode() for each in model.facts.inputs]
-        return {"input-ranks": ",".join(str(sorted(names).index(name)) for name in names)}
+        ranks = ",".join(str(sorted(names).index(name)) for name in names)
+        on_gpu = accelerator.settings(case.precision) if model.facts.backends else {}
+        return {"input-ranks": ranks, **model.session, **on_gpu}
 
     def read_trace(self, path: Path, *, by_node: bool) -> Spans:
         return trace.read(path, by_node=by_node)
@@ -88,7 +115,15 @@ class LiteRt(Runtime):
         return xnnpack.chose_sme(operators)
 
     def source_map(self, artifact_folder: Path, sites: Sequence[Site]) -> SourceMap:
-        return origins.source_map(tflite.load(artifact_folder / self.model_file), sites)
+        on_gpu = bool(_artifact_in(artifact_folder).facts.backends)
+        return origins.source_map(tflite.load(artifact_folder / self.model_file), sites, on_gpu=on_gpu)
+
+    def as_it_ran(self, facts: ModelFacts, sites: Sequence[Site]) -> ModelFacts:
+        if facts.backends:
+            return facts
+        outside = Counter(site.name for site in sites if site.kind == "portable")
+        partitions = {site.instruction for site in sites if site.kind == "delegated"}
+        return facts.replace(delegate_calls=len(partitions), portable_operators=dict(sorted(outside.items())))
 
     def traits(self, sites: Sequence[Site], model: Path | None, method: str) -> Mapping[int, Trait]:
         return xnnpack.traits(sites)
@@ -100,5 +135,5 @@ class LiteRt(Runtime):
         return advice.for_operator(operator)
 
 
-def _method_of(artifact_folder: Path) -> str:
-    return ModelArtifact.load(artifact_folder / ARTIFACT_FILE).method
+def _artifact_in(folder: Path) -> ModelArtifact:
+    return ModelArtifact.load(folder / ARTIFACT_FILE)

@@ -71,7 +71,7 @@ def computing(graph: Subgraph, signature: Signature) -> Iterator[Operator]:
 def follows_values(model: TfliteModel) -> bool:
     """By an operator that is known to or is custom, or by integers that come of arithmetic and are used further."""
     for graph in model.subgraphs:
-        read = {number for operator in graph.operators for number in operator.inputs}
+        read = {number for operator in graph.operators for number in operator.inputs if number is not None}
         for name, inputs, outputs in graph.operators:
             if name in _FOLLOWING_VALUES or name not in _BUILT_IN:
                 return True

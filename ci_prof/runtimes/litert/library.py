@@ -7,7 +7,7 @@ from ci_prof import cache, files, temporary
 from ci_prof.errors import BuildError, InputError
 from ci_prof.records.artifacts import RELEASE_PATTERN
 from ci_prof.runners import wheels
-from ci_prof.runners.loading import LibraryRunner, extract
+from ci_prof.runners.loading import LibraryRunner, extract_all
 from ci_prof.runtimes.litert import kernel_places
 from ci_prof.tools.compiler import CROSS_PLATFORM
 
@@ -16,6 +16,7 @@ DEFAULT_VERSION = "2.4.1"
 # native/api.h knows the ABI from this release on, and checks that of each library as it starts.
 FIRST_RELEASE = (2, 2)
 RUNNER = LibraryRunner("litert", "LiteRT", "libLiteRt", Path(__file__).with_name("native"))
+ACCELERATOR = r"libLiteRt\w+Accelerator\.(so|dylib)"
 _WITH_SYMBOLS = "libpywrap_litert_common.so"
 _KERNELS = "kernels.txt"
 
@@ -26,6 +27,7 @@ def version_for(installed: str | None) -> str:
 
 
 def library_of(version: str, platform: str) -> Path:
+    """The wheel's GPU accelerator lies beside it."""
     if not re.fullmatch(RELEASE_PATTERN, version) or tuple(map(int, version.split(".")[:2])) < FIRST_RELEASE:
         raise InputError(
             f"LiteRT {version} has an ABI that ci_prof does not know: it runs 2.2.0 and later. Name such a release "
@@ -34,16 +36,16 @@ def library_of(version: str, platform: str) -> Path:
     if platform not in wheels.WHEEL_PLATFORMS:
         raise BuildError(f"LiteRT has no wheel for {platform}. Name a `library` under `litert`.")
     name = RUNNER.file_name(platform)
+    wanted = "|".join([re.escape(name), ACCELERATOR, *[re.escape(_WITH_SYMBOLS)] * (platform == CROSS_PLATFORM)])
 
     def fill(folder: Path) -> None:
         with temporary.folder("download") as downloads:
             wheel = wheels.download(PACKAGE, version, platform, downloads)
-            if not extract(wheel, f"ai_edge_litert/{name}", folder / name):
-                raise BuildError(f"{wheel.name} holds no {name}. Choose another release of LiteRT.")
-            if platform == CROSS_PLATFORM:
-                extract(wheel, f"ai_edge_litert/{_WITH_SYMBOLS}", folder / _WITH_SYMBOLS)
+            extract_all(wheel, "ai_edge_litert/", wanted, folder)
+        if not (folder / name).exists():
+            raise BuildError(f"{wheel.name} holds no {name}. Choose another release of LiteRT.")
 
-    return cache.ensure(cache.entry("sdks", files.digest_value([PACKAGE, version, platform])), fill) / name
+    return cache.ensure(cache.entry("sdks", files.digest_value([PACKAGE, version, platform, wanted])), fill) / name
 
 
 def from_release(version: str, platform: str, *, own_libc: bool) -> Path:

@@ -23,11 +23,16 @@ def of_operator(graph: Subgraph, operator: Operator) -> Source:
     return Source(module=name.partition(";")[0] or None, inputs=", ".join(filter(None, shapes)) or None)
 
 
-def source_map(model: TfliteModel, sites: Sequence[Site]) -> SourceMap:
-    """`sites` are in the order of execution."""
+def is_in_file(graph: Subgraph, node: int, name: str) -> bool:
+    """LiteRT may rewrite the graph, as it does to inline a composite operator."""
+    return node < len(graph.operators) and graph.operators[node].name == name
+
+
+def source_map(model: TfliteModel, sites: Sequence[Site], *, on_gpu: bool = False) -> SourceMap:
+    """`sites` are in the order of execution. A trace does not tell the GPU's operators from XNNPACK's."""
     by_subgraph: dict[int, dict[int, Site]] = defaultdict(dict)
     for site in sites:
-        if site.instruction is not None and site.kind != "overhead":
+        if site.instruction is not None and site.kind != "overhead" and not (on_gpu and site.kind == "delegated"):
             subgraph, node = trace.place_of(site.instruction)
             by_subgraph[subgraph].setdefault(node, site)
     calls = {
@@ -43,8 +48,7 @@ def source_map(model: TfliteModel, sites: Sequence[Site]) -> SourceMap:
 def _calls(graph: Subgraph, sites: dict[int, Site]) -> Iterator[tuple[int, Call]]:
     """LiteRT does not tell what a partition holds, but gives each all the delegated operators that can run by then."""
     outside = {node for node, site in sites.items() if site.kind == "portable"}
-    if any(node >= len(graph.operators) or graph.operators[node].name != sites[node].name for node in outside):
-        # LiteRT has rewritten the graph, as it does to inline a composite operator.
+    if not all(is_in_file(graph, node, sites[node].name) for node in outside):
         return
     waiting = [operator for node, operator in enumerate(graph.operators) if node not in outside]
     missing = {number for operator in graph.operators for number in operator.outputs}

@@ -40,7 +40,7 @@ def pack(model: ModelFiles, use: Use, folder: Path) -> ModelArtifact:
         spare_inputs=written("spare", inputs, generated(0)) if has_spare else None,
         reference=written("reference", outputs, expected) if expected else None,
         given=given,
-        settings=model.settings,
+        settings={"xnnpack": "off"} if model.backend == "portable" else {},
         reference_names=tuple(signature.outputs) if expected else (),
         id_limits=graphs.id_limits(whole, signature),
         value_ranges={port.name: port.value_range for port in inputs if port.value_range},
@@ -54,7 +54,8 @@ def pack(model: ModelFiles, use: Use, folder: Path) -> ModelArtifact:
     open_sizes = [bool(port.unsized(model.sizes)) for port in inputs]
     figures = {
         "inputs": described(fed, open_sizes, list(signature.inputs), given=given),
-        "weights": graphs.weight_sizes(whole.subgraphs[signature.subgraph]),
+        "weights": graphs.weight_sizes(whole.subgraphs[signature.subgraph]) if model.backend == "xnnpack" else None,
+        "backends": model.backends,
     }
     return seal(folder, signature.key, "litert", parts, figures, notes)
 

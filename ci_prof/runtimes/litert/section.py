@@ -1,7 +1,7 @@
 """The config's section `litert`."""
 
 from ci_prof.runtimes.protocol import LibrarySection
-from ci_prof.sections.values import Text
+from ci_prof.sections.values import OneOrMore, Text
 
 
 class LitertSection(LibrarySection):
@@ -11,3 +11,9 @@ class LitertSection(LibrarySection):
     """A release of `ai-edge-litert`, 2.2.0 or later, whose wheel is used."""
     library: Text | None = None
     """A libLiteRt.so of your own, built for the target, or for Android the .aar that holds it."""
+    accelerator: OneOrMore[Text] = ()
+    """For `backend: gpu`, the library of a GPU accelerator or the .aar that holds it. `{platform}` is the target's."""
+
+    @property
+    def linked(self) -> tuple[str, ...]:
+        return self.accelerator

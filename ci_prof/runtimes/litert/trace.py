@@ -11,18 +11,21 @@ import numpy as np
 
 from ci_prof import files
 from ci_prof.errors import InputError
-from ci_prof.records.results import Node
+from ci_prof.records.results import Node, OperatorKind
 from ci_prof.records.work import Work
 from ci_prof.traces.spans import FRAMEWORK, Label, Spans
 from ci_prof.traces.ticks import Ticks
 
 MAX_BYTES = 1 << 30
-_HEADING = re.compile(r"LiteRT trace 1\nload (\d{1,18})\n")
+_HEADING = re.compile(r"LiteRT trace 1\nload (\d{1,18})\n((?:said .*\n)*)")
 _EVENT = re.compile(r"event (\d{1,9}) (-?\d{1,19}) (-?\d{1,19}) (\d{1,20}) (\d{1,20}) (.*)")
 # The types of events: a step of the runtime, an operator of LiteRT's own, and one within XNNPACK.
 _STEP, _OPERATOR, _DELEGATED = 1, 2, 8
 # An instruction numbers a node through all subgraphs. A partition's node comes after those of the file.
 _NODES, _FIRST_PARTITION = 1_000_000, 900_000
+# A partition of the GPU is one operator, with a name such as LITERT_WEBGPU.
+_OF_THE_GPU = "LITERT_"
+_WAITING = Label("Waiting for the GPU", "delegated")
 
 
 class _Event(NamedTuple):
@@ -34,6 +37,20 @@ class _Event(NamedTuple):
     start_us: int
     length_us: int
     name: str
+
+
+class _Inference(NamedTuple):
+    """It ends with the wait for a GPU's outputs."""
+
+    latency_ns: int
+    waited_ns: int
+    events: list[_Event]
+
+
+class _Trace(NamedTuple):
+    load_ns: int
+    log: str
+    inferences: list[_Inference]
 
 
 @dataclass
@@ -63,20 +80,22 @@ def place_of(instruction: int) -> tuple[int, int]:
 
 
 def read(path: Path, *, by_node: bool) -> Spans:
-    load_ns, inferences = _inferences(path)
+    load_ns, _, inferences = _parsed(path)
     labels: dict[Label, int] = {Label(FRAMEWORK, "overhead"): 0}
     rows, latencies_ns = [], []
-    for number, (latency_ns, events) in enumerate(inferences):
+    for number, (latency_ns, waited_ns, events) in enumerate(inferences):
         calls, origin_us = list(_calls(events)), min((each.start_us for each in events if each.start_us), default=0)
         # Between the operators of a loop or a branch lies little but the profiler's own work for each of them.
         latency_ns -= 1000 * sum(max(0, call.length_us - call.inner_us) for call in calls if call.encloses)
         own_ns = [0 if call.encloses else 1000 * call.length_us for call in calls]
-        latencies_ns.append(max(1, latency_ns, sum(own_ns)))
+        latencies_ns.append(max(1, latency_ns, sum(own_ns) + waited_ns))
         for call, self_ns in zip(calls, own_ns, strict=True):
             row = labels.setdefault(call.numbered if by_node else Label(*call.label[:2]), len(labels))
             rows.append((row, number, 1000 * max(0, call.start_us - origin_us), self_ns))
-        rows.append((0, number, 0, latencies_ns[-1] - sum(own_ns)))
-    columns, count = np.array(rows, np.int64).T, sum(len(events) for _, events in inferences)
+        if waited_ns:
+            rows.append((labels.setdefault(_WAITING, len(labels)), number, latencies_ns[-1] - waited_ns, waited_ns))
+        rows.append((0, number, 0, latencies_ns[-1] - sum(own_ns) - waited_ns))
+    columns, count = np.array(rows, np.int64).T, sum(len(each.events) for each in inferences)
     row_of, inference, start_ns, times_ns = columns
     return Spans(list(labels), row_of, inference, start_ns, times_ns, np.array(latencies_ns), load_ns or None, count)
 
@@ -84,10 +103,16 @@ def read(path: Path, *, by_node: bool) -> Spans:
 def observed(path: Path, log: str, stretches: Sequence[Work]) -> tuple[Node, ...]:
     """The last inference. What lies between the operators is left out, since most of it is the profiler's own work."""
     ticks, plain = Ticks(log, stretches), {}
-    for call in _calls(_inferences(path)[1][-1][1]):
+    for call in _calls(_parsed(path).inferences[-1].events):
         ticks.claim(call.numbered, call.start_us, call.start_us + call.length_us)
         plain[call.numbered.name] = call.label.name
     return tuple(node.replace(name=plain[node.name]) for node in ticks.nodes("LiteRT"))
+
+
+def log_and_operators(path: Path) -> tuple[str, list[Label]]:
+    """What LiteRT said as it compiled the model, and the calls of the last inference."""
+    _, log, inferences = _parsed(path)
+    return log, [call.label for call in _calls(inferences[-1].events)]
 
 
 def _calls(events: Sequence[_Event]) -> Iterator[_Call]:
@@ -108,7 +133,8 @@ def _calls(events: Sequence[_Event]) -> Iterator[_Call]:
             running[event.subgraph], now_us = None, event.start_us
             continue
         if event.type == _OPERATOR:
-            label = Label(event.name, "portable", instruction_of(event.subgraph, event.node))
+            kind: OperatorKind = "delegated" if event.name.startswith(_OF_THE_GPU) else "portable"
+            label = Label(event.name, kind, instruction_of(event.subgraph, event.node))
             call = _Call(label, 0, event.start_us, event.length_us)
         else:
             if event.node == 0:
@@ -124,24 +150,23 @@ def _calls(events: Sequence[_Event]) -> Iterator[_Call]:
         yield call
 
 
-def _inferences(path: Path) -> tuple[int, list[tuple[int, list[_Event]]]]:
-    """The time of loading, and each inference's time and events."""
+def _parsed(path: Path) -> _Trace:
     text = files.read_text(path, "trace", MAX_BYTES)
     damaged = InputError(f"{path} is cut off, or is not a trace of LiteRT that ci_prof wrote. Record it again.")
     if not ((heading := _HEADING.match(text)) and text.endswith("\n")):
         raise damaged
-    found: list[tuple[int, list[_Event]]] = []
+    found: list[_Inference] = []
     for line in text[heading.end() :].split("\n")[:-1]:
-        if began := re.fullmatch(r"inference (\d{1,15})", line):
-            found.append((int(began[1]), []))
+        if began := re.fullmatch(r"inference (\d{1,15})(?: (\d{1,15}))?", line):
+            found.append(_Inference(int(began[1]), int(began[2] or 0), []))
         elif found and (match := _EVENT.fullmatch(line)):
             event = _Event(int(match[1]), int(match[2]), int(match[3]), int(match[4]), int(match[5]), match[6])
             if event.type in (_STEP, _OPERATOR, _DELEGATED):
                 if not (event.start_us < 1 << 52 and event.length_us < 1 << 36):
                     raise damaged
-                found[-1][1].append(event)
+                found[-1].events.append(event)
         else:
             raise damaged
     if not found:
         raise InputError(f"The trace {path} holds no inference. Run the model before it is written.")
-    return int(heading[1]), found
+    return _Trace(int(heading[1]), re.sub(r"(?m)^said ", "", heading[2]), found)

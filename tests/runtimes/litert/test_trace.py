@@ -20,9 +20,8 @@ def test_a_loops_operators_add_up_over_its_turns_and_each_has_its_layer(tmp_path
     sites = [Site(name=row.name, kind=row.kind, category=row.category, instruction=row.instruction) for row in rows]
     model = tflite.load(tflite_models.save_loop(tmp_path / "m.tflite"))
     located = locating.located(sites, origins.source_map(model, sites))
-    assert [
-        (site.source.module, row.kind, row.calls) for site, row in zip(located, rows, strict=True) if "Reshape" not in row.name
-    ] == [
+    own = [(site, row) for site, row in zip(located, rows, strict=True) if "Reshape" not in row.name]
+    assert [(site.source.module, row.kind, row.calls) for site, row in own] == [
         ("before", "delegated", 1), ("turns", "portable", 1), ("goes_on", "portable", 3), ("next", "portable", 2),
         ("inner", "delegated", 2), ("sum", "portable", 2), ("after", "delegated", 1),
     ]  # fmt: skip

@@ -19,7 +19,7 @@ constexpr char kLibrary[] = "libLiteRt.dylib";
 constexpr char kLibrary[] = "libLiteRt.so";
 #endif
 
-constexpr int kCpu = 1;
+constexpr int kCpu = 1, kGpu = 2;
 constexpr int kForReading = 0, kForWriting = 1;
 constexpr int kPerTensor = 1;
 constexpr int kFloat32 = 1, kUint8 = 3, kInt16 = 7, kInt8 = 9, kFloat16 = 10, kFloat64 = 11;
@@ -47,11 +47,16 @@ struct Quantisation {
   int64_t zero_point;
 };
 struct EnvironmentOption {
-  enum Tag { kAccelerators = 24, kLeastSeverity = 25 } tag;
-  struct {
-    int is_a_number = 2;
+  enum Tag { kLibraryFolder = 22, kAccelerators = 24, kLeastSeverity = 25 };
+  EnvironmentOption(Tag tag, int number) : tag(tag), type(2), number(number) {}
+  EnvironmentOption(Tag tag, const char* text) : tag(tag), type(8), text(text) {}
+
+  Tag tag;
+  alignas(8) int type;
+  union {
     int64_t number;
-  } value;
+    const char* text;
+  };
 };
 struct ProfilerEvent {
   const char* name;

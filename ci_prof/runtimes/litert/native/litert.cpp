@@ -1,15 +1,26 @@
 // One signature of a .tflite model, as a compiled model of LiteRT.
 //
+// Its settings:
+//
+//   input-ranks=N,...   see match_inputs
+//   gpu=fp32 or fp16    offers the model to the GPU accelerator that lies beside the program
+//   xnnpack=off         runs what stays on the CPU with LiteRT's own kernels
+//   placing=yes         does that too, so that a trace has the number of each node that stays on the CPU
+//
 // LiteRT's profiler has no file format, so a trace is this text:
 //
 //   LiteRT trace 1
 //   load NANOSECONDS
-//   inference NANOSECONDS                                       and then each of its events, as the profiler gave them:
+//   said TEXT                                                   with `placing`, each line that it logged as it compiled
+//   inference NANOSECONDS [NANOSECONDS]                         the second, of waiting for a GPU; and then its events:
 //   event TYPE SUBGRAPH NODE START_MICROSECOND MICROSECONDS NAME
 
 #include <cinttypes>
 #include <cstdlib>
 #include <map>
+
+#include <fcntl.h>
+#include <unistd.h>
 
 #include "port.h"
 #include "workload.h"
@@ -27,14 +38,21 @@ std::string setting(const Options& options, const std::string& key) {
 
 class Signature final : public Workload {
  public:
-  Signature(const Options& options, bool traced) : options_(options), traced_(traced) {
+  Signature(const Options& options, bool traced)
+      : options_(options), traced_(traced), on_gpu_(!setting(options, "gpu").empty()) {
     constexpr int kErrors = 3;
-    const EnvironmentOption about[] = {{EnvironmentOption::kAccelerators, {2, kCpu}},
-                                       {EnvironmentOption::kLeastSeverity, {2, kErrors}}};
+    const int accelerators = on_gpu_ ? kCpu | kGpu : kCpu;
+    const std::string folder = beside(options.program, "");
+    const EnvironmentOption about[] = {{EnvironmentOption::kLibraryFolder, folder.c_str()},
+                                       {EnvironmentOption::kAccelerators, accelerators},
+                                       {EnvironmentOption::kLeastSeverity, kErrors}};
     environment_ = get("LiteRtCreateEnvironment", static_cast<int>(std::size(about)), about);
+    if (on_gpu_) confirm_gpu();
     compiling_ = get("LiteRtCreateOptions");
-    must("LiteRtSetOptionsHardwareAccelerators", compiling_, kCpu);
-    const std::string for_cpu = "num_threads = " + std::to_string(options.threads) + "\n";
+    must("LiteRtSetOptionsHardwareAccelerators", compiling_, accelerators);
+    if (on_gpu_) add_options("gpu_options", setting(options, "gpu") == "fp16" ? "precision = 1\n" : "precision = 2\n");
+    std::string for_cpu = "num_threads = " + std::to_string(options.threads) + "\n";
+    if (is_placing() || setting(options, "xnnpack") == "off") for_cpu += "kernel_mode = \"builtin\"\n";
     // 2.4 renamed these options, and each release ignores the other name.
     for (const char* name : {"xnnpack", "cpu_options"}) add_options(name, for_cpu);
     if (traced) add_options("runtime_options_string", "enable_profiling = true\n");
@@ -44,7 +62,7 @@ class Signature final : public Workload {
     const std::vector<InputFile> files = read(options_.inputs);
     const uint64_t start = now_ns();
     void* model = get("LiteRtCreateModelFromFile", environment_, options_.model.c_str());
-    compiled_ = get("LiteRtCreateCompiledModel", environment_, model, compiling_);
+    compile(model);
     find_ports(model);
     fit(files);
     load_ns_ = now_ns() - start;
@@ -64,9 +82,9 @@ class Signature final : public Workload {
     if (profiler_) must("LiteRtStartProfiler", profiler_);
     const uint64_t start = now_ns();
     run(compiled_, index_, input_buffers_.size(), input_buffers_.data(), output_buffers_.size(), output_buffers_.data());
-    const uint64_t end = now_ns();
+    const uint64_t returned = now_ns(), end = on_gpu_ ? await_outputs() : returned;
     // The host expects a trace to begin with the first inference.
-    if (profiler_ && (!paused_ || trace_.empty())) keep_events(end - start);
+    if (profiler_ && (!paused_ || trace_.empty())) keep_events(end - start, end - returned);
     return end > start ? end - start : 1;
   }
 
@@ -84,7 +102,7 @@ class Signature final : public Workload {
   void pause_trace(bool paused) override { paused_ = paused; }
 
   uint64_t write_trace(const std::string& path) override {
-    const std::string text = "LiteRT trace 1\nload " + std::to_string(load_ns_) + "\n" + trace_;
+    const std::string text = "LiteRT trace 1\nload " + std::to_string(load_ns_) + "\n" + said_ + trace_;
     write_file(path, text.data(), text.size());
     return 0;
   }
@@ -92,6 +110,38 @@ class Signature final : public Workload {
  private:
   void add_options(const char* name, const std::string& toml) {
     must("LiteRtAddOpaqueOptions", compiling_, get("LiteRtCreateOpaqueOptions", name, strdup(toml.c_str()), &std::free));
+  }
+
+  // Without its accelerator, LiteRT would run all of the model on the CPU and say nothing.
+  void confirm_gpu() const {
+    confirm_libraries(options_.program);
+    for (size_t index = 0; index < get<size_t>("LiteRtGetNumAccelerators", environment_); ++index)
+      if (get<int>("LiteRtGetAcceleratorHardwareSupport", get("LiteRtGetAccelerator", environment_, index)) & kGpu) return;
+    fail("LiteRT found no library of a GPU accelerator");
+  }
+
+  // A GPU's call returns before its work is done. Returns the moment from which the CPU can read every output.
+  uint64_t await_outputs() const {
+    for (const Port& output : outputs_) output.locked(kForReading, [](void*) {});
+    return now_ns();
+  }
+
+  bool is_placing() const { return !setting(options_, "placing").empty(); }
+
+  // Only its log tells why the GPU refused an operator.
+  void compile(void* model) {
+    const Function create("LiteRtCreateCompiledModel");
+    if (!is_placing()) return create(environment_, model, compiling_, &compiled_);
+    constexpr char kLog[] = "compiling.log";
+    const int usual = dup(STDERR_FILENO);
+    dup2(open(kLog, O_WRONLY | O_CREAT | O_TRUNC, 0600), STDERR_FILENO);
+    const int status = create.attempt(environment_, model, compiling_, &compiled_);
+    dup2(usual, STDERR_FILENO);
+    const std::vector<uint8_t> bytes = read_file(kLog);
+    const std::string log(bytes.begin(), bytes.end());
+    if (status) fail(log + "LiteRtCreateCompiledModel failed with status " + std::to_string(status));
+    for (size_t at = 0, end; (end = log.find('\n', at)) != std::string::npos; at = end + 1)
+      said_ += "said " + log.substr(at, end + 1 - at);
   }
 
   // LiteRT gives a model that has no signature one of its own making.
@@ -186,10 +236,10 @@ class Signature final : public Workload {
     for (size_t place = 0; place < outputs_.size(); ++place) outputs_[place].add_to(files, layouts[place]);
   }
 
-  void keep_events(uint64_t latency_ns) {
+  void keep_events(uint64_t latency_ns, uint64_t waited_ns) {
     std::vector<ProfilerEvent> events(get<int>("LiteRtGetNumProfilerEvents", profiler_));
     must("LiteRtGetProfilerEvents", profiler_, static_cast<int>(events.size()), events.data());
-    trace_ += "inference " + std::to_string(latency_ns) + "\n";
+    trace_ += "inference " + std::to_string(latency_ns) + (on_gpu_ ? " " + std::to_string(waited_ns) : "") + "\n";
     for (const ProfilerEvent& each : events) {
       char line[512];
       std::snprintf(line, sizeof line, "event %d %" PRId64 " %" PRId64 " %" PRIu64 " %" PRIu64 " %s", each.type,
@@ -199,7 +249,7 @@ class Signature final : public Workload {
   }
 
   const Options options_;
-  const bool traced_;
+  const bool traced_, on_gpu_;
   void *environment_, *compiling_, *compiled_ = nullptr, *profiler_ = nullptr;
   size_t index_ = 0;
   std::vector<Port> inputs_, outputs_;
@@ -207,7 +257,7 @@ class Signature final : public Workload {
   std::vector<void*> input_buffers_, output_buffers_;
   bool paused_ = false;
   uint64_t load_ns_ = 0;
-  std::string trace_;
+  std::string said_, trace_;
 };
 
 }  // namespace
