@@ -15,6 +15,11 @@ _FOR_CLUE = {
         "It uses operators of TensorFlow itself, which LiteRT's library lacks. Convert it without `SELECT_TF_OPS`."
     ),
     "Didn't find op for builtin opcode": "It has an operator that is newer than this LiteRT. Name a later release.",
+    "found no library of a GPU accelerator": "Name the one that was built with this LiteRT under `litert.accelerator`.",
+    "Failed to initialize WebGPU": (
+        "LiteRT's accelerator finds no device. A GPU needs its Vulkan driver. Without one, a software GPU such as "
+        "Mesa's lavapipe shows placement and outputs. For a phone, name LiteRT's .aar files under `litert`."
+    ),
     "allocation_type == kTfLiteArenaRw": _DYNAMIC_OUTPUT,
     "Custom allocation is too small": _DYNAMIC_OUTPUT,
 }

@@ -29,11 +29,31 @@ def test_compare_names_the_operator_and_its_layer_and_analyze_reads_the_trace(tm
     case = ci_prof("compare", "a.tflite", "b.tflite", *WIDE, "--json", "--output", "run", cwd=tmp_path, code=1).case
     cause = case["causes"][0]
     assert (case["pairing"], cause["operator"], cause["sources"][0]["module"]) == ("lockstep", "CUMSUM", "net/sum")
+    assert case["new_portable_operators"] == {"CUMSUM": 1}
     linear = [row["source"]["module"] for row in case["operators"] if row["category"] == "GEMM"]
     assert linear == ["net/layer0", "net/layer1"]
     for path in ("run", "run/cases/b/head.litert"):
         assert ci_prof("analyze", path, "--json", cwd=tmp_path, code=0).json["operators"][0]["name"] == "CUMSUM"
     ci_prof("validate", tmp_path / "run", code=0)
+
+
+def test_an_operator_outside_xnnpack_fails_the_gates_on_delegation(tmp_path):
+    tflite_models.save(tmp_path / "whole.tflite", layers=2, width=4)
+    tflite_models.save(tmp_path / "split.tflite", layers=2, width=4, summed_after=0)
+    models = {name: {"tflite": f"{name}.tflite"} for name in ("whole", "split")}
+    models["off"] = {"tflite": "whole.tflite", "backend": "portable"}
+    cases = run(tmp_path, code=1, models=models, gates={"full_delegation": True}).cases
+    assert {name: case["portable_operators"] for name, case in cases.items()} == {
+        "whole": {}, "split": {"CUMSUM": 1}, "off": {"FULLY_CONNECTED": 2}
+    }  # fmt: skip
+    assert [cases[name]["exit_code"] for name in models] == [0, 1, 1]
+    assert "`CUMSUM` runs outside XNNPACK" in cases["split"]["reason"]
+
+
+def test_profile_takes_a_file(tmp_path):
+    tflite_models.save(tmp_path / "m.tflite", layers=2, rows=8192, width=2, summed_after=0)
+    case = ci_prof("profile", "m.tflite", *BRIEFLY, cwd=tmp_path, code=0).case
+    assert "net/sum" in [each["source"]["module"] for each in case["findings"] if each["source"]]
 
 
 def test_each_signature_is_a_case_and_its_inputs_and_outputs_go_by_name(tmp_path):
