@@ -20,6 +20,10 @@ _FOR_CLUE = {
         "LiteRT's accelerator finds no device. A GPU needs its Vulkan driver. Without one, a software GPU such as "
         "Mesa's lavapipe shows placement and outputs. For a phone, name LiteRT's .aar files under `litert`."
     ),
+    "Profile is not implemented": (
+        "This release's GPU accelerator cannot be profiled, and only a profile tells what it took. Name LiteRT 2.4.1 "
+        "or later."
+    ),
     "allocation_type == kTfLiteArenaRw": _DYNAMIC_OUTPUT,
     "Custom allocation is too small": _DYNAMIC_OUTPUT,
 }
@@ -68,5 +72,5 @@ def _for_log(log: str) -> str | None:
 REMEDIES = Remedies(
     _for_log,
     for_android="name LiteRT's .aar or an Android library under `litert.library`, and set ANDROID_NDK",
-    log_prefix=r"^INFO: .*|^ERROR: (\[[\w.:]+\] )?",
+    log_prefix=r"^(INFO:|I\d{4}|WARNING: Logging before) .*|^ERROR: (\[[\w.:]+\] )?",
 )

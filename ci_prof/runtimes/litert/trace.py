@@ -23,9 +23,9 @@ _EVENT = re.compile(r"event (\d{1,9}) (-?\d{1,19}) (-?\d{1,19}) (\d{1,20}) (\d{1
 _STEP, _OPERATOR, _DELEGATED = 1, 2, 8
 # An instruction numbers a node through all subgraphs. A partition's node comes after those of the file.
 _NODES, _FIRST_PARTITION = 1_000_000, 900_000
-# A partition of the GPU is one operator, with a name such as LITERT_WEBGPU.
+# A partition of the GPU is one operator, such as LITERT_WEBGPU. Its kernels follow it, and unlike XNNPACK's have
+# names in lower case. The profiler runs each many times to time it, so the partition's own time means nothing.
 _OF_THE_GPU = "LITERT_"
-_WAITING = Label("Waiting for the GPU", "delegated")
 
 
 class _Event(NamedTuple):
@@ -40,10 +40,7 @@ class _Event(NamedTuple):
 
 
 class _Inference(NamedTuple):
-    """It ends with the wait for a GPU's outputs."""
-
     latency_ns: int
-    waited_ns: int
     events: list[_Event]
 
 
@@ -55,7 +52,7 @@ class _Trace(NamedTuple):
 
 @dataclass
 class _Call:
-    """`place` tells the operators of one partition apart. A loop or a branch `encloses` others."""
+    """`place` tells the operators of one partition apart. A loop, a branch or a GPU's partition `encloses` others."""
 
     label: Label
     place: int
@@ -83,18 +80,16 @@ def read(path: Path, *, by_node: bool) -> Spans:
     load_ns, _, inferences = _parsed(path)
     labels: dict[Label, int] = {Label(FRAMEWORK, "overhead"): 0}
     rows, latencies_ns = [], []
-    for number, (latency_ns, waited_ns, events) in enumerate(inferences):
+    for number, (latency_ns, events) in enumerate(inferences):
         calls, origin_us = list(_calls(events)), min((each.start_us for each in events if each.start_us), default=0)
-        # Between the operators of a loop or a branch lies little but the profiler's own work for each of them.
+        # Between the operators that another encloses lies little but the profiler's own work for each of them.
         latency_ns -= 1000 * sum(max(0, call.length_us - call.inner_us) for call in calls if call.encloses)
         own_ns = [0 if call.encloses else 1000 * call.length_us for call in calls]
-        latencies_ns.append(max(1, latency_ns, sum(own_ns) + waited_ns))
+        latencies_ns.append(max(1, latency_ns, sum(own_ns)))
         for call, self_ns in zip(calls, own_ns, strict=True):
             row = labels.setdefault(call.numbered if by_node else Label(*call.label[:2]), len(labels))
             rows.append((row, number, 1000 * max(0, call.start_us - origin_us), self_ns))
-        if waited_ns:
-            rows.append((labels.setdefault(_WAITING, len(labels)), number, latencies_ns[-1] - waited_ns, waited_ns))
-        rows.append((0, number, 0, latencies_ns[-1] - sum(own_ns) - waited_ns))
+        rows.append((0, number, 0, latencies_ns[-1] - sum(own_ns)))
     columns, count = np.array(rows, np.int64).T, sum(len(each.events) for each in inferences)
     row_of, inference, start_ns, times_ns = columns
     return Spans(list(labels), row_of, inference, start_ns, times_ns, np.array(latencies_ns), load_ns or None, count)
@@ -120,6 +115,7 @@ def _calls(events: Sequence[_Event]) -> Iterator[_Call]:
     # For each subgraph that is running, from the outermost, its latest operator.
     running: dict[int, _Call | None] = {}
     partitions, now_us = Counter[int](), 0
+    on_gpu: _Call | None = None
     for event in events:
         if event.type == _STEP and event.name == "Invoke":
             partitions[event.subgraph] = 0
@@ -136,6 +132,11 @@ def _calls(events: Sequence[_Event]) -> Iterator[_Call]:
             kind: OperatorKind = "delegated" if event.name.startswith(_OF_THE_GPU) else "portable"
             label = Label(event.name, kind, instruction_of(event.subgraph, event.node))
             call = _Call(label, 0, event.start_us, event.length_us)
+            on_gpu = call if kind == "delegated" else None
+        elif on_gpu and event.name[:1].islower():
+            label = on_gpu.label._replace(name=event.name)
+            call = _Call(label, event.node, on_gpu.start_us + on_gpu.inner_us, event.length_us)
+            on_gpu.encloses, on_gpu.inner_us = True, on_gpu.inner_us + call.length_us
         else:
             if event.node == 0:
                 partitions[event.subgraph] += 1
@@ -157,8 +158,8 @@ def _parsed(path: Path) -> _Trace:
         raise damaged
     found: list[_Inference] = []
     for line in text[heading.end() :].split("\n")[:-1]:
-        if began := re.fullmatch(r"inference (\d{1,15})(?: (\d{1,15}))?", line):
-            found.append(_Inference(int(began[1]), int(began[2] or 0), []))
+        if began := re.fullmatch(r"inference (\d{1,15})", line):
+            found.append(_Inference(int(began[1]), []))
         elif found and (match := _EVENT.fullmatch(line)):
             event = _Event(int(match[1]), int(match[2]), int(match[3]), int(match[4]), int(match[5]), match[6])
             if event.type in (_STEP, _OPERATOR, _DELEGATED):

@@ -31,7 +31,7 @@ def placed(folder, *events):
     """Of two linear layers with a running sum between them. An event is its type, its node and its name."""
     model = tflite.load(tflite_models.save(folder / "m.tflite", layers=2, width=4, summed_after=0))
     lines = "".join(f"event {kind} 0 {node} 1 1 {name}\n" for kind, node, name in map(str.split, events))
-    (folder / "t.litert").write_text(f"LiteRT trace 1\nload 1\n{SAID}inference 9000 1000\n{lines}")
+    (folder / "t.litert").write_text(f"LiteRT trace 1\nload 1\n{SAID}inference 9000\n{lines}")
     return placement.read(folder / "t.litert", model)
 
 
@@ -39,9 +39,7 @@ def placed(folder, *events):
     ("events", "partitions", "outside", "inside"),
     [
         (["2 3 LITERT_WEBGPU"], 1, [], ["net/layer0", "net/sum", "net/layer1"]),
-        (["2 3 LITERT_METAL", "2 1 CUMSUM", "2 4 LITERT_METAL"], 2, ["net/sum"], ["net/layer0", "net/layer1"]),
-        # An accelerator that times its own kernels.
-        (["8 0 upload", "8 0 conv", "2 1 CUMSUM", "8 0 conv"], 2, ["net/sum"], ["net/layer0", "net/layer1"]),
+        (["2 3 LITERT_CL", "8 0 conv", "2 1 CUMSUM", "2 4 LITERT_CL"], 2, ["net/sum"], ["net/layer0", "net/layer1"]),
         (["2 0 FULLY_CONNECTED", "2 1 CUMSUM", "2 2 FULLY_CONNECTED"], 0, ["net/layer0", "net/sum", "net/layer1"], []),
         # An operator that is not the file's, so nothing tells what it took the place of.
         (["2 4 LITERT_CL", "2 3 TANH"], 1, [None], []),
@@ -71,7 +69,7 @@ def test_a_software_gpu_shows_placement_and_outputs_and_no_time(fetched, tmp_pat
     assert {each["name"] for each in case["metrics"]} == {"size", "portable_operators", "partitions"}
 
 
-def test_a_real_gpu_is_timed_until_its_outputs_can_be_read(fetched, tmp_path, monkeypatch):
+def test_a_real_gpu_is_timed_and_its_kernels_are_traced(fetched, tmp_path, monkeypatch):
     """SwiftShader is passed off as a real GPU."""
     for name, value in delegated.software_gpu().items():
         monkeypatch.setenv(name, value)
@@ -86,7 +84,7 @@ def test_a_real_gpu_is_timed_until_its_outputs_can_be_read(fetched, tmp_path, mo
     assert (case.outcome, case.outputs[0].outcome, case.placement.outside) == ("measured", "agrees", ())
     assert {each.name for each in case.operators if each.kind == "delegated"} == {
         "LITERT_WEBGPU",
-        "Waiting for the GPU",
+        "fully_connected",
     }
 
 

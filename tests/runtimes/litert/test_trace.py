@@ -28,6 +28,13 @@ def test_a_loops_operators_add_up_over_its_turns_and_each_has_its_layer(tmp_path
     assert next(row.mean_ns for row in rows if row.name == "WHILE") == 0
 
 
+def test_a_gpus_kernels_count_and_the_profilers_repetitions_of_them_do_not():
+    rows = trace_files.read(FIXTURES / "traces/gpu.litert").operators
+    times_us = {row.name: row.mean_ns // 1000 for row in rows}
+    assert [times_us[name] for name in ("LITERT_WEBGPU", "fully_connected", "LOG_SOFTMAX")] == [0, 272, 7]
+    assert sum(times_us.values()) == 93958 - 93581 + 272
+
+
 def test_an_operator_has_no_source_where_the_graph_that_ran_is_not_the_files(tmp_path):
     model = tflite.load(tflite_models.save(tmp_path / "m.tflite", width=4))
     assert not origins.source_map(model, [Site(name="TANH", kind="portable", category="Other", instruction=0)]).calls

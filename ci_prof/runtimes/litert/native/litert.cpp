@@ -12,7 +12,7 @@
 //   LiteRT trace 1
 //   load NANOSECONDS
 //   said TEXT                                                   with `placing`, each line that it logged as it compiled
-//   inference NANOSECONDS [NANOSECONDS]                         the second, of waiting for a GPU; and then its events:
+//   inference NANOSECONDS                                       and then each of its events, as the profiler gave them:
 //   event TYPE SUBGRAPH NODE START_MICROSECOND MICROSECONDS NAME
 
 #include <cinttypes>
@@ -83,8 +83,9 @@ class Signature final : public Workload {
     const uint64_t start = now_ns();
     run(compiled_, index_, input_buffers_.size(), input_buffers_.data(), output_buffers_.size(), output_buffers_.data());
     const uint64_t returned = now_ns(), end = on_gpu_ ? await_outputs() : returned;
-    // The host expects a trace to begin with the first inference.
-    if (profiler_ && (!paused_ || trace_.empty())) keep_events(end - start, end - returned);
+    // The host expects a trace to begin with the first inference. The wait is no part of it, since the profiler has
+    // timed a GPU's kernels already.
+    if (profiler_ && (!paused_ || trace_.empty())) keep_events(returned - start);
     return end > start ? end - start : 1;
   }
 
@@ -236,10 +237,10 @@ class Signature final : public Workload {
     for (size_t place = 0; place < outputs_.size(); ++place) outputs_[place].add_to(files, layouts[place]);
   }
 
-  void keep_events(uint64_t latency_ns, uint64_t waited_ns) {
+  void keep_events(uint64_t latency_ns) {
     std::vector<ProfilerEvent> events(get<int>("LiteRtGetNumProfilerEvents", profiler_));
     must("LiteRtGetProfilerEvents", profiler_, static_cast<int>(events.size()), events.data());
-    trace_ += "inference " + std::to_string(latency_ns) + (on_gpu_ ? " " + std::to_string(waited_ns) : "") + "\n";
+    trace_ += "inference " + std::to_string(latency_ns) + "\n";
     for (const ProfilerEvent& each : events) {
       char line[512];
       std::snprintf(line, sizeof line, "event %d %" PRId64 " %" PRId64 " %" PRIu64 " %" PRIu64 " %s", each.type,
