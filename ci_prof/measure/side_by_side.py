@@ -102,7 +102,7 @@ class _Comparing:
                 self._try([input_sets.timed(base, head)] * STATEFUL_CALLS)
             if needs_base and not is_alike:
                 # Both, since a change could bring an input that hides its fault.
-                for side in (base, head):
+                for side in (head,) if _is_newly_quantised(base, head) else (base, head):
                     self._try([input_sets.timed(side, head)])
             if head.result.model.inputs_origin == "generated" and not reference and tensors_of(head) and self.found:
                 self._try_generated()
@@ -152,6 +152,12 @@ class _Comparing:
         kept = (each for each in whole.outputs if not each.is_within(BEYOND_CHANCE * (chance.get(each.name) or -1)))
         self.found = [whole.replace(outputs=tuple(kept), left_out=(*whole.left_out, *chance))]
         self.notes.append(_RANDOM.format(", ".join(f"`{name}`" for name in chance)))
+
+
+def _is_newly_quantised(base: Probe, head: Probe) -> bool:
+    """The numbers that were generated for a float input may then fall between two steps of the quantised one."""
+    old, new = base.side.artifact, head.side.artifact
+    return old.facts.inputs_origin == "generated" and bool(new.value_ranges) and not old.value_ranges
 
 
 def _take_calls(base: Probe, head: Probe) -> bool:

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from ci_prof import process, temporary
 from ci_prof.errors import BuildError
-from ci_prof.tools.compiler import Compiler
+from ci_prof.tools import glibc
+from ci_prof.tools.compiler import CROSS_PLATFORM, Compiler
 
 SOURCES = Path(__file__).parent / "native"
 LOADERS = {"linux-aarch64": "ld-linux-aarch64.so.1", "linux-x86_64": "ld-linux-x86-64.so.2"}
-_SYSTEM_LIBRARIES = (
-    "libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libstdc++.so.6", "libgcc_s.so.1",
-)  # fmt: skip
+_OF_GLIBC = ("libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1")
+_SYSTEM_LIBRARIES = (*_OF_GLIBC, "libstdc++.so.6", "libgcc_s.so.1")
 ISA_LIBRARY = "libci_prof_isa.dylib"
 # So that the same inputs give the same bytes from any folder, and stored baselines stay comparable.
 _FROM_ANY_FOLDER = f"-ffile-prefix-map={SOURCES}=native"
@@ -47,16 +47,19 @@ def brings_libc(compiler: Compiler | None, platform: str, asked: bool) -> bool:
     return compiler is not None and platform in LOADERS and (asked or compiler.cross)
 
 
-def add_system_libraries(compiler: Compiler, platform: str, folder: Path) -> None:
-    """With these, the bundle needs nothing of its target but a Linux kernel."""
+def add_system_libraries(compiler: Compiler, platform: str, folder: Path, loaded: Path | None = None) -> None:
+    """With these, the bundle needs nothing of its target but a Linux kernel. Nor does the library that is `loaded`."""
     names = (LOADERS[platform], *_SYSTEM_LIBRARIES)
-    for name in names:
-        source = Path(compiler.ask(f"-print-file-name={name}"))
+    sources = {name: Path(compiler.ask(f"-print-file-name={name}")) for name in names}
+    for name, source in sources.items():
         if not (source.is_absolute() and source.is_file()):
             raise BuildError(
                 f"The compiler ({compiler.version}) has no {name} to put in the bundle. Install its C and C++ "
                 "libraries, or use another compiler."
             )
+    if loaded and platform == CROSS_PLATFORM and (newer := glibc.newer_for(loaded, sources["libc.so.6"])):
+        sources |= {name: newer / name for name in (LOADERS[platform], *_OF_GLIBC)}
+    for name, source in sources.items():
         shutil.copyfile(source, folder / name)
     # Debug information can be most of their size. Without a strip, they only stay larger.
     strip = compiler.ask("-print-prog-name=strip")

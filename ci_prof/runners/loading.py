@@ -76,7 +76,7 @@ class LibraryRunner:
             else:
                 self.add_programs(toolchain, platform, folder)
             if cxx and brings_libc:
-                compiling.add_system_libraries(cxx, platform, folder)
+                compiling.add_system_libraries(cxx, platform, folder, library)
             for name, path in copied.items():
                 shutil.copyfile(path, folder / name)
             bundle.seal(folder, version, platform, toolchain.version, {}, runtime=self.runtime, **facts)

@@ -18,7 +18,7 @@ from ci_prof import files, seals
 from ci_prof.runtimes.executorch import sdk
 from ci_prof.runtimes.litert import library as litert_library
 from ci_prof.runtimes.onnxruntime import library, providers
-from ci_prof.tools import cmake, compiler, qemu
+from ci_prof.tools import cmake, compiler, glibc, qemu
 from ci_prof.tools.host import host_platform
 from tests.rig import debs, zig
 from tests.rig.tools import (
@@ -26,6 +26,7 @@ from tests.rig.tools import (
     ARM_CACHE,
     BIN,
     BROWSER,
+    LITERT_GLIBC,
     LOCKS,
     MODELS,
     OLDEST_LITERT,
@@ -125,6 +126,7 @@ def fetch_for_arm(_: list[str]) -> None:
     litert_library.kernels_of(litert_library.library_of(litert_library.DEFAULT_VERSION, compiler.CROSS_PLATFORM))
     litert_library.library_of(litert_library.DEFAULT_VERSION, host_platform())
     litert_library.library_of(OLDEST_LITERT, host_platform())
+    glibc.obtain(LITERT_GLIBC)
 
 
 def fetch_provider(_: list[str]) -> None:
@@ -186,6 +188,7 @@ def parts() -> list[Part]:
         library.DEFAULT_VERSION,
         litert_library.DEFAULT_VERSION,
         OLDEST_LITERT,
+        str(LITERT_GLIBC),
         seals.SEAL_FILE,
     ]
     found += [

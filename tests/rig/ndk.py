@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ci_prof import files
 from ci_prof.runners import compiling
-from ci_prof.tools import compiler
+from ci_prof.tools import compiler, glibc
 from tests.rig import tools
 
 LOADER = "system/bin/linker64"
@@ -50,6 +50,15 @@ def install(folder: Path, revision: str = "27.2.12479018") -> Path:
         files.write_text(partial / "build/cmake/android.toolchain.cmake", _TOOLCHAIN.format(**places))
         files.write_text(partial / "source.properties", f"Pkg.Desc = Android NDK\nPkg.Revision = {revision}\n")
     return folder
+
+
+def with_newer_libc(root: Path) -> None:
+    """LiteRT's wheel stands in for its Android library, and needs that."""
+    newer = glibc.obtain(tools.LITERT_GLIBC)
+    shutil.copy(newer / compiling.LOADERS["linux-aarch64"], root / LOADER)
+    for library in (root / "system/lib64").glob("lib*.so.*"):
+        if (newer / library.name).exists():
+            shutil.copy(newer / library.name, library)
 
 
 def furnish(root: Path, arm_bundle: Path) -> None:

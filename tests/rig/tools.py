@@ -19,6 +19,8 @@ OPENSSH = RIG / "openssh"
 # Debian's Chromium, unpacked.
 BROWSER = RIG / "browser"
 OLDEST_LITERT = "2.2.0"
+# LiteRT's wheel for Arm needs glibc 2.34.
+LITERT_GLIBC = 34
 MODELS = RIG / "models"
 INSTALL_HINT = "run `python -m tests.rig.install`"
 

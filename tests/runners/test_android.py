@@ -98,6 +98,7 @@ def test_an_aar_supplies_the_library_and_the_phones_own_is_never_loaded(
     own, models, ending, android, lab, arm_phone, tmp_path
 ):
     phone, name = arm_phone(), own.RUNNER.file_name(toolchains.ANDROID)
+    ndk_rig.with_newer_libc(phone.root)
     # The wheel's library, with the note by which one of the NDK's is known.
     content = own.library_of(own.DEFAULT_VERSION, "linux-aarch64").read_bytes()
     content = content.replace(b"_ITM_deregisterTMCloneTable", b"/system/bin/linker_for_test", 1)

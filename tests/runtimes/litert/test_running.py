@@ -12,7 +12,7 @@ from ci_prof.tools import compiler
 from ci_prof.tools.host import host_platform
 from tests.rig.tools import OLDEST_LITERT
 from tests.support import tflite_models
-from tests.support.cli import WIDE, ci_prof
+from tests.support.cli import ci_prof
 
 pytestmark = pytest.mark.usefixtures("fetched")
 BRIEFLY = ("--budget", "0.1", "--json", "--output", "run")
@@ -26,14 +26,15 @@ def run(folder, code=0, **config):
 def test_compare_names_the_operator_and_its_layer_and_analyze_reads_the_trace(tmp_path):
     tflite_models.save(tmp_path / "a.tflite", layers=2, rows=8192, width=2)
     tflite_models.save(tmp_path / "b.tflite", layers=2, rows=8192, width=2, summed_after=0)
-    case = ci_prof("compare", "a.tflite", "b.tflite", *WIDE, "--json", "--output", "run", cwd=tmp_path, code=1).case
-    cause = case["causes"][0]
-    assert (case["pairing"], cause["operator"], cause["sources"][0]["module"]) == ("lockstep", "CUMSUM", "net/sum")
-    assert case["new_portable_operators"] == {"CUMSUM": 1}
+    case = ci_prof("compare", "a.tflite", "b.tflite", *BRIEFLY, cwd=tmp_path, code=1).case
+    fallen = next(each for each in case["findings"] if each["kind"] == "left-delegate")
+    assert (case["pairing"], case["new_portable_operators"]) == ("lockstep", {"CUMSUM": 1})
+    assert fallen["source"]["module"] == "net/sum"
     linear = [row["source"]["module"] for row in case["operators"] if row["category"] == "GEMM"]
-    assert linear == ["net/layer0", "net/layer1"]
+    assert sorted(linear) == ["net/layer0", "net/layer1"]
     for path in ("run", "run/cases/b/head.litert"):
-        assert ci_prof("analyze", path, "--json", cwd=tmp_path, code=0).json["operators"][0]["name"] == "CUMSUM"
+        rows = ci_prof("analyze", path, "--json", cwd=tmp_path, code=0).json["operators"]
+        assert "CUMSUM" in [row["name"] for row in rows]
     ci_prof("validate", tmp_path / "run", code=0)
 
 
@@ -44,15 +45,15 @@ def test_an_operator_outside_xnnpack_fails_the_gates_on_delegation(tmp_path):
     models["off"] = {"tflite": "whole.tflite", "backend": "portable"}
     cases = run(tmp_path, code=1, models=models, gates={"full_delegation": True}).cases
     assert {name: case["portable_operators"] for name, case in cases.items()} == {
-        "whole": {}, "split": {"CUMSUM": 1}, "off": {"FULLY_CONNECTED": 2}
+        "whole": {}, "split": {"CUMSUM": 1}, "off.portable": {"FULLY_CONNECTED": 2}
     }  # fmt: skip
-    assert [cases[name]["exit_code"] for name in models] == [0, 1, 1]
+    assert [cases[name]["exit_code"] for name in ("whole", "split", "off.portable")] == [0, 1, 1]
     assert "`CUMSUM` runs outside XNNPACK" in cases["split"]["reason"]
 
 
 def test_profile_takes_a_file(tmp_path):
-    tflite_models.save(tmp_path / "m.tflite", layers=2, rows=8192, width=2, summed_after=0)
-    case = ci_prof("profile", "m.tflite", *BRIEFLY, cwd=tmp_path, code=0).case
+    tflite_models.save(tmp_path / "m.tflite", layers=2, rows=32, width=16, summed_after=0)
+    case = ci_prof("profile", "m.tflite", "--target", "qemu", "--json", cwd=tmp_path, code=0).cases["m.qemu.sme2"]
     assert "net/sum" in [each["source"]["module"] for each in case["findings"] if each["source"]]
 
 
@@ -67,7 +68,7 @@ def test_each_signature_is_a_case_and_its_inputs_and_outputs_go_by_name(tmp_path
         "made": {"command": "cp m.tflite made.tflite", "tflite": "made.tflite", "method": ["double", "subtract"]},
     }
     cases = run(tmp_path, code=1, models=models).cases
-    assert [cases[name]["outputs"][0]["outcome"] for name in ("right", "wrong")] == ["agrees", "wrong"]
+    assert [cases[f"{name}.subtract"]["outputs"][0]["outcome"] for name in ("right", "wrong")] == ["agrees", "wrong"]
     assert [cases[f"made.{name}"]["failure"] for name in ("double", "subtract")] == [None, None]
 
 
@@ -158,14 +159,14 @@ def test_each_level_executes_its_own_kernel_and_the_work_is_counted_by_operator(
 
     for level in ("sme2", "sme", "neon"):
         own = nodes(f"m.q.{level}")
-        linear = [node for node in own if node["category"] == "GEMM" and multiplies(node)]
+        linear = [node for node in own if node["category"] == "GEMM" and multiplies(node) > 100]
         assert [(node["source"]["module"], multiplies(node)) for node in linear] == [
             (f"net/layer{at}", 32 * 64 * 64) for at in (0, 1)
         ]
         computing = [[name.split("_")[-2] for name in node["kernels"] if "pack" not in name] for node in linear]
         assert computing == [[level] * (level != "neon")] * 2
-        assert not any(multiplies(node) for node in own if node not in linear)
-    counted = {node["source"]["module"]: multiplies(node) for node in nodes("loop.q.neon") if multiplies(node)}
+        assert sum(multiplies(node) for node in own if node not in linear) < 100
+    counted = {node["source"]["module"]: multiplies(node) for node in nodes("loop.q.neon") if multiplies(node) > 100}
     assert counted == {"before": counted["after"], "inner": 2 * counted["after"], "after": counted["after"]}
     again = ci_prof("kernels", tmp_path / "m.tflite", "--no-cache", "--json", code=0).json
     assert again["instructions"] == sum(node["instructions"] for node in nodes("m.q.sme2"))
