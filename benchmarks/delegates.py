@@ -1,4 +1,4 @@
-"""Plants an operator that a delegate refuses in each of ten models, and counts those that `check` fails by name."""
+"""Plants an operator that a delegate refuses in each of many models, and counts those that `check` fails by name."""
 
 import json
 import os
@@ -11,7 +11,7 @@ import click
 
 from benchmarks.speed import CI_PROF
 from ci_prof import process
-from tests.support import delegated, onnx_models
+from tests.support import delegated, onnx_models, tflite_models
 from tests.support.repository import Repository
 
 LONGEST_S = 3600
@@ -22,15 +22,15 @@ GATES = dict.fromkeys(("latency", "load_time", "peak_memory", "size", "planned_m
 
 
 class Plant(NamedTuple):
-    """`edit` is an expression for a torch model, or an ONNX operator. A harmless one has no `operator` to be named."""
+    """`edit` is an expression for a torch model, or an operator for a file. A harmless one has no `operator`."""
 
     backend: str
     edit: str
     operator: str | None
 
     @property
-    def is_onnx(self) -> bool:
-        return self.backend == "webgpu"
+    def file_key(self) -> str | None:
+        return {"webgpu": "onnx", "gpu": "tflite"}.get(self.backend)
 
 
 PLANTS = (
@@ -44,17 +44,21 @@ PLANTS = (
     Plant("webgpu", "Softsign", "Softsign"),
     Plant("webgpu", "Hardmax", "Hardmax"),
     Plant("webgpu", "LpNormalization", "LpNormalization"),
+    Plant("gpu", "LOG_SOFTMAX", "LOG_SOFTMAX"),
+    Plant("gpu", "ZEROS_LIKE", "ZEROS_LIKE"),
     *(Plant(backend, "torch.tanh(x) * x", None) for backend in ("vulkan", "coreml", "xnnpack")),
     Plant("webgpu", "Tanh", None),
+    Plant("gpu", "TANH", None),
 )
 MODELS = {f"m{number}": plant for number, plant in enumerate(PLANTS)}
 
 
 def files_of(scratch: Path, *, edited: bool) -> Iterator[tuple[str, str | Path]]:
     for name, plant in MODELS.items():
-        if plant.is_onnx:
-            onnx_models.save(path := scratch / f"{name}-{edited}.onnx", width=16, extra=plant.edit if edited else None)
-            yield f"{name}.onnx", path
+        if key := plant.file_key:
+            path, extra = scratch / f"{name}-{edited}.{key}", plant.edit if edited else None
+            {"onnx": onnx_models, "tflite": tflite_models}[key].save(path, width=16, extra=extra)
+            yield f"{name}.{key}", path
         else:
             yield f"{name}.py", delegated.source(plant.edit if edited else "x")
 
@@ -62,7 +66,10 @@ def files_of(scratch: Path, *, edited: bool) -> Iterator[tuple[str, str | Path]]
 def checked(scratch: Path) -> dict[str, Any]:
     """The cases of one pull request that has every edit, by their models."""
     models = {
-        name: {"source": f"onnx:{name}.onnx" if plant.is_onnx else f"{name}:build", "backend": plant.backend}
+        name: {
+            "source": f"{key}:{name}.{key}" if (key := plant.file_key) else f"{name}:build",
+            "backend": plant.backend,
+        }
         for name, plant in MODELS.items()
     }
     config = json.dumps({"models": models, "gates": GATES, "measure": {"budget": "1s"}})
@@ -78,10 +85,10 @@ def checked(scratch: Path) -> dict[str, Any]:
 
 
 def is_named(plant: Plant, name: str, case: dict[str, Any]) -> bool:
-    """The case fails, and a finding has the operator with its line, or in an ONNX model with its node."""
+    """The case fails, and a finding has the operator with its line, or in a file with its node."""
 
     def is_at_the_edit(source: dict[str, Any]) -> bool:
-        if plant.is_onnx:
+        if plant.file_key:
             return str(source["module"]).startswith("extra")
         return (source["file"], source["line"]) == (f"{name}.py", delegated.LINE)
 

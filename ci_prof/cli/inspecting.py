@@ -34,7 +34,7 @@ def analyze(
 ) -> None:
     """Show where the time went in a run or a trace that you already have.
 
-    PATH is a run folder, an ETDump, a profile of ONNX Runtime, or a folder of Arm's kit.
+    PATH is a run folder, an ETDump, a profile of ONNX Runtime, a .litert trace, or a folder of Arm's kit.
     """
     from ci_prof.commands import analyzing
     from ci_prof.report import analysis, terminal
