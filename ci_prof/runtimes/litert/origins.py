@@ -12,6 +12,7 @@ from ci_prof.runtimes.litert.tflite import Operator, Subgraph, TfliteModel
 _IN_XNNPACK = {
     "LOGISTIC": "Sigmoid", "MAX_POOL_2D": "Max Pooling", "AVERAGE_POOL_2D": "Average Pooling", "PAD": "Constant Pad",
     "RELU6": "Clamp", "HARD_SWISH": "HardSwish", "QUANTIZE": "Convert", "DEQUANTIZE": "Convert",
+    "Convolution2DTransposeBias": "Deconvolution",
 }  # fmt: skip
 
 

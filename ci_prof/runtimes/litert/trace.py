@@ -19,8 +19,8 @@ from ci_prof.traces.ticks import Ticks
 MAX_BYTES = 1 << 30
 _HEADING = re.compile(r"LiteRT trace 1\nload (\d{1,18})\n((?:said .*\n)*)")
 _EVENT = re.compile(r"event (\d{1,9}) (-?\d{1,19}) (-?\d{1,19}) (\d{1,20}) (\d{1,20}) (.*)")
-# The types of events: a step of the runtime, an operator of LiteRT's own, and one within XNNPACK.
-_STEP, _OPERATOR, _DELEGATED = 1, 2, 8
+# The types of events: a step of the runtime, an operator of LiteRT's own, one within a delegate, and the whole call.
+_STEP, _OPERATOR, _DELEGATED, _WHOLE = 1, 2, 8, 16
 # An instruction numbers a node through all subgraphs. A partition's node comes after those of the file.
 _NODES, _FIRST_PARTITION = 1_000_000, 900_000
 # A partition of the GPU is one operator, such as LITERT_WEBGPU. Its kernels follow it, and unlike XNNPACK's have
@@ -84,6 +84,7 @@ def read(path: Path, *, by_node: bool) -> Spans:
         calls, origin_us = list(_calls(events)), min((each.start_us for each in events if each.start_us), default=0)
         # Between the operators that another encloses lies little but the profiler's own work for each of them.
         latency_ns -= 1000 * sum(max(0, call.length_us - call.inner_us) for call in calls if call.encloses)
+        latency_ns -= 1000 * _reading_memory_us(events)
         own_ns = [0 if call.encloses else 1000 * call.length_us for call in calls]
         latencies_ns.append(max(1, latency_ns, sum(own_ns)))
         for call, self_ns in zip(calls, own_ns, strict=True):
@@ -108,6 +109,16 @@ def log_and_operators(path: Path) -> tuple[str, list[Label]]:
     """What LiteRT said as it compiled the model, and the calls of the last inference."""
     _, log, inferences = _parsed(path)
     return log, [call.label for call in _calls(inferences[-1].events)]
+
+
+def _reading_memory_us(events: Sequence[_Event]) -> int:
+    """The profiler reads the memory in use at both ends of each step, which can take longer than a small model.
+
+    A step that handles the buffers holds one reading, and next to nothing else.
+    """
+    for_buffers = [each.length_us for each in events if each.type == _STEP and each.name.startswith("LiteRT::Run")]
+    steps = len(for_buffers) + 1 + any(each.type == _WHOLE for each in events)
+    return 2 * steps * min(for_buffers, default=0)
 
 
 def _calls(events: Sequence[_Event]) -> Iterator[_Call]:
@@ -162,7 +173,7 @@ def _parsed(path: Path) -> _Trace:
             found.append(_Inference(int(began[1]), []))
         elif found and (match := _EVENT.fullmatch(line)):
             event = _Event(int(match[1]), int(match[2]), int(match[3]), int(match[4]), int(match[5]), match[6])
-            if event.type in (_STEP, _OPERATOR, _DELEGATED):
+            if event.type in (_STEP, _OPERATOR, _DELEGATED, _WHOLE):
                 if not (event.start_us < 1 << 52 and event.length_us < 1 << 36):
                     raise damaged
                 found[-1].events.append(event)

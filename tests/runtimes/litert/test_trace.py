@@ -32,7 +32,8 @@ def test_a_gpus_kernels_count_and_the_profilers_repetitions_of_them_do_not():
     rows = trace_files.read(FIXTURES / "traces/gpu.litert").operators
     times_us = {row.name: row.mean_ns // 1000 for row in rows}
     assert [times_us[name] for name in ("LITERT_WEBGPU", "fully_connected", "LOG_SOFTMAX")] == [0, 272, 7]
-    assert sum(times_us.values()) == 93958 - 93581 + 272
+    # Nor do its six readings of the memory in use.
+    assert sum(times_us.values()) == 93958 - 93581 + 272 - 6 * 27
 
 
 def test_an_operator_has_no_source_where_the_graph_that_ran_is_not_the_files(tmp_path):
