@@ -1,7 +1,6 @@
 """Plants an operator that a delegate refuses in each of many models, and counts those that `check` fails by name."""
 
 import json
-import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -78,7 +77,7 @@ def checked(scratch: Path) -> dict[str, Any]:
         {"ci_prof.yaml": config, **dict(files_of(scratch, edited=False))}, dict(files_of(scratch, edited=True))
     )
     command = [*CI_PROF, "check", "--base", "main", "--json"]
-    finished = process.run(command, timeout_s=LONGEST_S, cwd=repository.path, env=os.environ | delegated.software_gpu())
+    finished = process.run(command, timeout_s=LONGEST_S, cwd=repository.path)
     if not finished.stdout:
         raise SystemExit(finished.evidence)
     return {case["case"]["model"]: case for case in json.loads(finished.stdout)["cases"]}
@@ -108,9 +107,8 @@ def main() -> None:
         print(f"| `{plant.backend}` | `{plant.edit}` | {cases[name]['verdict']} | {answer} |")
         click.echo(f"{name}: {cases[name]['reason']}", err=True)
     failed = [name for name in MODELS.keys() - named.keys() if cases[name]["exit_code"]]
-    print(
-        f"\n{sum(named.values())} of {len(named)} are named. {len(failed)} of {len(MODELS) - len(named)} harmless edits fail."
-    )
+    print(f"\n{sum(named.values())} of {len(named)} are named.")
+    print(f"{len(failed)} of {len(MODELS) - len(named)} harmless edits fail.")
     raise SystemExit(bool(failed) or not all(named.values()))
 
 

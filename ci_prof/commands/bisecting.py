@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from ci_prof import cache, files, progress, temporary
 from ci_prof.checkouts import git
 from ci_prof.compare.history import ranges
+from ci_prof.compare.verdict import metrics
 from ci_prof.errors import DeviceError, InputError, RunnerError
 from ci_prof.pipeline import building, check, exporting, own_functions, planning, projects, selection
 from ci_prof.pipeline.options import Options
@@ -97,6 +98,8 @@ def _worst(cases: Sequence[CaseComparison], good: str, bad: str) -> CaseComparis
     def is_worse(case: CaseComparison) -> bool:
         """Not so a case that is over a limit at both ends."""
         metric = ranges.leading(case)
+        if metric and _is_of_placement(metric.name, case):
+            return case.has_worse_placement
         return case.state != "identical" and (
             metric is None or (metric.head > (metric.base or 0)) != METRICS[metric.name].higher_is_better
         )
@@ -113,6 +116,11 @@ def _worst(cases: Sequence[CaseComparison], good: str, bad: str) -> CaseComparis
         f"Nothing is worse at {bad} than at {good}: {first.id} is {first.verdict}, as {first.reason.rstrip('.')}. "
         "Check the range and --target, or lower --threshold."
     )
+
+
+def _is_of_placement(name: MetricName | None, case: CaseComparison) -> bool:
+    """Its counts do not tell: an operator may fall off while the total falls, and a lost delegate has no partitions."""
+    return name in metrics.OF_PLACEMENT and bool(case.placement or case.lost_delegate)
 
 
 def _try(head: Project, base: Project, commit: str, symptom: Symptom, options: Options) -> Trial:
@@ -141,6 +149,8 @@ def judge(case: CaseComparison, name: MetricName | None, cut_pct: float) -> Tria
         return Trial(outcome="skipped", detail=case.reason)
     if case.state == "identical":
         return Trial(outcome="good", detail=case.reason)
+    if _is_of_placement(name, case):
+        return Trial(outcome="bad" if case.has_worse_placement else "good", detail=case.reason)
     if (metric := case.metric(name) if name else None) is None and name == "accuracy":
         return Trial(outcome="skipped", detail="its accuracy was not measured")
     if metric is None:

@@ -1,5 +1,6 @@
 """A model and a runner that are staged on a target."""
 
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -40,9 +41,16 @@ class Side:
     remedies: Remedies = field(default_factory=Remedies)
     # A runner that traces ends itself when it holds more.
     most_memory_bytes: int | None = None
+    # For the environment of its programs.
+    variables: Mapping[str, str] = field(default_factory=dict)
 
     def command(self, program: str) -> list[str]:
-        return bundle.command(self.bundle, self.runner_folder, program)
+        command = bundle.command(self.bundle, self.runner_folder, program)
+        if not self.variables:
+            return command
+        # `env` would take a program whose path has an equals sign for one more variable.
+        exporting = shlex.join(["export", *(f"{name}={value}" for name, value in self.variables.items())])
+        return ["/bin/sh", "-c", f'{exporting}; exec "$@"', "sh", *command]
 
     def argv(self, program: str) -> list[str]:
         argv = [*self.command(program), "--model", str(self.model)]

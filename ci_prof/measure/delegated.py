@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 
 from ci_prof import progress, temporary
+from ci_prof.errors import ToolError
 from ci_prof.launching import calls
 from ci_prof.launching.conductor import Conductor
 from ci_prof.launching.side import Side
@@ -17,6 +18,9 @@ from ci_prof.models.outputs import Output
 from ci_prof.records.cases import SideName
 from ci_prof.records.placement import Placement, Untimed
 from ci_prof.records.results import CaseResult
+from ci_prof.runtimes.protocol import Delegate
+from ci_prof.targets import kind_of
+from ci_prof.tools import lavapipe
 
 Folders = Mapping[SideName, SideFolders]
 _ONE_INFERENCE = Turn(keep_count=1)
@@ -29,7 +33,13 @@ def measure(case_run: CaseRun, folders: Folders, as_usual: Callable[[CaseRun, Fo
     # Head first, so that a fault of both sides is told as head's.
     sides = {name: case_run.stage(name, folders[name]) for name in sorted(folders, reverse=True)}
     on_vulkan = tuple(name for name, own in folders.items() if _uses_vulkan(own))
-    software = _software_gpu(case_run, sides[on_vulkan[-1]]) if on_vulkan else None
+    gpus = _gpus(case_run, sides[on_vulkan[-1]]) if on_vulkan else {}
+    if not gpus and _needs_a_stand_in(case_run, folders):
+        variables = lavapipe.obtain()
+        sides |= {name: dataclasses.replace(sides[name], variables=variables) for name in on_vulkan}
+        if not (gpus := _gpus(case_run, sides[on_vulkan[-1]])):
+            raise ToolError("This machine has no GPU, and the software one does not start. Install a Vulkan driver.")
+    software = None if "hardware" in gpus else gpus.get("software")
     for name in on_vulkan if software else ():
         sides[name] = _with_settings(sides[name], folders[name].runtime.software_gpu_settings)
 
@@ -50,15 +60,25 @@ def _with_settings(side: Side, settings: Mapping[str, str]) -> Side:
 
 
 def _uses_vulkan(folders: SideFolders) -> bool:
-    return any(folders.runtime.delegate(backend).uses_vulkan for backend in folders.artifact.facts.backends)
+    return any(each.uses_vulkan for each in _delegates(folders))
 
 
-def _software_gpu(case_run: CaseRun, side: Side) -> str | None:
-    """Its name, unless the target has a real one too. native/gpus.h describes the lines."""
+def _delegates(folders: SideFolders) -> list[Delegate]:
+    return [folders.runtime.delegate(backend) for backend in folders.artifact.facts.backends]
+
+
+def _needs_a_stand_in(case_run: CaseRun, folders: Folders) -> bool:
+    """Whether to fetch a software GPU, where Vulkan lists no device."""
+    kind = kind_of(case_run.planned.target)
+    needs_gpu = any(each.uses_vulkan and not each.may_be_npu for own in folders.values() for each in _delegates(own))
+    return needs_gpu and not (kind.remote or kind.emulated) and lavapipe.may_stand_in()
+
+
+def _gpus(case_run: CaseRun, side: Side) -> dict[str, str]:
+    """The name of the first "hardware" one and of the first "software" one. native/gpus.h describes the lines."""
     listed = case_run.session.run([*side.command("runner"), "--gpus"], case_run.patience_s).stdout
     devices = [line.partition(" ") for line in listed.splitlines()]
-    kinds = {kind: name for kind, _, name in reversed(devices)}
-    return None if "hardware" in kinds else kinds.get("software")
+    return {kind: name for kind, _, name in reversed(devices) if kind in ("hardware", "software")}
 
 
 def _placement(case_run: CaseRun, side: Side, folders: SideFolders) -> Placement | None:

@@ -122,6 +122,8 @@ def _unmeasured(planned: PlannedCase, opened: Opened) -> CaseResult:
     if kind_of(planned.target).emulated and head.artifact.facts.backends and not head.artifact.facts.placement:
         delegate = head.runtime.delegate(head.artifact.facts.backends[0]).title
         reason = f"only a device tells what {delegate} takes, and an emulator has none"
+        if known and not (known.model.backends or planned.pair):
+            return CaseResult(case=planned.case, head_failure=Failure.of(_moved_out_of_reach(planned, reason)))
         return result.replace(skip=Skip(state="no-accelerator", reason=reason))
     size, limit = head.artifact.facts.size_bytes, planned.target.max_model_bytes
     if limit is not None and size > limit:
@@ -285,13 +287,15 @@ def _referee(planned: PlannedCase, sides: Mapping[SideName, SideFolders]) -> Ref
 def _check_not_moved_out_of_reach(
     planned: PlannedCase, environment: Environment, sides: Mapping[SideName, SideFolders], skip: Skip
 ) -> None:
+    base_runs = "base" in sides and not _skip(planned, "base", environment, sides["base"])
+    if base_runs and not planned.pair and planned.case_of("base").isa != planned.case.isa:
+        raise _moved_out_of_reach(planned, skip.reason)
+
+
+def _moved_out_of_reach(planned: PlannedCase, reason: str) -> InputError:
     """A skipped case passes, so a change may not turn one that ran into one that cannot."""
-    if "base" in sides and not planned.pair and not _skip(planned, "base", environment, sides["base"]):
-        was = planned.case_of("base")
-        if was.isa != planned.case.isa:
-            raise InputError(
-                f"This change replaces {was.id} by a case that cannot run: {skip.reason}. Keep the old case too."
-            )
+    was = planned.case_of("base").id
+    return InputError(f"This change replaces {was} by a case that cannot run: {reason}. Keep the old case too.")
 
 
 def _failure_of(error: CiProfError | MemoryError) -> Failure:

@@ -28,6 +28,6 @@ def refitted(target: TargetSpec, sides: Mapping[SideName, SideFiles], opened: Op
 
     def rebuilt(name: SideName, side: SideFolders) -> SideFolders:
         runner = runner_origins.build(side.runtime, Release(str(sides[name].runtime_version)), known)
-        return SideFolders.open(side.model_folder, runner)
+        return SideFolders.open(side.model_folder, side.runtime.with_backends(runner, side.artifact.facts.backends))
 
     return {name: rebuilt(name, side) if isinstance(side, SideFolders) else side for name, side in opened.items()}

@@ -313,6 +313,13 @@ class CaseFigures(Record):
         return next((metric for metric in self.metrics if metric.name == name), None)
 
     @property
+    def has_worse_placement(self) -> bool:
+        """Whether an operator fell off, a partition split or the delegate was lost, whatever the gates allow."""
+        partitions = self.metric("partitions")
+        has_split = partitions and partitions.base and partitions.head > partitions.base
+        return bool(self.lost_delegate or has_split or (self.placement and self.placement.fallen))
+
+    @property
     def deciding(self) -> MetricChange | None:
         """Its `measure`, or the estimated cost where that has overruled the count."""
         return self.metric("estimated_cost" if self.cost and self.cost.decides else self.measure)

@@ -16,7 +16,7 @@ from ci_prof.records.cases import Expectation, rank
 from ci_prof.records.comparison import CaseComparison, LevelTable
 from ci_prof.records.results import Node, Observation
 from ci_prof.records.work import CostProfile, WorkKind, amount, bytes_moved, multiplies, total
-from ci_prof.report import checks, costs, escaping, operators, profiling, terminal, wording
+from ci_prof.report import checks, costs, escaping, operators, placement, profiling, terminal, wording
 from ci_prof.report.wording import NOTHING
 from ci_prof.units import format_quantity, plural
 
@@ -62,7 +62,7 @@ def _case_as_json(sighting: Sighting) -> dict[str, Any]:
     case, observation = sighting.case, sighting.observation
     nodes = observation.nodes if observation else ()
     rows = [
-        {"name": label, "kind": node.kind, "category": node.category, "ran_on": _provider(node, case.case.runtime)}
+        {"name": label, "kind": node.kind, "category": node.category, "ran_on": _provider(node, case)}
         | {"instructions": node.instructions if observation and observation.counted else None, "kernels": node.kernels}
         | _work_as_json([node], sighting.profiles)
         | {"bound": _bound(node, sighting.profiles) or None, "source": node.source and node.source.model_dump()}
@@ -99,8 +99,10 @@ def _bound(node: Node, profiles: Sequence[CostProfile]) -> str:
     return " or ".join(estimates.bounds(node, profiles))
 
 
-def _provider(node: Node, runtime: str) -> str:
-    return "kleidiai" if node.kernels else "xnnpack" if node.kind == "delegated" else runtime
+def _provider(node: Node, case: CaseComparison) -> str:
+    if node.kernels:
+        return "kleidiai"
+    return placement.delegate_of(case).lower() if node.kind == "delegated" else case.case.runtime
 
 
 def show(out: Console, sightings: Sequence[Sighting], top: int) -> None:
@@ -229,8 +231,9 @@ def _show_case(out: Console, sighting: Sighting, top: int) -> None:
     headings += ["Ran on", "Source"] if has_sources else ["Ran on"]
     terminal.table(out, headings, (row(*named[index]) for index in sorted(largest[:top])))
     if rest := [named[index][1] for index in largest[top:]]:
-        own = sum(_provider(node, case.case.runtime) == "xnnpack" for node in rest)
-        terminal.say(out, f"{len(rest)} more are not listed (see --top); {own} of them ran on XNNPACK's own kernels.")
+        own = sum(node.kind == "delegated" and not node.kernels for node in rest)
+        kernels = f"{placement.delegate_of(case)}'s own kernels"
+        terminal.say(out, f"{len(rest)} more are not listed (see --top); {own} of them ran on {kernels}.")
     if remedy := profiling.missing_sources(case):
         terminal.say(out, remedy, "dim")
     for detail in (check.detail for check in case.kernel_checks if check.outcome == "met"):

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ci_prof.records.comparison import CaseFigures, MetricChange
+from ci_prof.records.cases import Verdict
+from ci_prof.records.comparison import CaseFigures, Comparison, MetricChange
 from ci_prof.records.placement import ComparedPlacement, CpuCalls
 from ci_prof.records.sources import Source
 from ci_prof.units import listed, plural
@@ -11,6 +12,13 @@ from ci_prof.units import listed, plural
 # Every runtime's own, which has no placement.
 DEFAULT_DELEGATE = "XNNPACK"
 HEADINGS = ("On the CPU", "Source", "Calls")
+OVERVIEW = ("Delegate", "Ran on", "Operators on the CPU", "Partitions")
+# Those of a case that was not timed, so that it never reads like one that was.
+TITLES: dict[Verdict, str] = {
+    "unchanged": "Passed on placement alone",
+    "improved": "Better placement",
+    "no-baseline": "Placement only",
+}
 MOST_NAMED = 5
 MOST_ROWS = 20
 
@@ -30,11 +38,42 @@ def delegate_of(case: CaseFigures) -> str:
 
 def gist(case: CaseFigures) -> str:
     if (placed := case.placement) is None:
-        return "head needs no delegate but XNNPACK"
+        return "head uses only the CPU"
     if not placed.partitions:
         return f"{placed.delegate} takes none of the model"
     rest = f"all but {plural(placed.calls_outside, 'operator')}" if placed.outside else "every operator"
     return f"{placed.delegate} takes {rest}, in {plural(placed.partitions, 'partition')}"
+
+
+def on_the_cpu(case: CaseFigures) -> str:
+    return f"{plural(case.placement.calls_outside if case.placement else 0, 'operator')} on the CPU"
+
+
+def overview(case: CaseFigures) -> tuple[str, str, str, str]:
+    """The cells under OVERVIEW."""
+
+    def counts(change: MetricChange | None) -> str:
+        if change is None:
+            return "-"
+        return (
+            f"{change.head:,.0f}" if change.base in (None, change.head) else f"{change.base:,.0f} → {change.head:,.0f}"
+        )
+
+    ran_on = "a software GPU" if case.untimed and case.untimed.ran else "nothing"
+    delegate = case.lost_delegate or delegate_of(case)
+    return delegate, ran_on, counts(case.metric("portable_operators")), counts(case.metric("partitions"))
+
+
+def untimed_among(comparison: Comparison) -> str:
+    """The end of the headline of several cases that pass, which would otherwise vouch for the time of them all."""
+    cases = [case for case in comparison.cases if case.untimed]
+    if not cases or comparison.exit_code or len(comparison.cases) == 1:
+        return ""
+    ran = any(case.untimed and case.untimed.ran for case in cases)
+    if len(cases) == len(comparison.cases):
+        return f"; nothing {'was timed' if ran else 'ran'}"
+    was = "was" if len(cases) == 1 else "were"
+    return f"; {plural(len(cases), 'case')} {was} judged on placement alone, and not {'timed' if ran else 'run'}"
 
 
 def untimed_in_brief(case: CaseFigures) -> str:
@@ -51,18 +90,20 @@ def untimed(case: CaseFigures) -> list[str]:
         ]
     runner = "the runner" if "head" in own.sides else "the base's runner"
     return [
-        f"Nothing ran, since {runner} lacks {own.name}. It is judged on its placement and its files alone: time, "
-        "peak memory and outputs are unchecked."
+        f"Nothing ran, since {runner} lacks {own.name}. Only the file was judged, so time, peak memory, outputs and "
+        "accuracy are unchecked."
     ]
 
 
 def failed_gate(change: MetricChange, case: CaseFigures) -> str | None:
     """With the operators' names. None where the figures say it all."""
     placed = case.placement
+    if change.name == "partitions" and placed and not placed.partitions:
+        return f"{gist(case)}; mend that, or take it out of the model's `backend`"
     if change.name == "partitions" and case.lost_delegate:
         return f"the model no longer uses {case.lost_delegate}"
     if change.name == "partitions" and placed and not change.over_limit:
-        return f"{placed.delegate} was split from {change.base:.0f} into {change.head:.0f} partitions"
+        return f"{placed.delegate} went from {change.base:.0f} to {change.head:.0f} partitions"
     if change.name != "portable_operators":
         return None
     if change.over_limit and change.limit == 0:

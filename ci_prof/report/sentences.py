@@ -41,6 +41,7 @@ _FIXED: dict[PlainKind, Said] = {
         "Accuracy is so low that a loss would not show. Check the labels, the preprocessing, and that higher is better."
     ),
     "other-score": Said("Accuracy was not compared: the base has other samples, or was scored in another way."),
+    "placement-refused": Said("It does not pass, since `fail_on` lists `placement-only`."),
     "samples-dropped": Said(
         "this change alters the model and takes samples away",
         ", so a loss on those would go unseen. Remove or rename samples in a change of their own",
@@ -104,10 +105,8 @@ def _of_other(statement: Statement, case: JudgedCase) -> Said:
             return Said(f"Outputs were not checked: {why}. Use ci_prof's own runner to check them.")
         case reasons.Plain("arithmetic-left-out") if case.unchecked:
             return Said(costs.unchecked(case.unchecked))
-        case reasons.Plain("placed" | "placed-as-in-base" | "placed-better" | "no-longer-timed" as kind):
-            return _placed(kind, case)
         case reasons.Plain(kind):
-            return _FIXED[kind]
+            return _FIXED.get(kind) or _placed(kind, case)
         case OfFailure(whose, failure):
             return Said(_BEFORE_FAILURE[whose], f". {failure.message}")
         case reasons.ShortBudget(latency, least):
@@ -151,10 +150,15 @@ def _of_other(statement: Statement, case: JudgedCase) -> Said:
 
 def _placed(kind: PlainKind, case: JudgedCase) -> Said:
     gist, untimed = placement.gist(case), placement.untimed_in_brief(case)
-    if kind == "no-longer-timed":
-        return Said(f"the base can be timed and head cannot, so {untimed}", f"; {gist}")
-    start = {"placed-as-in-base": "no operator fell off: ", "placed-better": "the placement is better: "}.get(kind, "")
-    return Said(f"{start}{gist}; {untimed}")
+    delegate, rest = placement.delegate_of(case), f". {gist[:1].upper()}{gist[1:]}"
+    return {
+        "placed": Said(f"{gist}; {untimed}"),
+        "placed-alone": Said(f"{gist}; {untimed}, and there is no base to compare with"),
+        "placed-as-in-base": Said(f"no operator fell off {delegate}; {untimed}", rest),
+        "placed-better": Said(f"{delegate} has a better placement; {untimed}", rest),
+        "placed-worse": Said(f"the placement is worse, which its gates allow; {untimed}", rest),
+        "no-longer-timed": Said(f"the base can be timed and head cannot, so {untimed}", rest),
+    }[kind]
 
 
 def _allowance(acceptance: Acceptance) -> str:

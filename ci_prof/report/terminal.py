@@ -99,10 +99,10 @@ def show_levels(out: Console, each: LevelTable) -> None:
 
 
 def _show_overview(out: Console, cases: Sequence[CaseComparison]) -> None:
-    if timed := [case for case in cases if case.measure == "latency"]:
+    if timed := [case for case in cases if case.measure == "latency" and not case.untimed]:
         rows = ((case.id, wording.status(case), *wording.main_row(case)[1:5]) for case in timed)
         table(out, ("Case", "Verdict", ">Base", ">Head", ">Change", ">Interval"), rows)
-    if counted := [case for case in cases if case.measure == "instructions"]:
+    if counted := [case for case in cases if case.measure == "instructions" and not case.untimed]:
         cells = (
             (c.id, wording.status(c), *wording.main_row(c)[1:4], wording.cost_change(c), wording.kernel_level(c))
             for c in counted
@@ -110,6 +110,9 @@ def _show_overview(out: Console, cases: Sequence[CaseComparison]) -> None:
         table(
             out, ("Emulated case", "Verdict", ">Base", ">Head", ">Instructions", ">Estimated cost", "KleidiAI"), cells
         )
+    if untimed := [(case.id, wording.status(case), *placement.overview(case)) for case in cases if case.untimed]:
+        *words, calls, partitions = placement.OVERVIEW
+        table(out, ("Untimed case", "Verdict", *words, f">{calls}", f">{partitions}"), untimed)
 
 
 def show_evidence(out: Console, failure: Failure | None) -> None:

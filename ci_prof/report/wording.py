@@ -62,16 +62,18 @@ def headline(comparison: Comparison) -> str:
     accepted = any(case.state == "accepted" for case in comparison.cases[:1])
     suffix = " so far" if comparison.partial else ""
     suffix += " (accepted)" if accepted else " (report only)" if comparison.report_only else ""
-    title = _title(comparison.cases[0]) if comparison.cases else TITLES[comparison.verdict]
-    return one_line(f"{title}{suffix}: {_summary(comparison)}")
+    # The first case of the gravest verdict that was timed, if there is one.
+    gravest = [case for case in comparison.cases if case.verdict == comparison.cases[0].verdict]
+    title = _title(min(gravest, key=lambda case: bool(case.untimed))) if gravest else TITLES[comparison.verdict]
+    return one_line(f"{title}{suffix}: {_summary(comparison)}{placement.untimed_among(comparison)}")
 
 
 def _title(case: CaseComparison) -> str:
     """Neither side of a pair came before the other, and a log is compared with nothing."""
     if case.against and not case.exit_code:
         return {"regressed": "Slower", "improved": "Faster"}.get(case.verdict, TITLES[case.verdict])
-    if case.outcome == "placed" and case.verdict == "no-baseline":
-        return "Placed"
+    if case.untimed and case.verdict in placement.TITLES:
+        return placement.TITLES[case.verdict]
     return "Logged" if case.state == "registered" else TITLES[case.verdict]
 
 
@@ -157,8 +159,6 @@ def main_row(case: CaseComparison) -> MetricRow:
     """Of latency or a language model's rate, or under emulation of instructions."""
     main = case.metric("prefill_rate") or case.metric("decode_rate") or case.metric(case.measure)
     row = metric_row(main) if main else MetricRow(case.measure, *[NOTHING] * 6)
-    if case.untimed:
-        return row._replace(evidence="placement")
     return row._replace(evidence="estimated") if case.cost and case.cost.decides else row
 
 

@@ -102,6 +102,8 @@ class Delegate(NamedTuple):
 
     title: str
     uses_vulkan: bool = False
+    # Then it may well run where there is no GPU, so no software one is fetched for it.
+    may_be_npu: bool = False
 
 
 @dataclass(frozen=True)

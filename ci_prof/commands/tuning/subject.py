@@ -19,7 +19,7 @@ from ci_prof.errors import InputError
 from ci_prof.pipeline import planning, selection
 from ci_prof.pipeline.options import Options
 from ci_prof.pipeline.projects import Project
-from ci_prof.records.cases import AccuracyRule, Case, Gates, Precision
+from ci_prof.records.cases import CPU_BACKENDS, AccuracyRule, Case, Gates, Precision
 from ci_prof.records.metrics import DEFAULT_GATES
 from ci_prof.records.plan import Plan, PlannedCase
 from ci_prof.records.tuning import ORIGINAL, Recipe
@@ -126,7 +126,7 @@ class TunedModel:
 
 
 def choose(named: NamedModel, wishes: Wishes, options: Options) -> TunedModel:
-    """Of several cases the first, or a language model's decode. Only our own runner gives outputs to check."""
+    """The first case on the CPU, or a language model's decode. Only our own runner gives outputs to check."""
     unwritten = {} if named.is_in_config else _own_keys(named)
     unwritten |= _sample_keys(named, wishes)
     keys: dict[str, Any] = {key: unwritten[key] for key in ("samples", "calibration") if key in unwritten}
@@ -138,6 +138,7 @@ def choose(named: NamedModel, wishes: Wishes, options: Options) -> TunedModel:
 
     every = selection.cases_of(config, dataclasses.replace(options, only=()))
     chosen = config_cases.select(config_cases.select(every, named.only), options.only)
+    chosen = [case for case in chosen if case.backend in CPU_BACKENDS] or chosen
     main = next((case for case in chosen if case.phase == "decode"), chosen[0])
     phases = [case for case in every if case != main and case.phase and _without_phase(case) == _without_phase(main)]
     ids = [case.id for case in (main, *phases)]

@@ -80,6 +80,12 @@ class Workbench:
             case = self._measure(alone)
         if case.failure:
             raise OriginalError(case.failure)
+        if case.untimed:
+            why = "is a software GPU" if case.untimed.ran else "is not in the runner"
+            raise InputError(
+                f"{self.subject.case.id} cannot be timed or tuned here, since {case.untimed.name} {why}. "
+                "Name a --target that has the device, or tune the model on the CPU."
+            )
         if case.outcome != "measured":
             raise InputError(f"{self.subject.case.id} cannot be tuned here: {case.reason}.")
         if earlier != (fingerprint := self._fingerprint(case)):

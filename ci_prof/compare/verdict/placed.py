@@ -17,9 +17,16 @@ def judge(known: JudgedCase, sides: ComparedSides, untimed: Untimed) -> JudgedCa
     )
     absent = measured.absent_base(sides)
     if absent and absent.verdict == "no-baseline":
-        case = case.noting(*[absent.reason] * (absent.state == "added"))
-        absent = Decision("no-baseline", absent.state or "placement-only", Plain("placed"))
+        absent = Decision("no-baseline", absent.state or "placement-only", Plain("placed-alone"))
     return measured.conclude(case, absent or _against_base(case, sides, untimed), sides)
+
+
+def refused(case: JudgedCase) -> JudgedCase:
+    """For a policy under which placement alone does not pass."""
+    if case.untimed is None or case.verdict == "regressed":
+        return case
+    verdict = "inconclusive" if case.verdict in ("unchanged", "improved") else case.verdict
+    return case.replace(verdict=verdict).noting(Plain("placement-refused"))
 
 
 def _against_base(case: JudgedCase, sides: ComparedSides, untimed: Untimed) -> Decision:
@@ -31,6 +38,10 @@ def _against_base(case: JudgedCase, sides: ComparedSides, untimed: Untimed) -> D
         return Decision("regressed", None, Plain("no-longer-timed"))
     if sides.base and sides.base.has_figures:
         return Decision("incomparable", "other-environment", Plain("no-longer-timed"))
+    if case.has_worse_placement:
+        return Decision("unchanged", "placement-only", Plain("placed-worse"))
+    if (partitions := case.metric("partitions")) is None or partitions.base is None:
+        return Decision("incomparable", "placement-only", Plain("placed-alone"))
     if any(each.verdict == "improved" and each.name in metrics.OF_PLACEMENT for each in case.metrics):
         return Decision("improved", "placement-only", Plain("placed-better"))
     return Decision("unchanged", "placement-only", Plain("placed-as-in-base"))

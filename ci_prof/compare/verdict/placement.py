@@ -50,7 +50,11 @@ def changes(base: ModelFacts | None, head: ModelFacts, gates: Gates) -> list[Met
         if before and _fall_off(placed, before, on_calls):
             calls = calls.replace(verdict="regressed")
         found.append(calls)
-    if base and base.placement and lost_delegate(base, head):
+    if placed and not placed.partitions and on_partitions.change_pct is not None:
+        # As with a limit, neither the base nor an acceptance excuses it: no later fall could be seen.
+        unused = metrics.judge_exact("partitions", before.partitions if before else None, 0, on_partitions)
+        found.append(unused.replace(verdict="regressed", over_limit=True))
+    elif base and base.placement and lost_delegate(base, head):
         lost = metrics.judge_exact("partitions", base.placement.partitions, 0, on_partitions)
         found.append(lost.replace(verdict=lost.verdict and "regressed"))
     elif placed:
@@ -68,8 +72,8 @@ def _fall_off(head: ComparedPlacement, base: Placement, gate: Gate) -> bool:
 
 
 def _on_same_delegate(base: ModelFacts | None, head: ModelFacts) -> Placement | None:
-    """The base's placement. Nothing can fall off a delegate that took nothing, or that the base did not have."""
-    is_same = base and base.placement and base.placement.partitions and set(base.backends) == set(head.backends)
+    """The base's placement. Nothing can fall off a delegate that took nothing, or that head no longer has."""
+    is_same = base and base.placement and base.placement.partitions and set(base.backends) <= set(head.backends)
     return base.placement if base and is_same else None
 
 

@@ -15,7 +15,9 @@ PlainKind = Literal[
     "identical", "identical-unmeasured", "identical-to-baseline", "added", "removed", "no-baseline", "other-runtime",
     "outputs-unseen", "outputs-of-other-inputs", "outputs-not-stored",
     "no-samples", "no-truth", "stock-runner", "own-function", "samples-dropped", "poor-score", "other-score",
-    "too-slow", "arithmetic-left-out", "placed", "placed-as-in-base", "placed-better", "no-longer-timed",
+    "too-slow", "arithmetic-left-out",
+    "placed", "placed-alone", "placed-as-in-base", "placed-better", "placed-worse", "no-longer-timed",
+    "placement-refused",
 ]  # fmt: skip
 Difference = Literal["prompt", "device", "tuning", "method", "os", "build", "runner", "untimed"]
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from ci_prof.compare.explain import level_tables, scaling, twins
 from ci_prof.compare.judged import JudgedCase
-from ci_prof.compare.verdict import case
+from ci_prof.compare.verdict import case, placed
 from ci_prof.errors import ExitCode
 from ci_prof.records.cases import Verdict
 from ci_prof.records.comparison import CaseComparison, Comparison
@@ -31,6 +31,8 @@ def judge(plan: Plan, results: Mapping[str, CaseResult | None]) -> tuple[Compari
     # A target may lack some levels. A run that could measure nothing at all has not passed.
     nothing_ran = all(_was_left_out(each, judged[each.case.id]) for each in plan.cases)
     explained = [twins.with_exact_causes(each, judged) for each in plan.cases]
+    if "placement-only" in plan.policy.fail_on:
+        explained = list(map(placed.refused, explained))
     coded = [each.replace(exit_code=_exit_code(each, plan.policy, nothing_ran)) for each in explained]
     cases = gravest_first(scaling.with_leads(coded))
     exit_code = first_code({each.exit_code for each in cases})

@@ -1,5 +1,6 @@
 """What offers a graph to each backend."""
 
+import importlib.util
 from typing import Any
 
 from .problems import ExportProblem
@@ -16,6 +17,12 @@ def check_exportable(backend: str, precision: str) -> None:
             "misuse",
             f"ci_prof quantises for XNNPACK alone, so it cannot export {precision} for {backend}. List that case under "
             "the model's `exclude`, or quantise and export it with `command`.",
+        )
+    if backend == "coreml" and importlib.util.find_spec("coremltools") is None:
+        raise ExportProblem(
+            "misuse",
+            "Exporting for Core ML needs the package coremltools, which comes with executorch only on x86-64 Linux and "
+            "macOS, and before Python 3.14. Export there, or list that case under the model's `exclude`.",
         )
 
 

@@ -25,12 +25,17 @@ def backends_in(path: Path, methods: Sequence[str]) -> tuple[str, ...]:
     return tuple(sorted(_BY_ID.get(own, own) for own in ids if own and own != pte.XNNPACK))
 
 
-def placement(path: Path, method: str, backends: Sequence[str], sources: SourceMap) -> Placement:
-    steps = pte.read_steps(path, method)
+def placement(path: Path, methods: Sequence[str], backends: Sequence[str], sources: SourceMap) -> Placement:
+    """Of all those methods together. `sources` are the first one's."""
+    steps = [
+        (step, sources.calls.get(step.instruction) if method == methods[0] else None)
+        for method in methods
+        for step in pte.read_steps(path, method)
+    ]
     return Placement(
         delegate=listed([KNOWN[name].title if name in KNOWN else name for name in backends]),
-        partitions=sum(step.backend not in (None, pte.XNNPACK) for step in steps),
-        outside=tuple(each for step in steps for each in _on_the_cpu(step, sources.calls.get(step.instruction))),
+        partitions=sum(step.backend not in (None, pte.XNNPACK) for step, _ in steps),
+        outside=tuple(each for step, call in steps for each in _on_the_cpu(step, call)),
     )
 
 

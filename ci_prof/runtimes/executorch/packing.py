@@ -53,7 +53,7 @@ def pack(model: ModelFiles, use: Use, folder: Path, root: Path | None = None) ->
         shapes = described(inputs, open_sizes, given=bool(model.inputs))
     facts = {key: getattr(method, key) for key in ("planned_memory_bytes", "delegate_calls", "portable_operators")}
     if backends := tuple(sorted({*model.backends, *delegates.backends_in(model.path, _called(use))})):
-        placement = delegates.placement(model.path, method_name, backends, sources_of(folder))
+        placement = delegates.placement(model.path, _called(use), backends, sources_of(folder))
         facts |= {"backends": backends, "placement": placement}
     else:
         # Another delegate's weights lie in data that only it can read.

@@ -12,9 +12,11 @@ from ci_prof.runtimes.onnxruntime import library, onnx_profile
 from ci_prof.runtimes.protocol import Delegate
 from ci_prof.traces.spans import Label
 
-# The user's own may well be a GPU's.
 KNOWN = MappingProxyType(
-    {"webgpu": Delegate("WebGPU", uses_vulkan=True), "plugin": Delegate("the plug-in provider", uses_vulkan=True)}
+    {
+        "webgpu": Delegate("WebGPU", uses_vulkan=True),
+        "plugin": Delegate("the plug-in provider", uses_vulkan=True, may_be_npu=True),
+    }
 )
 WEBGPU_PACKAGE, WEBGPU_VERSION = "onnxruntime-ep-webgpu", "0.4.0"
 _IN_ITS_WHEEL = r"onnxruntime_ep_webgpu/libonnxruntime_providers_webgpu\.(so|dylib)"
@@ -24,8 +26,8 @@ ON_A_SOFTWARE_GPU = MappingProxyType({"ci_prof.software_gpu": "1"})
 _TO_HOST, _COPIES = "MemcpyToHost", ("MemcpyToHost", "MemcpyFromHost")
 _REMEDY_FOR_LOG = {
     "the provider offers no device": (
-        "The provider finds no device. A GPU needs its Vulkan driver. Without one, a software GPU such as Mesa's "
-        "lavapipe shows placement and outputs."
+        "The provider finds no device on this target. A GPU needs its Vulkan driver, so install that, and check "
+        "VK_DRIVER_FILES if it is set."
     ),
     "cannot load plug-in providers": "Choose ONNX Runtime 1.25 or newer.",
     "is below the minimum required version": "Choose a newer ONNX Runtime.",

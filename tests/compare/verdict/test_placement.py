@@ -3,6 +3,7 @@
 import pytest
 
 from ci_prof import baselines
+from ci_prof.commands import bisecting
 from ci_prof.records.cases import Acceptance
 from ci_prof.records.placement import PlacedOperator, Placement, Untimed
 from ci_prof.records.sources import Source
@@ -33,16 +34,50 @@ def judged(base, head, untimed=NO_BACKEND, fail_on=(), **planned):
 def test_a_case_that_no_runner_can_run_passes_on_its_placement_and_says_that_nothing_ran():
     case = judged(side("a", call("fmod")), side("b", call("fmod", line=7)))
     assert (case.verdict, case.state, case.outcome, case.exit_code) == ("unchanged", "placement-only", "placed", 0)
-    assert case.reason == "no operator fell off: Vulkan takes all but 1 operator, in 1 partition; nothing ran"
+    assert case.reason == "no operator fell off Vulkan; nothing ran. Vulkan takes all but 1 operator, in 1 partition"
     assert wording.remarks(case)[0].startswith("Nothing ran, since the runner lacks Vulkan.")
     assert (case.metric("latency"), wording.is_quiet(case)) == (None, False)
-    assert judged(side("a"), side("b"), fail_on=("placement-only",)).exit_code == 1
+    refused = judged(side("a"), side("b"), fail_on=("placement-only",))
+    assert (refused.exit_code, refused.verdict, "`fail_on`" in refused.notes[0]) == (1, "inconclusive", True)
+
+
+def headline(*results):
+    named = {f"m{number}": each for number, each in enumerate(results)}
+    planned = [records.planned() for _ in named]
+    planned = [each.replace(case=each.case.replace(id=name)) for each, name in zip(planned, named, strict=True)]
+    return wording.headline(telling.comparison(records.plan(*planned), named))
+
+
+def test_no_headline_passes_a_case_that_did_not_run_without_saying_so():
+    placed, timed = result(side("a"), side("b")), records.result(records.side("a"), records.side("b"))
+    assert headline(placed) == "Passed on placement alone: m0 (no operator fell off Vulkan; nothing ran)"
+    assert headline(placed, placed) == "Passed on placement alone: all 2 cases; nothing ran"
+    assert headline(placed, timed) == "Unchanged: all 2 cases; 1 case was judged on placement alone, and not run"
+    assert headline(result(None, side("b"))).endswith("nothing ran, and there is no base to compare with)")
+
+
+@pytest.mark.parametrize("base", [None, side("a"), side("a", call("addmm"), partitions=0)])
+def test_a_delegate_that_takes_nothing_fails_whatever_the_base_has(base):
+    case = judged(base, side("b", call("addmm"), partitions=0), accepted=Acceptance(up_to_pct=100, reason="no"))
+    assert (case.exit_code, "Vulkan takes none of the model" in case.reason) == (1, True)
+
+
+def test_a_second_delegate_does_not_hide_a_fall():
+    head = side("b", call("fmod"))
+    head = head.replace(model=head.model.replace(backends=("QnnBackend", "vulkan")))
+    assert judged(side("a"), head).reason == "`fmod` fell off Vulkan"
+
+
+def test_bisecting_follows_a_fall_that_leaves_fewer_calls_on_the_cpu():
+    base = side("a", call("view"), call("view"))
+    heads = side("b", call("view")), side("c", call("convolution"))
+    assert [bisecting.judge(judged(base, head), "portable_operators", 0).outcome for head in heads] == ["good", "bad"]
 
 
 def test_an_operator_that_falls_off_fails_by_name_and_line():
     case = judged(side("a"), side("b", call("atanh", 12, reason="no shader"), partitions=2))
     assert (case.verdict, case.exit_code) == ("regressed", 1)
-    assert case.reason == "`atanh` fell off Vulkan; Vulkan was split from 1 into 2 partitions"
+    assert case.reason == "`atanh` fell off Vulkan; Vulkan went from 1 to 2 partitions"
     assert [(each.kind, each.source and each.source.line) for each in case.findings] == [
         ("left-delegate", 12),
         ("split", None),
@@ -70,7 +105,7 @@ def test_which_calls_are_new(before, after, lines):
 
 def test_a_split_fails_even_with_the_same_operators_outside():
     case = judged(side("a", call("fmod")), side("b", call("fmod"), partitions=2))
-    assert (case.exit_code, case.reason) == (1, "Vulkan was split from 1 into 2 partitions")
+    assert (case.exit_code, case.reason) == (1, "Vulkan went from 1 to 2 partitions")
 
 
 def test_a_better_placement_is_an_improvement():
@@ -78,9 +113,7 @@ def test_a_better_placement_is_an_improvement():
     assert judged(side("a", call("addmm"), partitions=0), side("b")).exit_code == 0
 
 
-@pytest.mark.parametrize(
-    "head", [records.side("b", ()), side("b", call("addmm"), partitions=0), side("b", backend="coreml")]
-)
+@pytest.mark.parametrize("head", [records.side("b", ()), side("b", backend="coreml")])
 def test_a_model_that_leaves_its_delegate_fails(head):
     case = judged(side("a"), head)
     assert (case.exit_code, "the model no longer uses Vulkan" in case.reason) == (1, True)
@@ -95,7 +128,8 @@ def test_a_change_cannot_escape_timing_by_taking_the_backend_away():
 def test_a_fall_can_be_accepted_or_its_gates_switched_off():
     base, head = side("a"), side("b", call("atanh"), partitions=2)
     assert judged(base, head, accepted=Acceptance(up_to_pct=0, reason="needed")).state == "accepted"
-    assert judged(base, head, written={"portable_operators": "off", "partitions": "off"}).exit_code == 0
+    ungated = judged(base, head, written={"portable_operators": "off", "partitions": "off"})
+    assert (ungated.exit_code, ungated.reason.startswith("the placement is worse, which its gates allow")) == (0, True)
     assert judged(base, head, written={"portable_operators": {"floor": 2}, "partitions": "off"}).exit_code == 0
 
 

@@ -22,7 +22,7 @@ def test_what_falls_off_vulkan_and_core_ml_fails_by_name_and_line_with_no_device
     cases = repository.check("--output", "run", code=1).cases
     for name, title in (("m.vulkan", "Vulkan"), ("m.coreml", "Core ML")):
         case = cases[name]
-        assert case["reason"] == f"`fmod.Scalar_out` fell off {title}; {title} was split from 1 into 2 partitions"
+        assert case["reason"] == f"`fmod.Scalar_out` fell off {title}; {title} went from 1 to 2 partitions"
         (fallen,) = case["placement"]["outside"]
         assert (fallen["source"]["file"], fallen["source"]["line"]) == ("model.py", delegated.LINE)
         assert (case["outcome"], case["launches"]) == ("placed", 0)
@@ -33,7 +33,7 @@ def test_what_falls_off_vulkan_and_core_ml_fails_by_name_and_line_with_no_device
 def test_a_ready_file_of_any_delegate_is_profiled_compared_and_stored(models, tmp_path):
     whole = delegated.for_backend(models / "linear.pte", TOY, tmp_path / "whole.pte")
     profiled = ci_prof("profile", whole, cwd=tmp_path, code=0).stdout
-    assert profiled.startswith(f"Placed: whole ({TOY} takes every operator, in 1 partition; nothing ran)")
+    assert profiled.startswith(f"Placement only: whole ({TOY} takes every operator, in 1 partition; nothing ran")
     case = ci_prof("compare", whole, models / "undelegated.pte", "--json", cwd=tmp_path, code=1).case
     assert f"the model no longer uses {TOY}" in case["reason"]
 
@@ -46,7 +46,7 @@ def test_a_ready_file_of_any_delegate_is_profiled_compared_and_stored(models, tm
 def test_what_goes_to_xnnpack_in_the_place_of_the_delegate_is_on_the_cpu(models, tmp_path):
     (tmp_path / "ci_prof.yaml").write_text(json.dumps({"models": {"m": {"pte": "m.pte", "backend": "vulkan"}}}))
     (tmp_path / "m.pte").write_bytes((models / "linear.pte").read_bytes())
-    placement = ci_prof("run", "--json", cwd=tmp_path, code=0).case["placement"]
+    placement = ci_prof("run", "--json", cwd=tmp_path, code=1).case["placement"]
     assert (placement["partitions"], placement["outside"][0]["name"]) == (0, "Fully Connected (XNNPACK)")
 
 

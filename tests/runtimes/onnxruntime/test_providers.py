@@ -4,11 +4,14 @@ import json
 
 import pytest
 
+from ci_prof import baselines
+from ci_prof.compare.verdict import against_baselines
 from ci_prof.measure import delegated as measuring
 from ci_prof.pipeline import check
 from ci_prof.pipeline.options import Options
 from ci_prof.records.run_folder import RunFolder
 from ci_prof.runtimes.onnxruntime import providers
+from ci_prof.tools import lavapipe
 from ci_prof.tools.host import host_platform
 from tests.support import delegated, onnx_models
 from tests.support.cli import ci_prof
@@ -59,7 +62,7 @@ def test_a_provider_of_ones_own_is_timed_where_the_gpu_is_real(fetched, tmp_path
     """SwiftShader is passed off as a real GPU."""
     for name, value in (delegated.software_gpu() | {"ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1"}).items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(measuring, "_software_gpu", lambda *_: None)
+    monkeypatch.setattr(measuring, "_gpus", lambda *_: {"hardware": "a GPU"})
     monkeypatch.chdir(tmp_path)
     (weights,) = onnx_models.save(tmp_path / "m/m.onnx", width=16, rows=16)
     onnx_models.save_tensor(tmp_path / "m/test_data_set_0/input_0.pb", weights)
@@ -72,7 +75,35 @@ def test_a_provider_of_ones_own_is_timed_where_the_gpu_is_real(fetched, tmp_path
     assert [each.kind for each in case.operators if each.name == "MatMul"] == ["delegated"]
 
 
-def test_with_no_gpu_the_case_fails_and_never_runs_on_the_cpu_in_silence(fetched, tmp_path):
+def test_a_machine_with_no_gpu_is_given_a_software_one_whose_time_is_in_no_file(fetched, tmp_path, monkeypatch):
+    """The rig's SwiftShader stands in for the download."""
+    monkeypatch.setenv("VK_LOADER_DRIVERS_SELECT", "vk_swiftshader_icd.json")
+    monkeypatch.delenv("VK_DRIVER_FILES", raising=False)
+    monkeypatch.setattr(lavapipe, "obtain", delegated.software_gpu)
+    monkeypatch.chdir(tmp_path)
+    onnx_models.save(tmp_path / "m.onnx", width=16)
+    (tmp_path / "ci_prof.yaml").write_text("models: {m: {onnx: m.onnx, backend: webgpu}}")
+    (case,) = check.check(Options(), folder := RunFolder(tmp_path / "run")).cases
+    assert (case.untimed.why, case.placement.partitions, case.launches_ns, case.operators) == (
+        "software-gpu",
+        1,
+        {},
+        (),
+    )
+    assert [path.name for path in folder.cases.glob("*/*")] == ["result.json"]
+    stored = baselines.from_result(folder.plan(), folder.result(case.id))
+    assert against_baselines.point_of(stored).values.keys() == {"size", "partitions"}
+
+
+def test_a_change_cannot_escape_an_emulated_check_by_moving_to_a_gpu(fetched, repository, tmp_path):
+    config = "{targets: {qemu: {}}, models: {m: {onnx: m.onnx, backend: %s}}}"
+    onnx_models.save(tmp_path / "m.onnx", width=16)
+    base = {"ci_prof.yaml": config % "xnnpack", "m.onnx": tmp_path / "m.onnx"}
+    repository.change(base, {"ci_prof.yaml": config % "webgpu"})
+    assert "replaces m.qemu by a case that cannot run" in repository.check(code=2).case["reason"]
+
+
+def test_with_a_driver_that_does_not_work_the_case_fails_and_never_runs_on_the_cpu_in_silence(fetched, tmp_path):
     onnx_models.save(tmp_path / "m.onnx", width=16)
     none = {"VK_DRIVER_FILES": str(tmp_path / "none.json")}
     case = ci_prof("profile", "m.onnx", "--backend", "webgpu", "--json", cwd=tmp_path, env=none, code=3).case
