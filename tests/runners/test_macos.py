@@ -1,5 +1,6 @@
 """What can be shown of the Mac's runners without a Mac."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -7,8 +8,8 @@ import pytest
 from ci_prof.measure import availability
 from ci_prof.records.artifacts import PROTOCOL, RunnerFacts
 from ci_prof.records.cases import Case
-from ci_prof.runners import compiling
-from ci_prof.runtimes.executorch import release_bundle, sdk
+from ci_prof.runners import bundle, compiling
+from ci_prof.runtimes.executorch import delegates, release_bundle, sdk
 from ci_prof.runtimes.litert import library as litert_library
 from ci_prof.runtimes.onnxruntime import library, sources
 from ci_prof.targets import macos
@@ -34,6 +35,15 @@ def test_the_runner_links_for_macos_with_the_library_that_hides_sme(runtime, fet
     assert all(part in runner for part in (f"@rpath/{compiling.ISA_LIBRARY}".encode(), b"@loader_path\0"))
     assert b"__interpose\0" in (tmp_path / compiling.ISA_LIBRARY).read_bytes()
     assert (tmp_path / "conductor").read_bytes().startswith(b"\xcf\xfa\xed\xfe")
+
+
+def test_a_macs_bundle_gets_core_ml_from_the_wheel_only_for_a_model_that_needs_it(fetched, tmp_path):
+    shutil.copy(sdk.obtain(sdk.DEFAULT_VERSION, zig.PLATFORM) / "lib/libexecutorch.dylib", tmp_path)
+    for program in ("runner", "conductor"):
+        (tmp_path / program).write_text(program)
+    bundle.seal(tmp_path, sdk.DEFAULT_VERSION, zig.PLATFORM, "none", {})
+    bundles = [delegates.added_to(tmp_path, needed) for needed in (["vulkan"], ["coreml"])]
+    assert [delegates.in_bundle("coreml", each) for each in bundles] == [False, True]
 
 
 def test_each_level_hides_what_is_above_it_and_a_loader_that_ignores_that_is_noticed(tmp_path):
