@@ -56,9 +56,8 @@ def _worded(lead: Lead, case: JudgedCase) -> tuple[str, str, str]:
             detail += f" {case.placement.delegate} says: {row.reason.rstrip('.')}." if row.reason else ""
             return "left-delegate" if row.new else "outside-delegate", detail, _into_delegate(row.name, case, runtime)
         case leads.Split(before, after, _, _) if case.placement:
-            detail = f"{case.placement.delegate} went from {before} to {after} partitions."
-            remedy = "The CPU waits at the end of each partition, and copies tensors both ways."
-            return "split", detail, f"{remedy} Keep what {case.placement.delegate} refuses in one place."
+            detail = f"{case.placement.delegate} now has {after} partitions, and each one costs a wait and two copies."
+            return "split", detail, f"Put the operators that {case.placement.delegate} refuses next to each other."
         case leads.Split(before, after, transposes, cost):
             detail = f"The delegate went from {before} to {after} partitions"
             detail += f", which added {plural(transposes, 'transpose')}" if transposes else ""
@@ -91,8 +90,8 @@ def _into_delegate(operator: str, case: JudgedCase, runtime: Runtime) -> str:
     if case.placement is None:
         return runtime.delegation_advice(operator)
     return (
-        f"Write it with operators, types and shapes that {case.placement.delegate} takes, or move it to the model's "
-        "start or end."
+        f"Rewrite it with operators, types and shapes that {case.placement.delegate} takes. If it must stay on the "
+        "CPU, it costs least at the model's start or end."
     )
 
 

@@ -111,8 +111,15 @@ def failed_gate(change: MetricChange, case: CaseFigures) -> str | None:
         verb = "run" if names[1:] else "runs"
         return f"full delegation is required, and {_named(names)} {verb} outside {delegate_of(case)}"
     if placed and placed.fallen:
-        return f"{_named(list(dict.fromkeys(each.name for each in placed.fallen)))} fell off {placed.delegate}"
+        names = list(dict.fromkeys(each.name for each in placed.fallen))
+        return f"{_named(names)} fell off {placed.delegate}{_first_line(placed.fallen)}"
     return None
+
+
+def _first_line(rows: Sequence[CpuCalls]) -> str:
+    own = (row.source for row in rows if row.source and row.source.in_repository)
+    lines = list(dict.fromkeys(f"{source.file}:{source.line}" for source in own))
+    return f"{', first' if lines[1:] else ''} at `{lines[0]}`" if lines else ""
 
 
 def _named(names: Sequence[str]) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ci_prof import runtimes
 from ci_prof.compare.judged import JudgedCase, KernelVerdict, OutputVerdict, Statement
-from ci_prof.compare.verdict import reasons
+from ci_prof.compare.verdict import metrics, reasons
 from ci_prof.compare.verdict.reasons import OfFailure, OfMetric, PlainKind
 from ci_prof.records.cases import Acceptance
 from ci_prof.records.comparison import MetricChange
@@ -192,6 +192,9 @@ def _failed_gates(case: JudgedCase, ending: str) -> Told:
     parts += [*map(checks.of_outputs, wrong[:1]), *(checks.of_kernel(check, case) for check in kernels[:1])]
     if lost := sum(check.rule == "lost" for check in kernels[1:]):
         parts.append(Said(f"{plural(lost, 'more operator')} lost one"))
+    if case.placement or case.lost_delegate:
+        # What fell off is the cause of the rest.
+        worse.sort(key=lambda each: each.name not in metrics.OF_PLACEMENT)
     by_measure = not parts and worse[0] is case.deciding
     parts += [_of_gate(change, case) for change in worse]
     whole = "; ".join(part.whole for part in parts) + ending

@@ -110,7 +110,8 @@ def conclude(case: JudgedCase, otherwise: Decision, sides: ComparedSides) -> Jud
     decision = otherwise
     if case.fails_a_gate:
         decision = Decision("regressed", None, Plain("failed-gates"))
-        if otherwise.verdict == "no-baseline" or otherwise.state not in (None, "identical"):
+        is_news = otherwise.verdict == "no-baseline" or otherwise.state not in (None, "identical")
+        if is_news and otherwise.state != "placement-only":
             case = case.noting(Outranked(otherwise.reason))
     elif case.undecided:
         doubt = next(filter(metrics.is_suspect, case.metrics))

@@ -1,10 +1,12 @@
 """Lowers a model to a .pte, and writes its inputs, reference outputs and origins beside it."""
 
+import contextlib
 import functools
 import hashlib
 import importlib
 import json
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -93,12 +95,13 @@ def _lower(lowering: _Lowering, folder: Path, program: ExportedProgram, *, etrec
 
     stages.begin(f"{stages.LOWERING} {len(program.graph.nodes):,} nodes")
     method = lowering.method
-    edge = to_edge_transform_and_lower(
-        {method: program},
-        partitioner=partitioners.of(lowering.backend, lowering.precision, is_llm=lowering.is_llm),
-        compile_config=EdgeCompileConfig(_check_ir_validity=False),
-        generate_etrecord=etrecord,
-    )
+    with _private_temporary_files():
+        edge = to_edge_transform_and_lower(
+            {method: program},
+            partitioner=partitioners.of(lowering.backend, lowering.precision, is_llm=lowering.is_llm),
+            compile_config=EdgeCompileConfig(_check_ir_validity=False),
+            generate_etrecord=etrecord,
+        )
     nodes = list(origins.nodes_of(edge.exported_program(method).graph_module))
     stages.begin("writing the program")
     finished = edge.to_executorch()
@@ -109,6 +112,17 @@ def _lower(lowering: _Lowering, folder: Path, program: ExportedProgram, *, etrec
     instructions = {str(place): handles for place, handles in finished.debug_handle_map[method].items()}
     graph = {"nodes": nodes, "instructions": instructions, "delegates": list(finished.delegate_map[method])}
     return {"graph": graph, "changed_inputs": _changed_inputs(finished.exported_program(method))}
+
+
+@contextlib.contextmanager
+def _private_temporary_files() -> Iterator[None]:
+    """Core ML reads back what it writes to an ordinary folder under /tmp, for which an export is run again, alone."""
+    with tempfile.TemporaryDirectory() as folder:
+        shared, tempfile.tempdir = tempfile.tempdir, folder
+        try:
+            yield
+        finally:
+            tempfile.tempdir = shared
 
 
 def _changed_inputs(program: ExportedProgram) -> list[int]:

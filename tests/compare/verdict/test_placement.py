@@ -65,7 +65,7 @@ def test_a_delegate_that_takes_nothing_fails_whatever_the_base_has(base):
 def test_a_second_delegate_does_not_hide_a_fall():
     head = side("b", call("fmod"))
     head = head.replace(model=head.model.replace(backends=("QnnBackend", "vulkan")))
-    assert judged(side("a"), head).reason == "`fmod` fell off Vulkan"
+    assert judged(side("a"), head).reason == "`fmod` fell off Vulkan at `m.py:1`"
 
 
 def test_bisecting_follows_a_fall_that_leaves_fewer_calls_on_the_cpu():
@@ -77,7 +77,8 @@ def test_bisecting_follows_a_fall_that_leaves_fewer_calls_on_the_cpu():
 def test_an_operator_that_falls_off_fails_by_name_and_line():
     case = judged(side("a"), side("b", call("atanh", 12, reason="no shader"), partitions=2))
     assert (case.verdict, case.exit_code) == ("regressed", 1)
-    assert case.reason == "`atanh` fell off Vulkan; Vulkan went from 1 to 2 partitions"
+    assert case.reason == "`atanh` fell off Vulkan at `m.py:12`; Vulkan went from 1 to 2 partitions"
+    assert case.notes == ()
     assert [(each.kind, each.source and each.source.line) for each in case.findings] == [
         ("left-delegate", 12),
         ("split", None),
@@ -147,7 +148,7 @@ def test_full_delegation_fails_by_name_whatever_the_base_has():
 def test_a_placement_is_a_baseline_for_any_machine_and_never_one_for_a_time():
     stored = baselines.from_result(records.plan(records.planned()), result(None, side("a")))
     alone = {"sides": ("head",), "history": (stored,)}
-    assert judged(None, side("b", call("atanh")), **alone).reason == "`atanh` fell off Vulkan"
+    assert judged(None, side("b", call("atanh")), **alone).reason == "`atanh` fell off Vulkan at `m.py:1`"
     assert judged(None, side("b"), **alone).verdict == "unchanged"
     timed = records.judged(records.planned(**alone), records.result(None, side("b", measured=None)))
     assert (timed.verdict, "nothing was timed" in timed.reason) == ("incomparable", True)

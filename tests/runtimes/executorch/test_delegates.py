@@ -19,10 +19,13 @@ def test_what_falls_off_vulkan_and_core_ml_fails_by_name_and_line_with_no_device
     config = "models: {m: {source: 'model:build', backend: [vulkan, coreml]}}"
     head = {"model.py": delegated.source("torch.fmod(x, 0.3)")}
     repository.change({"ci_prof.yaml": config, "model.py": delegated.source()}, head)
-    cases = repository.check("--output", "run", code=1).cases
+    checked = repository.check("--output", "run", code=1)
+    assert "exported again" not in checked.stderr
+    cases = checked.cases
     for name, title in (("m.vulkan", "Vulkan"), ("m.coreml", "Core ML")):
         case = cases[name]
-        assert case["reason"] == f"`fmod.Scalar_out` fell off {title}; {title} went from 1 to 2 partitions"
+        fall = f"`fmod.Scalar_out` fell off {title} at `model.py:{delegated.LINE}`"
+        assert case["reason"] == f"{fall}; {title} went from 1 to 2 partitions"
         (fallen,) = case["placement"]["outside"]
         assert (fallen["source"]["file"], fallen["source"]["line"]) == ("model.py", delegated.LINE)
         assert (case["outcome"], case["launches"]) == ("placed", 0)
