@@ -85,9 +85,7 @@ def untimed(case: CaseFigures) -> list[str]:
     if (own := case.untimed) is None:
         return []
     if own.ran:
-        return [
-            f"It ran on {own.name}, a software GPU. That shows placement and outputs; time and memory are unchecked."
-        ]
+        return [f"Time and peak memory are unchecked, since it ran on a software GPU: {own.name}."]
     runner = "the runner" if "head" in own.sides else "the base's runner"
     return [
         f"Nothing ran, since {runner} lacks {own.name}. Only the file was judged, so time, peak memory, outputs and "
