@@ -9,7 +9,7 @@ from ci_prof.ci import vendoring
 from ci_prof.config.models import ModelSection
 from ci_prof.config.schema import Config
 from ci_prof.errors import CiProfError
-from ci_prof.exports import environment, recalled, store
+from ci_prof.exports import environment, producers, recalled, store
 from ci_prof.exports.environment import Installation
 from ci_prof.github import job
 from ci_prof.records.plan import Plan
@@ -41,7 +41,7 @@ def cache_may_do(configs: Sequence[Config], plan: Plan) -> bool:
 def settle(python: str, export: Callable[[RunFolder], None] | None) -> None:
     """Sets the output `torch`, or `recalled` if `export` finds all that it needs in the cache."""
     own = environment.take_inventory(environment.find_python(python))
-    if "executorch" in own.versions:
+    if own.versions.keys() >= producers.NEEDED_PACKAGES:
         return
     if export and (noted := _note_for(own)).exists() and _is_cached(export, noted):
         progress.step("Every export is in the cache, so torch is not installed")

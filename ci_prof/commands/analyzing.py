@@ -26,7 +26,7 @@ from ci_prof.runtimes.executorch import origins, pte, source_map
 from ci_prof.runtimes.protocol import Runtime
 from ci_prof.traces import locating, profile
 from ci_prof.traces.categories import role
-from ci_prof.traces.profile import Operator, Profile
+from ci_prof.traces.profile import Profile, TracedOperator
 from ci_prof.traces.spans import FRAMEWORK, Spans
 
 
@@ -143,11 +143,11 @@ def with_sources(whole: Profile, sources: SourceMap | None) -> Profile:
     return replace(whole, operators=tuple(replace(row, source=found[row].source) for row in whole.operators))
 
 
-def _sites(rows: Sequence[Operator]) -> list[Site]:
+def _sites(rows: Sequence[TracedOperator]) -> list[Site]:
     return [Site(name=row.name, kind=row.kind, category=row.category, instruction=row.instruction) for row in rows]
 
 
-def _fits(rows: Sequence[Operator], sources: SourceMap) -> bool:
+def _fits(rows: Sequence[TracedOperator], sources: SourceMap) -> bool:
     """The trace may lack a partition, in a branch that was not taken, but it cannot have what the record lacks."""
     delegated = Counter(row.instruction for row in rows if row.kind == "delegated" and role(row.name) == "matrix")
     stored = {

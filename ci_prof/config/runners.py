@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from ci_prof import runtimes
 from ci_prof.config.targets import Cores
 from ci_prof.launching.stock import StockProgram
-from ci_prof.records.cases import Case, Isa, Precision
+from ci_prof.records.cases import Backend, Case, Isa, Precision
 from ci_prof.sections.values import Among, OneOrMore, Section, SectionOrText, Text, Threads, key_error, one_of
 
 _Mode = Literal["timing", "xnntrace"]
@@ -63,6 +63,7 @@ class ChoiceSection(Section):
     model: Text | None = None
     runner: Text | None = None
     precision: Annotated[Precision, one_of(Precision)] | None = None
+    backend: Annotated[Backend, one_of(Backend)] | None = None
     threads: Annotated[int, Field(ge=1)] | None = None
     isa: Annotated[Isa, one_of(Isa)] | None = None
     kleidiai: bool | None = None

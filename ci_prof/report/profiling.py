@@ -204,7 +204,8 @@ def where(case: CaseComparison) -> Fact | None:
 
 def outside_share(case: CaseComparison) -> float | None:
     """None for a runtime that has no delegate."""
-    if not (case.metric("portable_operators") and case.operators):
+    always_has_one = "portable_operators" in runtimes.named(case.case.runtime).file_metrics
+    if not ((always_has_one or case.metric("portable_operators")) and case.operators):
         return None
     whole = sum(row.head or 0 for row in case.operators) or 1
     return sum(row.head or 0 for row in case.operators if row.kind == "portable") / whole

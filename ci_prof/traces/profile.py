@@ -14,7 +14,7 @@ _NODE_NUMBER = re.compile(r" #\d+$")
 
 
 @dataclass(frozen=True)
-class Operator:
+class TracedOperator:
     """Self time and calls within one inference. `share` is of the mean inference.
 
     A row for one place in the graph has its `instruction`, and its `order` among the events.
@@ -43,12 +43,12 @@ class Profile:
 
     latencies_ns: Ints
     load_ns: int | None
-    operators: tuple[Operator, ...]
+    operators: tuple[TracedOperator, ...]
     events: int
     notes: tuple[str, ...]
 
     @property
-    def in_order(self) -> list[Operator]:
+    def in_order(self) -> list[TracedOperator]:
         """As they first ran, with the runtime's own work last."""
         return sorted(self.operators, key=lambda operator: (operator.kind == "overhead", operator.order))
 
@@ -62,7 +62,7 @@ def without_number(name: str) -> str:
     return _NODE_NUMBER.sub("", name)
 
 
-def _aggregate(spans: Spans) -> tuple[Operator, ...]:
+def _aggregate(spans: Spans) -> tuple[TracedOperator, ...]:
     used, firsts, row, calls = np.unique(spans.row, return_index=True, return_inverse=True, return_counts=True)
     labels, inference, inferences = [spans.labels[index] for index in used], spans.inference, len(spans.latencies_ns)
     cells, cell_of_event = np.unique(row * inferences + inference, return_inverse=True)
@@ -70,7 +70,7 @@ def _aggregate(spans: Spans) -> tuple[Operator, ...]:
     by_row = np.split(cell_ns, np.searchsorted(cells, np.arange(1, len(labels)) * inferences))
     total_ns = cell_ns.sum() or 1
     operators = [
-        Operator(
+        TracedOperator(
             name=name,
             kind=kind,
             category="Other" if kind == "overhead" else categorise(name),

@@ -39,7 +39,7 @@ def placement(path: Path, methods: Sequence[str], backends: Sequence[str], sourc
     )
 
 
-def _on_the_cpu(step: pte.Step, call: Call | None) -> Iterator[PlacedOperator]:
+def _on_the_cpu(step: pte.ProgramStep, call: Call | None) -> Iterator[PlacedOperator]:
     """What falls from a GPU to XNNPACK, as it does with both partitioners, is on the CPU all the same."""
     if step.backend is None:
         yield PlacedOperator(name=step.operators[0], source=call.source if call else None)

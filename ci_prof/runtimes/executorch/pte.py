@@ -65,7 +65,7 @@ _CHOOSING = {"argmax", "argmin", "max", "min"}
 Partition = tuple[tuple[str, int], ...]
 
 
-class Step(NamedTuple):
+class ProgramStep(NamedTuple):
     """A call to a kernel, which has one operator and no `backend`, or to a delegate. Only XNNPACK's can be read."""
 
     instruction: int
@@ -128,7 +128,7 @@ def read_partitions(path: Path, name: str) -> dict[int, Partition]:
         return {index: _xnnpack_nodes(xnnpack_graph(program, each)) for index, each in called.items()}
 
 
-def read_steps(path: Path, name: str) -> list[Step]:
+def read_steps(path: Path, name: str) -> list[ProgramStep]:
     """In their order, and without the primitives."""
     with opened(path, name, path.name) as (program, plan):
         operators, delegates, found = plan.tables(_OPERATORS), plan.tables(DELEGATES), []
@@ -136,9 +136,9 @@ def read_steps(path: Path, name: str) -> list[Step]:
         for index, (kind, call) in enumerate(calls):
             if kind == _DELEGATE_CALL:
                 delegate = delegates[call.number(_CALLED)]
-                found.append(Step(index, delegate.text(_BACKEND), _xnnpack_operators(program, delegate)))
+                found.append(ProgramStep(index, delegate.text(_BACKEND), _xnnpack_operators(program, delegate)))
             elif kind == _KERNEL_CALL and (traced := _as_in_a_trace(operators[call.number(_CALLED)])):
-                found.append(Step(index, None, (traced,)))
+                found.append(ProgramStep(index, None, (traced,)))
         return found
 
 

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from ci_prof.config import loader
+from ci_prof.config import cases, loader
 from ci_prof.errors import InputError
 from ci_prof.exports.worker import partitioners
 from ci_prof.exports.worker.problems import ExportProblem
+from ci_prof.pipeline import pairs
 from tests.support import delegated
 from tests.support.cli import FIXTURES, WIDE, ci_prof
 
@@ -21,9 +22,8 @@ def test_what_falls_off_vulkan_and_core_ml_fails_by_name_and_line_with_no_device
     repository.change({"ci_prof.yaml": config, "model.py": delegated.source()}, head)
     checked = repository.check("--output", "run", code=1)
     assert "exported again" not in checked.stderr
-    cases = checked.cases
     for name, title in (("m.vulkan", "Vulkan"), ("m.coreml", "Core ML")):
-        case = cases[name]
+        case = checked.cases[name]
         fall = f"`fmod.Scalar_out` fell off {title} at `model.py:{delegated.LINE}`"
         assert case["reason"] == f"{fall}; {title} went from 1 to 2 partitions"
         (fallen,) = case["placement"]["outside"]
@@ -63,6 +63,13 @@ def test_a_delegate_that_the_runner_has_is_timed_and_a_change_may_not_take_it_aw
     repository.git("switch", "-q", "main")
     case = repository.run("run", "--json", *WIDE, "--budget", "0.1", code=0).case
     assert (case["outcome"], case["metrics"][0]["name"], case["placement"]["delegate"]) == ("measured", "latency", TOY)
+
+
+def test_a_pair_can_set_a_gpu_against_the_cpu():
+    text = "models: {m: {source: 'm:build', backend: [xnnpack, vulkan]}}\n"
+    text += "pairs: [{base: {backend: xnnpack}, head: {backend: vulkan}}]"
+    config = loader.parse(text, "ci_prof.yaml")
+    assert list(pairs.among(list(cases.expand(config)), config)) == ["m.vulkan.vs.m"]
 
 
 @pytest.mark.parametrize(("backend", "precision"), [("vulkan", "int8"), ("coreml", "int4"), ("webgpu", "fp32")])

@@ -96,7 +96,7 @@ def test_a_machine_with_no_gpu_is_given_a_software_one_whose_time_is_in_no_file(
 
 
 def test_a_change_cannot_escape_an_emulated_check_by_moving_to_a_gpu(fetched, repository, tmp_path):
-    config = "{targets: {qemu: {}}, models: {m: {onnx: m.onnx, backend: %s}}}"
+    config = "{targets: {qemu: {kind: qemu}}, models: {m: {onnx: m.onnx, backend: %s}}}"
     onnx_models.save(tmp_path / "m.onnx", width=16)
     base = {"ci_prof.yaml": config % "xnnpack", "m.onnx": tmp_path / "m.onnx"}
     repository.change(base, {"ci_prof.yaml": config % "webgpu"})
