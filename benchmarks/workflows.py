@@ -125,7 +125,8 @@ class _Project:
         )
 
 
-def measured(source: Path, scratch: Path, lab: lab_rig.Lab, dead_lab_wait_s: float) -> Month:
+def _warmed(source: Path, scratch: Path, lab: lab_rig.Lab) -> _Project:
+    """With the workflows of that ci_prof, and the cache that a push to main leaves."""
     repository = Repository.create(scratch / "app")
     repository.write(MAIN)
     init = [*CI_PROF, "init", "--action", f"someone/ci_prof/action@{'a' * 40}"]
@@ -137,20 +138,31 @@ def measured(source: Path, scratch: Path, lab: lab_rig.Lab, dead_lab_wait_s: flo
     actions.variables["CI_PROF_CACHE"] = str(scratch / "lab-cache")
     actions.use_fresh_machines([tools.ARM_CACHE / "tools", tools.ARM_CACHE / "sdks"])
     project = _Project(repository, actions)
-
-    # The first job installs ci_prof, which on GitHub every job does.
-    first = project.pull_request(DOCS)
     project.push({})
+    return project
+
+
+def _month(project: _Project, dead_lab_wait_s: float) -> Month:
     costs = {kind: project.pull_request(kind) for kind in EDITS} | {PUSH: project.push(EDITS[UNRELATED])}
-    return Month(costs, first.hosted_s["prepare"] - costs[DOCS].hosted_s["prepare"], dead_lab_wait_s)
+    # These jobs found ci_prof installed. On GitHub, each installs it.
+    shutil.rmtree(project.actions.tool_cache / "ci_prof")
+    install_s = project.pull_request(DOCS).hosted_s["prepare"] - costs[DOCS].hosted_s["prepare"]
+    return Month(costs, install_s, dead_lab_wait_s)
 
 
 def compare(scratch: Path) -> None:
     with lab_rig.opened(scratch / "lab") as lab:
         lab.phone()
-        now = measured(release.ROOT, scratch / "now", lab, gathering.IDLE_S + gathering.LONGEST_PAUSE_S)
-        before = measured(release.unpack(scratch), scratch / "before", lab, SuiteSection().wait)
-    months = {release.RELEASE: before, "Now": now}
+        now = _warmed(release.ROOT, scratch / "now", lab)
+        before = _warmed(release.unpack(scratch), scratch / "before", lab)
+        months = {
+            release.RELEASE: _month(before, SuiteSection().wait),
+            "Now": _month(now, gathering.IDLE_S + gathering.LONGEST_PAUSE_S),
+        }
+    _print(months)
+
+
+def _print(months: dict[str, Month]) -> None:
     print(
         "| Run | Workflows | Hosted jobs | Steps | Hosted seconds | Installs torch | Artifacts | Saved to the cache |"
     )

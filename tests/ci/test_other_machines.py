@@ -11,7 +11,7 @@ from tests.rig.step_files import read_outputs
 from tests.support.cli import FIXTURES
 
 MAC = {"mac": {"runs-on": ["self-hosted", "macOS"]}}
-RENTED = {"cloud": {"kind": "adb", "acquire": "touch rented", "needs": "TOKEN", "platform": "linux-x86_64"}}
+RENTED = {"cloud": {"kind": "ssh", "acquire": "touch rented", "needs": "TOKEN", "platform": "linux-x86_64"}}
 
 
 @pytest.fixture

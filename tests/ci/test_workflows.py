@@ -18,6 +18,7 @@ ELSEWHERE = ("--action", f"someone/ci_prof/action@{'a' * 40}")
 EMULATED = {"kind": "qemu"}
 PHONE = {"kind": "adb", "runs-on": ["self-hosted", ONLINE], "platform": "linux-x86_64"}
 BOARD = {"kind": "ssh", "key-from": "BOARD_KEY", "known-hosts-from": "BOARD_HOST_KEY", "platform": "linux-x86_64"}
+RELEASED = FIXTURES / "workflows/b38785e"
 FORK = "stranger/app"
 
 
@@ -126,9 +127,11 @@ def test_a_fork_gets_exact_evidence_and_a_device_only_on_request(
     commit = github.head[0]
     repository.git("switch", "main")
     finished = {"id": run.id, "event": "pull_request", "head_sha": commit, "head_repository": {"full_name": FORK}}
-    check(actions.run(flows["comment"], "workflow_run", {"workflow_run": finished}), comment="success")
-    (comment,) = github.comments
-    assert all(part in comment.body for part in ("instructions +", "from forks do not run", "fork's own copy"))
+    for workflow in (RELEASED / "ci_prof-comment.yml", flows["comment"]):
+        github.comments.clear()
+        check(actions.run(workflow, "workflow_run", {"workflow_run": finished}), comment="success")
+        (comment,) = github.comments
+        assert all(part in comment.body for part in ("instructions +", "from forks do not run", "fork's own copy"))
 
     inputs = {"pull-request": str(PULL_REQUEST), "commit": commit}
     run = actions.run(flows["pull-request"], "workflow_dispatch", {"inputs": inputs})
@@ -178,7 +181,7 @@ def test_in_a_released_workflow_a_dead_phone_fails_the_status_and_hides_no_other
     lab.phone().do("unplug")
     project({"emulated": EMULATED, "phone": PHONE | {"waits": {"reconnect": "0.1s"}}})
     repository.change({"m.pte": models / "wider.pte"}, {"m.pte": models / "linear.pte"})
-    run = actions.pull_request(FIXTURES / "workflows/b38785e/ci_prof-pull-request.yml")
+    run = actions.pull_request(RELEASED / "ci_prof-pull-request.yml")
     check(run, prepare="success", hosted_emulated="success", device_phone="failure", verdict="failure")
     assert "Failed: 1 of 2 cases. See m.phone (device" in actions.github.comments[0].body
     assert "improved" in actions.github.comments[0].body
@@ -197,10 +200,11 @@ def test_a_job_that_stays_queued_fails_a_merge_group_and_is_cancelled(actions, r
 
 
 def test_a_nightly_opens_an_issue_and_closes_it_on_recovery(actions, repository, project, flows, models, arm_bundle):
-    passed = {"prepare": "success", "alert": "success"}
-    good = project({"emulated": EMULATED, "phone": PHONE}, suites={"nightly": {"cases": "*.emulated"}})
-    check(actions.run(flows["nightly"], "schedule"), **passed)
-    assert actions.github.issues == []
+    """The first and the last run are of released workflows."""
+    passed, suite = {"prepare": "success", "alert": "success"}, {"cases": "*.emulated"}
+    good = project({"emulated": EMULATED, "phone": PHONE}, suites={"nightly": suite, "pull-request": suite})
+    run = actions.run(RELEASED / "ci_prof-baselines.yml", "push")
+    check(run, prepare="success", hosted_emulated="success", record="success")
 
     repository.commit({"m.pte": models / "undelegated.pte"})
     bad = repository.commit({"NOTES.md": "Later."})
@@ -212,9 +216,9 @@ def test_a_nightly_opens_an_issue_and_closes_it_on_recovery(actions, repository,
     assert "index.html" in zipfile.ZipFile(actions.github.artifacts / f"{run.id}/ci_prof-dashboard.zip").namelist()
 
     repository.commit({"m.pte": models / "linear.pte"})
-    check(
-        actions.run(flows["nightly"], "workflow_dispatch", {"inputs": {"models": "m", "targets": "emulated"}}), **passed
-    )
+    inputs = {"models": "m", "targets": "emulated"}
+    run = actions.run(RELEASED / "ci_prof-nightly.yml", "workflow_dispatch", {"inputs": inputs})
+    check(run, hosted_emulated="success", **passed)
     assert (actions.github.issues, issue.state, len(issue.comments)) == ([issue], "closed", 1)
     assert len(stored(repository)) == 3
 

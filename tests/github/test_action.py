@@ -45,7 +45,7 @@ def test_a_secret_reaches_a_machine_and_no_export_and_the_cache_spares_a_pull_re
     actions.lab, actions.secrets = lab, machines.as_secrets(lab, board)
     actions.use_fresh_machines([cache.root() / name for name in ("sdks", "runners")])
     # Unlike GitHub, act gives each step of an action all of its inputs.
-    command = '! env | grep -v ^INPUT_ | grep -q "PRIVATE KEY" && cp m.pte "$CI_PROF_OUTPUT"'
+    command = '! env -u INPUT_TARGET-SECRETS env | grep -q "OPENSS[H] PRIVATE" && cp m.pte "$CI_PROF_OUTPUT"'
     config = {"models": {"m": {"command": command}}, "measure": {"budget": "100ms"}}
     access = {"host": board.serial, "key-from": "BOARD_KEY", "known-hosts-from": "BOARD_HOST_KEY"}
     config["targets"] = {"board": {"kind": "ssh", **access}}

@@ -11,12 +11,13 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.rig.step_files import read_outputs
-from tests.rig.tools import PROJECT, offline_pip
+from tests.rig.tools import LOCKS, PROJECT, offline_pip
 
 ACTION = YAML(typ="safe").load(PROJECT / "action" / "action.yml")
 STEPS = {step["id"]: step for step in ACTION["runs"]["steps"] if "id" in step}
 JOB_STEPS = YAML(typ="safe").load(PROJECT / "action/job/action.yml")["runs"]["steps"]
-BASH = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c"]
+# A shell cannot trap a signal that it was started to ignore, as it is when the tests run in the background.
+BASH = ["env", "--default-signal=INT", "bash", "--noprofile", "--norc", "-eo", "pipefail", "-c"]
 
 
 def run_step(step_id, temp, inputs, env=None):
@@ -185,7 +186,7 @@ def test_a_job_without_executorch_asks_pip_for_it_and_explains_a_failure(job):
         offline_pip() | {"GITHUB_PATH": os.devnull},
     )
     assert (done.returncode, outputs) == (3, {})
-    assert "executorch==" in done.stderr
+    assert re.search(r"No matching distribution found for (\S+)", done.stderr)[1] in (LOCKS / "export.txt").read_text()
     assert "install-executorch: false" in done.stdout
 
 
