@@ -49,6 +49,7 @@ def shared_folder(tmp_path_factory):
         patch.setenv("CI_PROF_CACHE", str(folder / "cache"))
         # numpy's idle threads spin as it loads, in each of a thousand short processes.
         patch.setenv("OPENBLAS_NUM_THREADS", "1")
+        patch.setenv("PATH", str(lab_rig.HERE / "offline"), prepend=os.pathsep)
         for name in ("CI_PROF_DEBUG", "EXECUTORCH_DIR", "ONNXRUNTIME_DIR", "ANDROID_NDK", "ANDROID_NDK_HOME"):
             patch.delenv(name, raising=False)
         with shared_server.serving(folder) as requests:
@@ -133,6 +134,19 @@ def machine(lab):
     """Makes machines to ssh to."""
     tools.require((tools.RIG / "sshd.stamp").exists(), f"there is no sshd: {tools.INSTALL_HINT}")
     return functools.partial(machines.add, lab)
+
+
+@pytest.fixture
+def arm_machine(machine, arm_bundle):
+    """Makes SME2 machines."""
+
+    def make():
+        try:
+            return machine(qemu=Path(qemu.find().path).parents[1])
+        except OSError:
+            tools.require(False, "an Arm test machine needs Linux 6.7")
+
+    return make
 
 
 @pytest.fixture

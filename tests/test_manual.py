@@ -53,7 +53,7 @@ def test_the_first_check_goes_as_it_is_told(tmp_path):
 
 
 # Other tests run these, with a phone, GitHub, an ETRecord or a longer budget.
-ELSEWHERE = re.compile(r"--serial|--target adb|--noise|--etrecord|kleidiai.yaml|^ci_prof (publish|init)")
+ELSEWHERE = re.compile(r"--serial|--ssh|--target adb|--noise|--etrecord|kleidiai.yaml|^ci_prof (publish|init)")
 
 
 def test_the_other_commands_run(repository, models, arm_bundle):

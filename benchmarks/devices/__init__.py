@@ -1,1 +1,1 @@
-"""The adb target on the test phone: what it costs, and what faults do to it."""
+"""The adb and ssh targets on the test devices: what they cost, and what faults do to them."""

@@ -1,4 +1,4 @@
-"""A model against itself, here and on the test phone in turn: the time of the whole command, and its error."""
+"""A model against itself, here and on a test device in turn: the time of the whole command, and its error."""
 
 import json
 import math
@@ -7,6 +7,7 @@ import statistics
 import time
 from pathlib import Path
 
+from benchmarks.devices.labs import DeviceLab
 from benchmarks.speed import CI_PROF
 from ci_prof import process
 from tests.rig import lab as rig
@@ -15,14 +16,14 @@ from tests.rig import lab as rig
 THRESHOLD = "50"
 
 
-def main(model: Path, scratch: Path, runs: int) -> None:
-    seconds: dict[str, list[float]] = {"local": [], "adb": []}
-    changes: dict[str, list[float]] = {"local": [], "adb": []}
+def main(kind: DeviceLab, model: Path, scratch: Path, runs: int) -> None:
+    seconds: dict[str, list[float]] = {"local": [], kind.name: []}
+    changes: dict[str, list[float]] = {"local": [], kind.name: []}
     with rig.opened(scratch / "lab") as lab:
-        lab.phone()
+        flags = {"local": ["--target", "local"], kind.name: [kind.flag, kind.add(lab, "1g").serial]}
         for number in range(-1, runs):
             for target in sorted(seconds, reverse=number % 2 == 0):
-                options = ["--target", target, "--threshold", THRESHOLD, "--budget", "60", "--json"]
+                options = [*flags[target], "--threshold", THRESHOLD, "--budget", "60", "--json"]
                 started = time.perf_counter()
                 argv = [*lab.prefix, *CI_PROF, "compare", str(model), str(model), *options]
                 finished = process.run(argv, timeout_s=600, env=os.environ | lab.variables)
@@ -34,5 +35,6 @@ def main(model: Path, scratch: Path, runs: int) -> None:
     print("| Target | Median time | RMS error | Runs |\n|:--|--:|--:|--:|")
     for target, own in seconds.items():
         print(f"| `{target}` | {statistics.median(own):.2f} s | {errors[target]:.2f}% | {runs} |")
-    extra_s = statistics.median(seconds["adb"]) - statistics.median(seconds["local"])
-    print(f"\nA case over adb takes {extra_s:.2f} s more, with {errors['adb'] / errors['local']:.2f} times the error.")
+    extra_s = statistics.median(seconds[kind.name]) - statistics.median(seconds["local"])
+    ratio = errors[kind.name] / errors["local"]
+    print(f"\nA case over {kind.name} takes {extra_s:.2f} s more, with {ratio:.2f} times the error.")

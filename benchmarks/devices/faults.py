@@ -1,28 +1,26 @@
-"""Runs on two phones, each with one fault at a random moment, and then resumed. It counts what went wrong."""
+"""Runs on two devices, each with one fault at a random moment, and then resumed. It counts what went wrong."""
 
 import contextlib
-import fcntl
 import json
 import os
 import random
 import shutil
-import signal
 import subprocess  # noqa: TID251 - a job has to be signalled while it runs
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks.devices.labs import ANSWER_S, DeviceLab, Scene
 from benchmarks.speed import CI_PROF
 from ci_prof import process
 from ci_prof.records.comparison import Comparison
 from tests.rig import lab as rig
 from tests.support.repository import Repository
 
-# The base's and head's model, the verdict, and the range of the change. The phones share two cores, hence its width.
+# The base's and head's model, the verdict, and the range of the change. The devices share two cores, hence its width.
 CASES = {
     "slower": ("stack5", "stack10", "regressed", (50, 160)),
     "faster": ("stack10", "stack5", "improved", (-62, -33)),
@@ -35,42 +33,12 @@ CANCEL_S = 7.5
 PROBLEMS = ("wrong number", "hang", "left behind", "result lost", "unfinished")
 
 
-@dataclass(frozen=True)
-class Scene:
-    lab: rig.Lab
-    phone: rig.Device
-    job: subprocess.Popen[bytes]
-
-    def kill_runners(self, number: int) -> None:
-        with contextlib.suppress(TimeoutError, ProcessLookupError):
-            rig.until(lambda: self.phone.runners() or self.job.poll() is not None, 5)
-            for pid in self.phone.runners():
-                os.kill(pid, number)
-
-    def fill_disk(self) -> None:
-        with contextlib.suppress(OSError):
-            (self.phone.data / "filler").write_bytes(bytes(64 << 20))
-
-
-FAULTS: dict[str, Callable[[Scene], object]] = {
-    "unplugged": lambda scene: scene.phone.do("unplug"),
-    "hung": lambda scene: scene.phone.do("hang"),
-    "adb server killed": lambda scene: scene.lab.adb("kill-server"),
-    "disk full": Scene.fill_disk,
-    "throttled": lambda scene: scene.phone.answers("thermalservice", 3, 2, 0),
-    "runner out of memory": lambda scene: scene.kill_runners(signal.SIGKILL),
-    "runner crashed": lambda scene: scene.kill_runners(signal.SIGSEGV),
-    "job cancelled": lambda scene: scene.job.send_signal(signal.SIGINT),
-    "job killed": lambda scene: scene.job.kill(),
-}
-
-
-def prepare(pte: dict[str, Path], scratch: Path) -> Path:
+def prepare(kind: DeviceLab, pte: dict[str, Path], scratch: Path) -> Path:
     """A run folder, exported and built."""
-    waits = {"answer": "3s", "reconnect": "5s"}
-    phones = {"kind": "adb", "platform": "linux-x86_64", "waits": waits, "tuning": {"fixed-performance": True}}
+    waits = {"answer": f"{ANSWER_S}s", "reconnect": "5s"}
+    pool = {"kind": kind.name, "platform": "linux-x86_64", "waits": waits, **kind.keys}
     gates = {"latency": "20%", **dict.fromkeys(("size", "load_time", "peak_memory", "outputs"), "off")}
-    config = {"models": {name: {"pte": f"{name}.pte"} for name in CASES}, "targets": {"p": phones}, "gates": gates}
+    config = {"models": {name: {"pte": f"{name}.pte"} for name in CASES}, "targets": {"p": pool}, "gates": gates}
     repository = Repository.create(scratch / "repository")
     sides = [{f"{name}.pte": pte[case[:2][side]] for name, case in CASES.items()} for side in (0, 1)]
     repository.change({"ci_prof.yaml": json.dumps(config | {"false_alarms": "20%"}), **sides[0]}, sides[1])
@@ -81,11 +49,13 @@ def prepare(pte: dict[str, Path], scratch: Path) -> Path:
     return scratch / "ready"
 
 
-def trial(ready: Path, folder: Path, fault: str | None, moment_s: float) -> tuple[set[str], bool, float]:
+def trial(
+    kind: DeviceLab, ready: Path, folder: Path, fault: str | None, moment_s: float
+) -> tuple[set[str], bool, float]:
     """What went wrong, whether the job was still running when the fault came, and how long it ran."""
     run, problems = shutil.copytree(ready, folder / "run", copy_function=os.link), set()
     with rig.opened(folder / "lab") as lab, (folder / "log").open("w") as log:
-        phones = [lab.phone(data="60m"), lab.phone(data="60m")]
+        devices = [kind.add(lab, "60m"), kind.add(lab, "60m")]
         argv, env = [*lab.prefix, *CI_PROF, "run", str(run)], os.environ | lab.variables
         started = time.monotonic()
         with subprocess.Popen(argv, env=env, stdout=log, stderr=log) as job:
@@ -93,25 +63,24 @@ def trial(ready: Path, folder: Path, fault: str | None, moment_s: float) -> tupl
                 job.wait(moment_s)
             in_time, before = job.poll() is None, _measured(run)
             if fault:
-                FAULTS[fault](Scene(lab, phones[0], job))
+                kind.faults[fault](Scene(lab, devices[0], job))
             try:
                 job.wait(CANCEL_S if fault == "job cancelled" else HUNG_S)
             except subprocess.TimeoutExpired:
                 problems.add("hang")
                 job.kill()
         took_s, finished = time.monotonic() - started, _measured(run)
-        # A phone that the job could not reach, or a job that was killed, is cleared up by the next job.
-        reachable = {"unplugged": phones[1:], "hung": phones[1:], "job killed": []}.get(fault or "", phones)
-        problems |= {"left behind"} if any(_leftovers(lab, reachable)) else set()
+        clean = devices[kind.left_to_the_next_job.get(fault or "", 0) :]
+        problems |= {"left behind"} if kind.has_leftovers(lab, clean) else set()
 
-        (phones[0].data / "filler").unlink(missing_ok=True)
-        for phone in phones:
-            phone.do("wake")
-            phone.do("plug")
-            lab.wait_for(phone.serial)
-        for command in ([*argv, "--resume"], [*lab.prefix, *CI_PROF, "doctor"])[: 1 + (reachable != phones)]:
+        (devices[0].data / "filler").unlink(missing_ok=True)
+        for device in devices:
+            device.do("wake")
+            device.do("plug")
+            kind.reconnect(lab, device)
+        for command in ([*argv, "--resume"], [*lab.prefix, *CI_PROF, "doctor"])[: 1 + (clean != devices)]:
             log.write(process.run(command, timeout_s=HUNG_S, env=env).stderr)
-        problems |= {"left behind"} if any(_leftovers(lab, phones)) else set()
+        problems |= {"left behind"} if kind.has_leftovers(lab, devices) else set()
     problems |= set() if before.items() <= finished.items() <= _measured(run).items() else {"result lost"}
     return problems | set(_misjudged(run, fault or "")), in_time, took_s
 
@@ -119,19 +88,6 @@ def trial(ready: Path, folder: Path, fault: str | None, moment_s: float) -> tupl
 def _measured(run: Path) -> dict[str, bytes]:
     results = {path.parent.name: path.read_bytes() for path in run.glob("cases/[!.]*/result.json")}
     return {name: content for name, content in results.items() if json.loads(content)["head"]}
-
-
-def _leftovers(lab: rig.Lab, phones: list[rig.Device]) -> Iterator[bool]:
-    for phone in phones:
-        with contextlib.suppress(TimeoutError):
-            rig.until(lambda phone=phone: not phone.processes(), 2)  # type: ignore[misc]
-        yield bool(phone.processes()) or (phone.state / "fixed_performance").read_text() != "false\n"
-    for path in (lab.folder / "devices").glob("*.lock"):
-        with path.open() as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                yield True
 
 
 def _misjudged(run: Path, fault: str) -> Iterator[str]:
@@ -145,24 +101,24 @@ def _misjudged(run: Path, fault: str) -> Iterator[str]:
             yield "unfinished"
 
 
-def main(pte: dict[str, Path], scratch: Path, runs: int, seed: int) -> None:
-    ready = prepare(pte, scratch)
+def main(kind: DeviceLab, pte: dict[str, Path], scratch: Path, runs: int, seed: int) -> None:
+    ready = prepare(kind, pte, scratch)
 
     def with_fault(number: int) -> tuple[str, set[str]]:
         """A job that has ended meets no fault, so it is run again, unless something went wrong all the same."""
-        fault, folder = list(FAULTS)[number % len(FAULTS)], scratch / str(number)
+        fault, folder = list(kind.faults)[number % len(kind.faults)], scratch / str(number)
         rng, latest_s = random.Random(f"{seed} {number}"), usual_s
         while True:
-            problems, in_time, latest_s = trial(ready, folder, fault, rng.uniform(0.05, 1) * latest_s)
+            problems, in_time, latest_s = trial(kind, ready, folder, fault, rng.uniform(0.05, 1) * latest_s)
             if problems:
                 print(f"{fault}: {', '.join(problems)}\n{(folder / 'log').read_text()}", file=sys.stderr)
             shutil.rmtree(folder)
             if in_time or problems:
                 return fault, problems
 
-    counts = {fault: Counter[str]() for fault in FAULTS}
+    counts = {fault: Counter[str]() for fault in kind.faults}
     with ThreadPoolExecutor(LABS_AT_ONCE) as labs:
-        calm = labs.map(lambda number: trial(ready, scratch / f"calm{number}", None, HUNG_S), range(LABS_AT_ONCE))
+        calm = labs.map(lambda at: trial(kind, ready, scratch / f"calm{at}", None, HUNG_S), range(LABS_AT_ONCE))
         usual_s = max(took_s for _, _, took_s in calm)
         for number, (fault, problems) in enumerate(labs.map(with_fault, range(runs)), 1):
             counts[fault].update(["runs", *problems])

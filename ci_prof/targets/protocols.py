@@ -37,7 +37,8 @@ class Session(Protocol):
     def free_memory_bytes(self) -> int | None:
         """None when the target does not say."""
 
-    def conditions(self) -> Conditions: ...
+    def conditions(self) -> Conditions:
+        """Another thread may ask while `run` is under way."""
 
     def kernel_log(self) -> str:
         """What XNNPACK has written to the system's log in this session, where it does not use standard error."""
@@ -108,6 +109,10 @@ class TargetKind(ABC):
 
     def environment(self, spec: TargetSpec) -> Environment:
         return self.connect(spec).use(lambda session: session.environment)
+
+    def has_devices_in_sight(self) -> bool:
+        """Whether `doctor` should look at the built-in target of this kind, though nothing names it."""
+        return False
 
     def private_names(self, spec: TargetSpec) -> set[str]:
         """The serials and addresses that a public report must not show."""

@@ -1,6 +1,7 @@
 """A device lab: a real adb server, and phones with a real adbd and shell, where loopback is the only network."""
 
 import contextlib
+import fcntl
 import os
 import shutil
 import signal
@@ -14,6 +15,7 @@ from pathlib import Path
 from tests.rig.tools import ANDROID, RIG, libraries_in
 
 HERE = Path(__file__).parent
+PORTS = range(6001, 7000)
 CPUS = "sys/devices/system/cpu"
 # Brings loopback up, and keeps the namespaces for as long as its standard input is open.
 _HOLD = """
@@ -43,6 +45,15 @@ def until(condition: Callable[[], object], timeout_s: float = 60, ignoring: type
         if time.monotonic() > deadline:
             raise TimeoutError("the lab never reached the state that was waited for")
         time.sleep(0.005)
+
+
+def is_locked(path: Path) -> bool:
+    with contextlib.suppress(FileNotFoundError), path.open() as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
 
 
 @dataclass
@@ -106,7 +117,7 @@ class Lab:
     folder: Path
     prefix: list[str]
     cleanup: contextlib.ExitStack
-    ports: Iterator[int] = field(default_factory=lambda: iter(range(6001, 7000)))
+    ports: Iterator[int] = field(default_factory=lambda: iter(PORTS))
 
     @property
     def variables(self) -> dict[str, str]:

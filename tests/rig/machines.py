@@ -10,6 +10,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from ci_prof.targets import ledger, local
 from tests.rig import lab as rig
 from tests.rig.tools import OPENSSH, libraries_in
 
@@ -45,8 +46,30 @@ class Machine(rig.Device):
         return f"[127.0.0.1]:{self.serial.rpartition(':')[2]} {(self.root / 'etc/host_key.pub').read_text()}"
 
     @property
+    def lease_file(self) -> Path:
+        """The one that a `local` target on the machine would lock."""
+        return self._inside(ledger.DEFAULT_FOLDER.lstrip("/")) / ledger.file_name(local.NAME, "lock")
+
+    @property
     def logins(self) -> int:
         return (self.state / "sshd.log").read_text().count("Accepted publickey")
+
+    def become_a_mac(self, sysctl: str) -> None:
+        """It says that it is one, and has a Mac's small programs. It still runs programs for x86 Linux."""
+        programs = self.root / "system/bin"
+        for name in ("flock", "nproc", "sha256sum", "stat"):
+            (programs / name).unlink()
+        shutil.copytree(rig.HERE / "mac", programs, dirs_exist_ok=True)
+        (programs / "perl").symlink_to("/debian/perl")
+        (self.root / "usr/sbin").symlink_to("/system/bin")
+        for name, answer in {"system": "Darwin", "machine": "arm64", "sysctl": sysctl}.items():
+            self.answers(name, answer)
+
+    def change_host_key(self) -> None:
+        self.do("unplug")
+        (self.root / "etc/host_key").unlink()
+        make_key(self.root / "etc/host_key")
+        self.do("plug")
 
     def leftovers(self) -> list[str]:
         """The command of each process of a login, which is any whose root is the machine's but sshd's own."""

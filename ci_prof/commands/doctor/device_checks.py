@@ -15,9 +15,7 @@ from ci_prof.records.plan import TargetSpec
 from ci_prof.records.results import Environment
 from ci_prof.records.run_folder import RunFolder
 from ci_prof.report import devices as wording
-from ci_prof.targets import clocks, kind_of, ledger
-from ci_prof.targets.adb import server
-from ci_prof.targets.adb.pool import Phones
+from ci_prof.targets import KINDS, clocks, kind_of, ledger
 from ci_prof.targets.remote.kind import RemoteKind
 from ci_prof.targets.remote.pool import Pool
 
@@ -121,14 +119,9 @@ def _smoke(spec: TargetSpec) -> str:
 
 
 def specs_to_examine(options: Options, specs: dict[str, TargetSpec]) -> list[TargetSpec]:
-    """No adb server is started for somebody who has shown no sign of a phone.
-
-    Renting costs money, so only a target that is named has its `acquire` run.
-    """
+    """Renting costs money, so only a target that is named has its `acquire` run."""
     remote = [spec for spec in specs.values() if kind_of(spec).remote and (options.target or not spec.rental)]
-    if options.target or options.named_kind or any(kind_of(spec).phone for spec in specs.values()):
+    if options.target or options.named_kind:
         return remote
-    any_phone = target_specs.spec("adb", None, options)
-    with contextlib.suppress(DeviceError):
-        remote += [any_phone] if server.is_running() and Phones(any_phone).states() else []
-    return remote
+    unlisted = (kind for kind in KINDS.values() if kind not in map(kind_of, specs.values()))
+    return remote + [target_specs.spec(kind.name, None, options) for kind in unlisted if kind.has_devices_in_sight()]

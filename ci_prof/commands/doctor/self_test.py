@@ -48,10 +48,11 @@ def run(options: Options) -> SelfTest:
         trials = tuple(_trials(bench))
     ran = [case for case in bench.cases if case.environment and case.head_runner]
     last = ran[-1] if ran else None
+    where = last.environment if last else None
     result = SelfTest(
         version=__version__,
         host=host_platform(),
-        environment=last.environment.replace(serial=None) if last and last.environment else None,
+        environment=where.replace(serial=None) if where and where.is_phone else where,
         runners=tuple(
             dict.fromkeys(f"{runtimes.title_of(r)}, by {r.compiler}" for case in ran if (r := case.head_runner))
         ),

@@ -42,6 +42,14 @@ class AdbKind(RemoteKind):
         platform = CROSS_PLATFORM if spec.machine or spec.rental else _platform_of_phones(spec)
         return toolchains.ANDROID if from_sources and platform == CROSS_PLATFORM and toolchains.ndk() else platform
 
+    def has_devices_in_sight(self) -> bool:
+        """No adb server is started for somebody who has shown no sign of a phone."""
+        from ci_prof.targets.adb import server
+
+        with contextlib.suppress(DeviceError):
+            return server.is_running() and bool(self.pool(TargetSpec(kind=self.name)).states())
+        return False
+
     def private_names(self, spec: TargetSpec) -> set[str]:
         names, pool = {spec.serial or "", spec.remote or "", os.environ.get("ANDROID_SERIAL", "")}, self.pool(spec)
         with contextlib.suppress(DeviceError):

@@ -15,6 +15,8 @@ from ci_prof.targets.remote import target_secrets
 
 _KEEPER = Path(__file__).with_name("keeper.sh")
 _POLL_S = 0.05
+# keeper.sh first gives an `acquire` that is still running a second to end.
+_BEFORE_RELEASE_S = 2
 # GitHub's runner ends each process that has this variable when a job ends, and `release` may still be running.
 _TRACKED = "RUNNER_TRACKING_ID"
 
@@ -98,7 +100,8 @@ def _rented(rental: Rental, timeout_s: float) -> Iterator[Acquired]:
 
 def _problem_of(command: str, folder: Path, timeout_s: float, is_running: Callable[[], bool]) -> str | None:
     """It waits for the command. Its output goes to the log alone, where GitHub masks secrets."""
-    deadline, status = time.monotonic() + timeout_s, folder / f"{command}.status"
+    deadline = time.monotonic() + timeout_s + (_BEFORE_RELEASE_S if command == "release" else 0)
+    status = folder / f"{command}.status"
     while is_running() and not files.read_or_empty(status) and time.monotonic() < deadline:
         cancellation.sleep(_POLL_S)
     code = files.read_or_empty(status).strip()

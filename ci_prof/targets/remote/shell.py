@@ -39,6 +39,10 @@ class Shell(ABC):
     def push(self, source: Path, destination: str) -> None:
         """It makes the folders, and the file may be executed. Any failure is a DeviceLostError."""
 
+    def idle(self) -> "Shell":
+        """One that takes a command now, even if another thread is running a program."""
+        return self
+
     def sh(self, command: str, timeout_s: float | None = None) -> Finished:
         return as_text(self.sh_bytes(command, timeout_s))
 

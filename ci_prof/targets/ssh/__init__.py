@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from ci_prof import units
+from ci_prof import progress, units
 from ci_prof.errors import InputError
 from ci_prof.records.plan import TargetSpec
 from ci_prof.targets.remote.kind import KEYS, RemoteKind
@@ -45,5 +45,7 @@ class SshKind(RemoteKind):
 
 @functools.cache
 def _platform_of_machines(spec: TargetSpec) -> str:
-    found = Machines(spec).first_fitting()
-    return found.platform if found else CROSS_PLATFORM
+    if found := Machines(spec).first_fitting():
+        return found.platform
+    progress.warn(f"Cannot ask {' or '.join(spec.access.hosts)} for its platform, so the runner is for Arm Linux.")
+    return CROSS_PLATFORM

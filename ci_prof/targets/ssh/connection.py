@@ -33,7 +33,9 @@ class Connection(Shell):
     def __init__(self, host: str, access: Access, answer_s: float) -> None:
         super().__init__(host, answer_s)
         self._token = secrets.token_hex(8)
+        self._access = access
         self._turn = threading.Lock()
+        self._second: Connection | None = None
         self._closed = threading.Event()
         self._out, self._err = bytearray(), bytearray()
         self._asked_at = time.monotonic()
@@ -63,6 +65,16 @@ class Connection(Shell):
     def close(self) -> None:
         self._closed.set()
         self._client.close(0 if self._lost else HURRIED_S)
+        if self._second:
+            self._second.close()
+
+    def idle(self) -> Shell:
+        """While a program runs, this one takes no request. Only then is a second one opened."""
+        if not self._turn.locked():
+            return self
+        if not (self._second and self._second.is_open):
+            self._second = Connection(self.name, self._access, self._answer_s)
+        return self._second
 
     def execute(self, command: str, timeout_s: float | None) -> Ended | None:
         with self._request():

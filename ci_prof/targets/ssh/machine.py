@@ -25,7 +25,7 @@ _PLATFORMS = ("linux-aarch64", "linux-x86_64", "darwin-arm64")
 
 class SshSession(RemoteSession):
     def conditions(self) -> Conditions:
-        return conditions(self.shell, self.environment)
+        return conditions(self.shell.idle(), self.environment)
 
 
 def identify(shell: Shell) -> Identity:
@@ -56,8 +56,11 @@ def conditions(shell: Shell, environment: Environment) -> Conditions:
 def make_root(shell: Shell, parent: str) -> str:
     """A folder of this user's alone, since others can write /var/tmp and what it holds is executed."""
     folder = f"{shlex.quote(parent.removeprefix('~/'))}/ci_prof-$(id -u)"
-    made = shell.sh(f"umask 077; mkdir -p {folder} && [ -O {folder} ] && [ ! -L {folder} ] && cd {folder} && pwd -P")
+    is_own = f"[ -O {folder} ] && [ ! -L {folder} ]"
+    # Hardened systems mount /var/tmp with noexec.
+    runs_programs = "touch program && chmod 700 program && [ -x program ]"
+    made = shell.sh(f"umask 077; mkdir -p {folder} && {is_own} && cd {folder} && {runs_programs} && pwd -P")
     if made.ok and re.fullmatch(r"/.+\n", made.stdout):
         return made.stdout.removesuffix("\n")
-    remedy = "Check its free space and its owner, or give the target another `folder`."
-    raise DeviceRefusedError(f"Cannot keep files in {parent}/ci_prof-UID on {shell.name}. {remedy}", made.evidence)
+    remedy = "Check that it is yours, has space and is not mounted noexec, or give the target another `folder`."
+    raise DeviceRefusedError(f"Cannot keep programs in {parent}/ci_prof-UID on {shell.name}. {remedy}", made.evidence)

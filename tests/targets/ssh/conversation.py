@@ -22,7 +22,7 @@ def main(host, file):
     assert first.sh_bytes(f"cat '{root}'/new/*")[1] == file.read_bytes()
 
     assert first.execute("sh -c 'sleep 600; :' & sleep 600", 0.2) is None
-    assert first.sh("grep -l '60[0]' /proc/[0-9]*/cmdline").stdout == ""
+    assert first.sh("grep -l 'sleep.60[0]' /proc/[0-9]*/cmdline").stdout == ""
 
     mine, theirs = MachineLease(first), MachineLease(second)
     assert (mine.take(), theirs.take()) == (True, False)
