@@ -21,6 +21,7 @@ from ci_prof.sections.values import (
     OneOrMore,
     Section,
     SectionOrText,
+    SustainedSeconds,
     Text,
     Threads,
     key_error,
@@ -87,6 +88,8 @@ class ModelSection(SectionOrText):
     """Measures a language model's prefill and decode, as a case each."""
     scenario: ScenarioSection | None = None
     """Measures a sequence of calls."""
+    sustained: SustainedSeconds | None = None
+    """Each timed case also runs for this long without pause, such as `2min`, to show what heat does to its latency."""
     fetch: dict[FileName, FetchSection] = Field(default_factory=dict)
     """Files by name. An export finds them in `$CI_PROF_FILES`, and keys such as `pte` take their names."""
     needs: Variables = ()

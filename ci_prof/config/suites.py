@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ci_prof.sections.values import OneOrMore, Percent, Seconds, Section, Text, one_of
+from ci_prof.sections.values import OneOrMore, Percent, Seconds, Section, SustainedSeconds, Text, one_of
 
 # They exist whether or not a config lists them, and then hold every case.
 PULL_REQUEST = "pull-request"
@@ -30,6 +30,8 @@ class SuiteSection(Section):
     """`dispatch` keeps every pull request off the devices, as a fork's is, until a maintainer names its commit."""
     wait: Annotated[Seconds, Field(le=5 * 3600)] = Field(default="45min", validate_default=True)
     """How long to wait for the results of self-hosted jobs."""
+    sustained: SustainedSeconds | None = None
+    """Takes the place of its models' `sustained`. Under `nightly`, pull requests do not wait for it."""
     shard: Annotated[int, Field(ge=1)] = 25
     """The most cases for one job."""
 

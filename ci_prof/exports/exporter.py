@@ -43,6 +43,7 @@ _NOT_ABOUT_EXPORT = {
     "kleidiai",
     "runners",
     "needs",
+    "sustained",
     "accuracy",
 }
 

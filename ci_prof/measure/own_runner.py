@@ -9,7 +9,7 @@ from ci_prof.launching.conductor import Conductor
 from ci_prof.launching.failures import SideError
 from ci_prof.launching.side import Side
 from ci_prof.launching.timings import Timings, Turn
-from ci_prof.measure import growth, pacing, passes, tracing
+from ci_prof.measure import growth, pacing, passes, sustaining, tracing
 from ci_prof.measure.case_run import CaseRun
 from ci_prof.measure.monitor import Monitor
 from ci_prof.measure.pacing import Pacing
@@ -32,9 +32,9 @@ TRACING_PART = 0.06
 
 
 def measure(case_run: CaseRun, folders: Mapping[SideName, SideFolders]) -> CaseResult:
-    """On Arm Linux the kernels are then observed, outside the budget."""
+    """A sustained run follows, and on Arm Linux the kernels are then observed. Both are outside the budget."""
     driver = _Driver(case_run, folders)
-    result = passes.run(case_run, driver)
+    result = sustaining.added(passes.run(case_run, driver), case_run, driver.conductor, driver.sides)
     for name, own in result.sides.items():
         if folders[name].observable(emulated=False):
             try:

@@ -15,6 +15,7 @@ from ci_prof.measure.pacing import Pacing
 from ci_prof.records.cases import Look, SideName
 from ci_prof.records.plan import Design
 from ci_prof.records.results import Launch, Pairing
+from ci_prof.records.sustained import SustainedRun
 
 LEAST_OVERTIME_S = 60
 
@@ -28,6 +29,7 @@ class Referee:
     is_clear: Question
     has_moved: Question
     is_undecided: Callable[[Sequence[Launch], Sequence[Launch], Look], bool]
+    is_over_sustained_gate: Callable[[Sequence[SustainedRun], Sequence[SustainedRun]], bool] = lambda *_: False
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ci_prof import files, process, progress, targets
-from ci_prof.compare.verdict import inputs, paired
+from ci_prof.compare.verdict import inputs, paired, settled
 from ci_prof.errors import CiProfError, CredentialsError, HostMemoryError, InputError
 from ci_prof.measure import availability
 from ci_prof.measure import case as measure_case
@@ -281,6 +281,7 @@ def _referee(planned: PlannedCase, sides: Mapping[SideName, SideFolders]) -> Ref
         is_clear=functools.partial(paired.is_clear, gates=gates, design=design),
         has_moved=functools.partial(paired.has_moved, gates=gates, design=design),
         is_undecided=functools.partial(paired.is_undecided, gates=gates, design=design),
+        is_over_sustained_gate=functools.partial(settled.is_over_gate, gates=gates),
     )
 
 

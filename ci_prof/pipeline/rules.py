@@ -36,8 +36,8 @@ class Rules:
     def of(self, case: Case, *, is_new: bool, formerly: Case | None) -> CaseRules:
         """A model that `is_new` brings its own rules. `formerly` is the case under the id that the judge knows.
 
-        Head's word counts in four things that can only make a case fail or be run: a new expected kernel, a first
-        rule for accuracy, a higher `timeout`, and a higher `max-time` or `max-model`.
+        Head's word counts in five things that can only make a case fail or be run: a new expected kernel, a first
+        rule for accuracy, a first `sustained`, a higher `timeout`, and a higher `max-time` or `max-model`.
         """
         owner, target = self.head if is_new else self.judge, self.target(case.target)
         gates, written = (
@@ -52,6 +52,7 @@ class Rules:
         written = written if self.options.timed else written.replace(accuracy=None)
         measure = owner.measure.model_copy(update={"timeout": self.head.measure.timeout})
         measuring = self.options.measuring(measure, AUTO_BUDGET_S, target)
+        measuring = measuring.replace(sustained_s=self._sustained_s(case, owner) or self._sustained_s(case, self.head))
         runner = owner.runners.get((formerly or case).runner or "")
         if runner.mode == "xnntrace" if runner else self.head.logs_kernels(case.runner):
             measuring = measuring.replace(timed=False, logs_kernels=True)
@@ -101,6 +102,10 @@ class Rules:
             if self.head.targets[name].acquire and not self._is_known(name):
                 notes.append(f"The target {name} is new, so this change's own `acquire` and `release` apply to it.")
         return notes
+
+    def _sustained_s(self, case: Case, config: Config) -> float | None:
+        model = config.models.get(case.model)
+        return config.suite(self.options.suite).sustained or (model.sustained if model else None)
 
     def _is_known(self, name: str) -> bool:
         was, new = self.judge.targets.get(name), self.lab.targets.get(name)

@@ -14,6 +14,7 @@ from ci_prof.records.placement import ComparedPlacement, Untimed
 from ci_prof.records.results import Category, Divergence, Environment, OperatorKind, Pairing, Trait, Unchecked
 from ci_prof.records.samples import Truth
 from ci_prof.records.sources import Source
+from ci_prof.records.sustained import SustainedRun
 from ci_prof.records.work import Range, WorkKind
 
 # The change is spread thinly, the traces disagree about it, or they do not show it.
@@ -267,6 +268,7 @@ class CaseFigures(Record):
     # The median of each launch.
     launches_ns: dict[SideName, tuple[float, ...]] = Field(default_factory=dict)
     temperatures: tuple[Reading, ...] = ()
+    sustained: dict[SideName, tuple[SustainedRun, ...]] = Field(default_factory=dict)
     exit_code: int = 0
     case: Case
     metrics: tuple[MetricChange, ...] = ()

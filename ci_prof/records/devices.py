@@ -27,6 +27,10 @@ class Conditions(Record):
     charging: bool | None = None
     screen_on: bool | None = None
 
+    @property
+    def hottest_c(self) -> float | None:
+        return max([*self.temperatures_c.values(), *filter(None, [self.battery_c])], default=None)
+
 
 class Clock(Record):
     """One core while a launch ran. A cap is the most that the system allowed it."""

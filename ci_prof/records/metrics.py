@@ -11,6 +11,7 @@ from ci_prof.units import Unit
 MetricName = Literal[
     "latency", "tail_latency", "first_inference", "load_time", "peak_memory", "size", "planned_memory",
     "portable_operators", "partitions", "instructions", "prefill_rate", "decode_rate", "accuracy", "estimated_cost",
+    "settled_latency",
 ]  # fmt: skip
 
 
@@ -54,6 +55,10 @@ METRICS: dict[MetricName, Metric] = {
     "first_inference": Metric(
         "first inference", "ns", of_launch="first_inference_ns", gate=Gate(), large_rise=Gate(change_pct=50, floor=1e6),
         about="The time of a process's first inference. It has no gate by default.",
+    ),
+    "settled_latency": Metric(
+        "settled latency", "ns", gate=Gate(),
+        about="The latency in the last quarter of a `sustained` run. It has no gate by default.",
     ),
     # Loading is mostly page faults, and varies far more than inference.
     "load_time": Metric(

@@ -87,6 +87,8 @@ class Measuring(Record):
     emulated_samples_s: PositiveFloat = EMULATED_SAMPLES_S
     # Whether an emulator is to compute the outputs even where that is slow.
     computing: Computing = "to-compare"
+    # How long each side of a timed case then runs without pause.
+    sustained_s: PositiveFloat | None = None
 
 
 class TargetSpec(Record):

@@ -13,6 +13,7 @@ from ci_prof.records.devices import Cluster, LaunchConditions
 from ci_prof.records.placement import Untimed
 from ci_prof.records.samples import Scores
 from ci_prof.records.sources import Source
+from ci_prof.records.sustained import SustainedRun
 from ci_prof.records.work import WorkKind, total
 
 # TIME-COMMIT-HASH.json, as the store names a baseline.
@@ -191,6 +192,7 @@ class SideResult(Record):
     cold_inferences: NonNegativeInt = 0
     growth: Growth | None = None
     scores: Scores | None = None
+    sustained: tuple[SustainedRun, ...] = ()
 
     @model_validator(mode="after")
     def _has_whole_traces(self) -> Self:

@@ -12,6 +12,7 @@ from ci_prof.report import (
     platforms,
     profiling,
     samples,
+    sustained,
     wording,
 )
 from ci_prof.traces.categories import CATEGORIES
@@ -38,6 +39,7 @@ def render(comparison: Comparison) -> str:
         placement=placement,
         profiling=profiling,
         samples=samples,
+        sustained=sustained,
         wording=wording,
     )
 

@@ -15,7 +15,18 @@ from ci_prof.errors import InputError
 from ci_prof.records.cases import Verdict
 from ci_prof.records.comparison import CaseComparison, Comparison
 from ci_prof.records.sources import Source
-from ci_prof.report import escaping, levels, operators, placement, platforms, profiling, samples, sharing, wording
+from ci_prof.report import (
+    escaping,
+    levels,
+    operators,
+    placement,
+    platforms,
+    profiling,
+    samples,
+    sharing,
+    sustained,
+    wording,
+)
 from ci_prof.units import format_change, format_quantity
 
 OWN_TEMPLATE = ".github/ci_prof/report.md.j2"
@@ -149,5 +160,6 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {"code": escaping.code, "text": escaping.text, "block": escaping.block, "source": _source}
     environment.filters |= {"quantity": format_quantity, "change": format_change}
     environment.globals |= {"wording": wording, "levels": levels, "operators": operators, "icons": ICONS}
+    environment.globals |= {"sustained": sustained}
     environment.globals |= {"samples": samples, "profiling": profiling, "sharing": sharing, "placement": placement}
     return environment

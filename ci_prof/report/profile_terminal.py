@@ -29,6 +29,7 @@ def show(out: Console, comparison: Comparison) -> None:
         show_opening(out, subject, comparison)
         terminal.show_placement(out, subject.lead)
         terminal.show_costliest(out, subject.lead)
+        terminal.show_sustained(out, subject.cases)
         terminal.say(out, " ".join(profiling.small_print(subject)), "dim")
         terminal.say(out)
     terminal.show_footer(out, comparison, profiling.notes(comparison))

@@ -29,6 +29,7 @@ _FIXED: dict[PlainKind, Said] = {
     "other-runtime": Said("the base is for another runtime, whose instructions do not compare"),
     "outputs-of-other-inputs": Said(_UNCOMPARED.format("the two sides have different inputs")),
     "outputs-not-stored": Said(_UNCOMPARED.format("a baseline holds none")),
+    "not-sustained": Said("It did not run without pause: only ci_prof's own runner does `sustained`."),
     "no-samples": Said(_UNSCORED.format("head has no samples")),
     "no-truth": Said(_UNSCORED.format("the samples have no labels, and there is no eager model or base to agree with")),
     "stock-runner": Said(_UNSCORED.format("only ci_prof's own runner takes samples")),
@@ -238,6 +239,8 @@ def _of_metric(statement: OfMetric, case: JudgedCase) -> Said:
             return Said(f"too noisy to decide: latency changed by between {low} and {high}", reach + remedy)
         case "undecided":
             remedy = "Raise the budget, or measure on a quieter machine."
+            if change.name == "settled_latency":
+                remedy = "Its runs disagree, so let the device cool for longer, or widen the gate."
             if change.evidence == "stored":
                 remedy = "Compare it in one job with `ci_prof check`, or store more baselines."
             rule = "limit" if is_over_limit else "gate"

@@ -10,7 +10,7 @@ from rich.text import Text
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Verdict
 from ci_prof.records.comparison import CaseComparison, Comparison, Finding, LevelTable
-from ci_prof.report import costs, devices, levels, operators, placement, platforms, samples, sharing, wording
+from ci_prof.report import costs, devices, levels, operators, placement, platforms, samples, sharing, sustained, wording
 
 # Where there is no terminal to fit, no figure or name should be wrapped.
 LOG_WIDTH = 200
@@ -57,6 +57,7 @@ def show(out: Console, comparison: Comparison) -> None:
     _show_advice(out, comparison, [case.id for case in notable])
     for case in notable[wording.MOST_IN_DETAIL :]:
         say(out, f"{case.id}: {wording.sentence(case.reason)}")
+    show_sustained(out, comparison.cases)
     if grid := platforms.grid(comparison):
         table(out, ("Latency of", *(f">{name}" for name in grid.targets)), grid.rows)
     for each in comparison.levels[: levels.MOST_TABLES]:
@@ -88,6 +89,11 @@ def show_footer(out: Console, comparison: Comparison, notes: Sequence[str]) -> N
     say(out, wording.provenance(comparison), "dim")
     if comparison.reproduce:
         say(out, f"To reproduce: {wording.reproduce_command(comparison)}", "dim")
+
+
+def show_sustained(out: Console, cases: Sequence[CaseComparison]) -> None:
+    if rows := sustained.rows(cases):
+        table(out, (sustained.TITLE, *sustained.HEADINGS), rows)
 
 
 def show_levels(out: Console, each: LevelTable) -> None:

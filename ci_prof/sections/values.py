@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -127,6 +128,12 @@ def _positive_seconds(value: Any) -> float:
     return seconds
 
 
+def _fit_to_sustain(seconds: float) -> float:
+    if not 1 <= seconds <= 3600:
+        raise ValueError("choose a duration from 1s to 1h.")
+    return seconds
+
+
 def _budget(value: Any) -> float | None:
     return None if str(value).lower() == "auto" else _positive_seconds(value)
 
@@ -151,6 +158,7 @@ Definitions = dict[Annotated[str, Field(pattern=r"^[\w.+-]+$")], bool | Annotate
 Bytes = Annotated[float, BeforeValidator(units.parse_size_bytes), _written("([kKMG]i?)?B")]
 Percent = Annotated[float, BeforeValidator(units.parse_percent), _written("%")]
 Seconds = Annotated[float, BeforeValidator(_positive_seconds), _written(_DURATION)]
+SustainedSeconds = Annotated[Seconds, AfterValidator(_fit_to_sustain)]
 Budget = Annotated[float | None, BeforeValidator(_budget), _written(_DURATION, "auto")]
 PercentOrOff = Annotated[float | None, _or_off(units.parse_percent), _written("%", "off", False)]
 NanosecondsOrOff = Annotated[float | None, _or_off(units.parse_duration_ns), _written(_DURATION, "off", False)]

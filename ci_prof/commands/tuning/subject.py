@@ -132,7 +132,7 @@ def choose(named: NamedModel, wishes: Wishes, options: Options) -> TunedModel:
     keys: dict[str, Any] = {key: unwritten[key] for key in ("samples", "calibration") if key in unwritten}
     if wishes.accuracy:
         keys["accuracy"] = AccuracySection(metric=wishes.accuracy)
-    section = named.section.model_copy(update={**keys, "runners": ()})
+    section = named.section.model_copy(update={**keys, "runners": (), "sustained": None})
     config = named.project.config.model_copy(update={"models": {named.name: section}})
     project = dataclasses.replace(named.project, config=config)
 

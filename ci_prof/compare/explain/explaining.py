@@ -34,10 +34,9 @@ def explained(
     case = case.replace(partitions=head.model.delegate_calls)
     sides: dict[SideName, SideResult | None] = {"base": result.base, "head": head}
     readings = [
-        Reading(at_s=each.at_s, hottest_c=max(degrees), discarded=each.discarded)
+        Reading(at_s=each.at_s, hottest_c=degrees, discarded=each.discarded)
         for each in result.conditions
-        if each.at_s is not None
-        and (degrees := [*each.after.temperatures_c.values(), *filter(None, [each.after.battery_c])])
+        if each.at_s is not None and (degrees := each.after.hottest_c) is not None
     ]
     return case.replace(
         memory={name: use for name, own in sides.items() if own and (use := _memory(own))},

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ci_prof import files
-from ci_prof.compare.verdict import metrics, statistics
+from ci_prof.compare.verdict import metrics, settled, statistics
 from ci_prof.compare.verdict.reasons import Difference
 from ci_prof.records.cases import Gates
 from ci_prof.records.comparison import MetricChange
@@ -99,6 +99,8 @@ def _judge(
     name: MetricName, value: float, history: History | None, head: SideResult, gate: Gate, design: Design
 ) -> MetricChange:
     change, alpha = MetricChange(name=name, evidence=None, base=None, head=value), design.alpha(name)
+    if name == settled.NAME and not (history and _was_sustained_alike(history.newest, head)):
+        history = None
     if history and (level := _logs(name, history.level)):
         groups = [logs for group in history.groups if (logs := _logs(name, group))]
         at_rate = functools.partial(statistics.against_jobs, math.log(value), level, groups)
@@ -108,9 +110,16 @@ def _judge(
         if estimate.interval:
             # Once it is known how much jobs vary, a limit allows for that too.
             return metrics.with_limit(change, gate, value, at_least=base * math.exp(estimate.interval[0]))
+    if name == settled.NAME:
+        return settled.with_limit(change, gate, head.sustained)
     if name not in metrics.measured(head.launches):
         return metrics.with_limit(change, gate, value, at_least=0)
     return metrics.with_noisy_limit(change, gate, head.launches, alpha)
+
+
+def _was_sustained_alike(stored: SideResult | None, head: SideResult) -> bool:
+    """A longer run settles at another latency."""
+    return not (stored and stored.sustained) or stored.sustained[0].planned_s == head.sustained[0].planned_s
 
 
 def _setting(environment: Environment, side: SideResult) -> str:

@@ -77,6 +77,7 @@ def _with_run(known: JudgedCase, result: CaseResult, base: SideResult | None, he
         measuring_s=result.measuring_s,
         environment=result.environment,
         cpus=result.cpus,
+        sustained={name: own.sustained for name, own in result.sides.items() if own.sustained},
         conditions=conditions.worst(result),
         base_runner=base.runner if base else None,
         head_runner=head.runner,

@@ -13,6 +13,7 @@ from ci_prof.compare.verdict import (
     paired,
     rates,
     rightness,
+    settled,
     statistics,
 )
 from ci_prof.compare.verdict.reasons import (
@@ -58,6 +59,7 @@ def _with_times(case: JudgedCase, sides: ComparedSides) -> tuple[JudgedCase, Dec
     base, head, design = sides.result.base, sides.head, sides.planned.design
     if base:
         noisy = paired.judge(base.launches, head.launches, sides.gates, design, sides.result.look)
+        noisy += [settled.judge(base.sustained, head.sustained, sides.gates)] if head.sustained else []
     else:
         noisy = against_baselines.judge(sides.history, head, sides.gates, design)
     latency = noisy[0]
@@ -73,6 +75,8 @@ def _with_times(case: JudgedCase, sides: ComparedSides) -> tuple[JudgedCase, Dec
         case = case.noting(
             *(OfMetric("ungated-rise", each) for each in ungated if metrics.is_large_rise(each, surely=True))
         )
+    if sides.planned.measuring.sustained_s and not head.sustained:
+        case = case.noting(Plain("not-sustained"))
     case = case.replace(undecided=any(_must_be_decided(each, sides) for each in noisy))
     return case, _too_little_data(sides, latency) or _by_latency(case, latency)
 

@@ -15,6 +15,7 @@ from ci_prof.records.comparison import MetricChange
 from ci_prof.records.metrics import METRICS, Gate, MetricName
 from ci_prof.records.plan import Design
 from ci_prof.records.results import Launch, SideResult
+from ci_prof.records.sustained import SustainedRun
 
 FIELD_OF_NOISY = {name: metric.of_launch for name, metric in METRICS.items() if metric.of_launch}
 NO_GATE = Gate()
@@ -63,7 +64,12 @@ def of_job(side: SideResult) -> dict[MetricName, float]:
     values: dict[MetricName, float] = {name: typical(name, side.launches) for name in names}
     if side.tail_latency_ns:
         values["tail_latency"] = side.tail_latency_ns
-    return {name: values[name] for name in FIELD_OF_NOISY if name in values}
+    values = {name: values[name] for name in FIELD_OF_NOISY if name in values}
+    return values | {"settled_latency": settled_ns(side.sustained)} if side.sustained else values
+
+
+def settled_ns(runs: Sequence[SustainedRun]) -> float:
+    return plain.median(each.settled_ns for each in runs)
 
 
 def exact_values(model: ModelFacts) -> dict[MetricName, float]:

@@ -18,6 +18,7 @@ PlainKind = Literal[
     "too-slow", "arithmetic-left-out",
     "placed", "placed-alone", "placed-as-in-base", "placed-better", "placed-worse", "no-longer-timed",
     "placement-refused",
+    "not-sustained",
 ]  # fmt: skip
 Difference = Literal["prompt", "device", "tuning", "method", "os", "build", "runner", "untimed"]
 
