@@ -1,6 +1,7 @@
 """`python -m examples.three_runtimes FOLDER`: one model under ExecuTorch, ONNX Runtime and LiteRT, for reports/.
 
 Each file is written from the same weights, and must give PyTorch's outputs for the same input.
+FOLDER/run/comparison.json is reports/three-runtimes.json, of which `make generated` makes the pages.
 """
 
 import argparse
@@ -44,17 +45,17 @@ class FeedForward(nn.Module):
 
 
 def save_onnx(blocks: list[FeedForward], path: Path) -> None:
-    nodes, weights = [], []
+    nodes, weights, between = [], [], ["x", *(f"x{at}" for at in range(1, BLOCKS)), "y"]
     for at, block in enumerate(blocks):
         for name, layer in (("up", block.up), ("down", block.down)):
             weights.append(numpy_helper.from_array(layer.weight.numpy().T, f"{name}{at}"))
         nodes += [
-            helper.make_node("MatMul", [f"x{at}", f"up{at}"], [f"wide{at}"], f"{at}.up"),
+            helper.make_node("MatMul", [between[at], f"up{at}"], [f"wide{at}"], f"{at}.up"),
             helper.make_node("Gelu", [f"wide{at}"], [f"active{at}"], f"{at}.gelu"),
             helper.make_node("MatMul", [f"active{at}", f"down{at}"], [f"narrow{at}"], f"{at}.down"),
-            helper.make_node("Add", [f"x{at}", f"narrow{at}"], [f"x{at + 1}"], f"{at}.add"),
+            helper.make_node("Add", [between[at], f"narrow{at}"], [between[at + 1]], f"{at}.add"),
         ]
-    first, last = (helper.make_tensor_value_info(f"x{at}", TensorProto.FLOAT, [ROWS, WIDTH]) for at in (0, BLOCKS))
+    first, last = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [ROWS, WIDTH]) for name in "xy")
     graph = helper.make_graph(nodes, "blocks", [first], [last], weights)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9), path)
 
@@ -62,13 +63,13 @@ def save_onnx(blocks: list[FeedForward], path: Path) -> None:
 def save_tflite(blocks: list[FeedForward], path: Path) -> None:
     model = tflite_models.Model()
     graph = model.graph()
-    x = graph.input("x", [ROWS, WIDTH])
+    first = x = graph.input("x", [ROWS, WIDTH])
     for at, block in enumerate(blocks):
         wide = graph.linear(f"{at}.up", x, block.up.weight.numpy())
         active = graph.apply("GELU", [wide], graph.tensor(f"{at}.gelu", graph.shape(wide)), "GeluOptions")
         narrow = graph.linear(f"{at}.down", active, block.down.weight.numpy())
         x = graph.apply("ADD", [x, narrow], graph.tensor(f"{at}.add", graph.shape(x)), "AddOptions")
-    graph.returns(x)
+    graph.sign("serving_default", {"x": first}, {"y": x})
     model.save(path)
 
 

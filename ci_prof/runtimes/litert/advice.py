@@ -39,7 +39,7 @@ ADVICE = Advice(
         "if you left them out for accuracy."
     ),
     never_delegated=_MATRIX,
-    no_sources="Its tensors have no names. Convert it without stripping its strings.",
+    no_sources="They come from its tensors' names, so they need the run folder and a model that keeps those names.",
 )
 
 
