@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick lint setup generated lock
+.PHONY: demo test quick lint setup generated baselines lock
 
 demo: .venv/.ready
 	$(BIN)/python examples/demo.py demo-run
@@ -35,6 +35,12 @@ generated: setup
 	  cp $$views/report.md $${stored%json}md && cp $$views/report.html $${stored%json}html && rm -r $$views || exit; done
 	$(BIN)/python -m examples.picture
 	$(BIN)/python -m examples.shipped_models
+
+# The KleidiAI suite's own baselines. Make them again when the runner or an export changes.
+baselines: setup
+	rm -rf build/baselines
+	$(BIN)/ci_prof baseline save --config configs/kleidiai.yaml --baselines build/baselines > /dev/null
+	rm -rf baselines && mv build/baselines baselines
 
 # Pins what the action installs to the versions in .venv.
 lock: .venv/.ready

@@ -52,6 +52,9 @@ models:
     shapes: {rows: 256}
     expect: {variant: pf32_gemm}
 
+# `make baselines` writes them.
+baselines: ../baselines
+
 targets:
   qemu: {kind: qemu}
 

@@ -1,13 +1,14 @@
 """The real Arm binaries under QEMU."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from ci_prof import runtimes
+from ci_prof import baselines, runtimes
 from ci_prof.exports import placing
 from ci_prof.measure.side_folders import SideFolders
 from ci_prof.models import artifact
@@ -120,14 +121,27 @@ def test_the_runner_itself_refuses_a_level_that_the_processor_lacks(arm_bundle, 
     assert "cannot run at the ISA level sme2" in refused.stderr
 
 
-def test_the_kleidiai_suite_sees_that_blockwise_int4_has_no_sme2_as_its_stored_report_says():
-    def without_counts(report):
-        return {tuple(map(str.strip, row.split("|")[1:5])) for row in report.splitlines() if row.startswith("| `")}
-
+def test_the_kleidiai_suite_does_the_work_of_its_committed_baselines():
+    config, remedy = ("--config", PROJECT / "configs/kleidiai.yaml"), "if that is intended, run `make baselines`"
+    assert {*ci_prof("plan", *config, "--json", code=0).cases} == {*baselines.case_ids(PROJECT / "baselines")}, remedy
     some = ("--only", "*4w_gemm.rows1.*", "--only", "*conv2d*")
-    rows = without_counts(
-        ci_prof("kernels", "--config", PROJECT / "configs/kleidiai.yaml", *some, "--markdown", code=0).stdout
-    )
-    assert len(rows) == 4
-    assert rows <= without_counts((PROJECT / "reports/kleidiai.md").read_text())
-    assert [expected for _, expected, _, sme2 in rows if sme2 == "no"] == ["qp8_f32_qb4w_gemm"]
+    cases = ci_prof("check", *config, *some, "--json", code=0).cases
+    assert len(cases) == 8
+    for name, case in cases.items():
+        (stored,) = (each.result for each in baselines.history(PROJECT / "baselines", name))
+        # ci_prof compares no counts across builds of its runner, and this test must outlast one.
+        assert case["verdict"] == "unchanged" or case["head_runner"]["digest"] != stored.runner.digest, remedy
+        counted = next(metric["head"] for metric in case["metrics"] if metric["name"] == "instructions")
+        assert counted == pytest.approx(stored.instructions, rel=0.01), remedy
+        kernels = {kernel for node in stored.observation.nodes for kernel in node.kernels}
+        assert {kernel["name"] for kernel in case["kernels"]} == kernels, remedy
+    with_sme2 = {name for name, case in cases.items() if any(kernel["isa"] == "sme2" for kernel in computing(case))}
+    assert [name for name in cases.keys() - with_sme2 if name.endswith(".sme2")] == [
+        "linear_model_qp8_f32_qb4w_gemm.rows1.qemu.sme2"
+    ]
+
+
+def test_the_committed_baselines_name_no_folder_of_the_machine_that_made_them():
+    texts = [path.read_text() for path in PROJECT.glob("baselines/*/*.json")]
+    assert texts
+    assert not re.search(r'["\s](/|~/|\.\./)[\w.]', "".join(texts))
