@@ -135,7 +135,8 @@ def _warmed(source: Path, scratch: Path, lab: lab_rig.Lab) -> _Project:
     (scratch / "tools").mkdir()
     github = FakeGitHub(git=repository.path, artifacts=scratch / "artifacts")
     actions = act.Actions(github, scratch, scratch / "tools", lab, source=source)
-    actions.variables["CI_PROF_CACHE"] = str(scratch / "lab-cache")
+    # The device's job keeps this one. Among `actions.variables`, it would replace each hosted job's own too.
+    os.environ["CI_PROF_CACHE"] = str(scratch.with_name("lab-cache"))
     actions.use_fresh_machines([tools.ARM_CACHE / "tools", tools.ARM_CACHE / "sdks"])
     project = _Project(repository, actions)
     project.push({})
@@ -144,6 +145,8 @@ def _warmed(source: Path, scratch: Path, lab: lab_rig.Lab) -> _Project:
 
 def _month(project: _Project, dead_lab_wait_s: float) -> Month:
     costs = {kind: project.pull_request(kind) for kind in EDITS} | {PUSH: project.push(EDITS[UNRELATED])}
+    if not costs[CHANGED].cache_bytes:
+        raise SystemExit("A new export was not saved, so the hosted jobs are not using the Actions cache.")
     # These jobs found ci_prof installed. On GitHub, each installs it.
     shutil.rmtree(project.actions.tool_cache / "ci_prof")
     install_s = project.pull_request(DOCS).hosted_s["prepare"] - costs[DOCS].hosted_s["prepare"]
