@@ -42,11 +42,12 @@ PLANTS = (
     Plant("xnnpack", "torch.cumsum(x, 1)", "cumsum"),
     Plant("webgpu", "Softsign", "Softsign"),
     Plant("webgpu", "Hardmax", "Hardmax"),
-    Plant("webgpu", "LpNormalization", "LpNormalization"),
+    Plant("webgpu", "Shrink", "Shrink"),
     Plant("gpu", "LOG_SOFTMAX", "LOG_SOFTMAX"),
     Plant("gpu", "ZEROS_LIKE", "ZEROS_LIKE"),
     *(Plant(backend, "torch.tanh(x) * x", None) for backend in ("vulkan", "coreml", "xnnpack")),
     Plant("webgpu", "Tanh", None),
+    Plant("webgpu", "LpNormalization", None),
     Plant("gpu", "TANH", None),
 )
 MODELS = {f"m{number}": plant for number, plant in enumerate(PLANTS)}

@@ -112,7 +112,7 @@ def _of_other(statement: Statement, case: JudgedCase) -> Said:
             return Said(_BEFORE_FAILURE[whose], f". {failure.message}")
         case reasons.ShortBudget(latency, least):
             needed_s = math.ceil(case.measuring_s * (least + 2) / (case.launches + 2))
-            lack = f"the budget allowed {case.launches} launches and a verdict needs {least}"
+            lack = f"the budget allowed {plural(case.launches, 'launch', 'launches')} and a verdict needs {least}"
             remedy = f"raise `--budget` or `measure.budget` to {needed_s}s or more"
             remedy += f", and the runner's `runs`, if it has them, to {least}" if program != "runner" else ""
             return Said(f"{_changed(latency, case)} from too few launches to be sure", f"; {lack}, so {remedy}")
@@ -152,13 +152,14 @@ def _of_other(statement: Statement, case: JudgedCase) -> Said:
 def _placed(kind: PlainKind, case: JudgedCase) -> Said:
     gist, untimed = placement.gist(case), placement.untimed_in_brief(case)
     delegate, rest = placement.delegate_of(case), f". {gist[:1].upper()}{gist[1:]}"
+    keep = "Keep a backend that can be timed, or accept the change"
     return {
         "placed": Said(f"{gist}; {untimed}"),
         "placed-alone": Said(f"{gist}; {untimed}, and there is no base to compare with"),
         "placed-as-in-base": Said(f"no operator fell off {delegate}; {untimed}", rest),
         "placed-better": Said(f"{delegate} has a better placement; {untimed}", rest),
         "placed-worse": Said(f"the placement is worse, which its gates allow; {untimed}", rest),
-        "no-longer-timed": Said(f"the base can be timed and head cannot, so {untimed}", rest),
+        "no-longer-timed": Said(f"the base can be timed and head cannot, so {untimed}", f"{rest}. {keep}"),
     }[kind]
 
 
