@@ -59,6 +59,13 @@ def test_a_gate_fails_only_on_runs_that_agree_and_a_doubt_does_not_pass(gate, ba
     assert (case.verdict, case.exit_code) == (verdict, code)
 
 
+@pytest.mark.parametrize(("runs", "code"), [([17], 0), ([20, 21, 20], 1), ([20, 17, 20], 3)])
+def test_a_limit_holds_in_a_sweep_where_nothing_has_changed(runs, code):
+    result = records.result(records.side("same", ()), side("same", *runs))
+    case = records.judged(records.planned(written={"settled_latency": "18ms"}), result)
+    assert (case.outcome, case.exit_code, len(case.sustained["head"])) == ("identical", code, len(runs))
+
+
 @pytest.mark.parametrize(("seconds", "verdict"), [(120, "regressed"), (30, None)])
 def test_stored_runs_compare_if_they_were_as_long(seconds, verdict):
     history = tuple(records.baseline(side("old", 15 + day / 100, seconds=seconds), day) for day in range(6))

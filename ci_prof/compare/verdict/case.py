@@ -2,9 +2,10 @@
 
 from ci_prof.compare.explain import conditions, findings
 from ci_prof.compare.judged import JudgedCase, Statement
-from ci_prof.compare.verdict import acceptance, exact, kernel_gates, measured, placed
+from ci_prof.compare.verdict import acceptance, exact, kernel_gates, measured, metrics, placed, settled
 from ci_prof.compare.verdict.reasons import (
     OfFailure,
+    OfMetric,
     OfSkip,
     Outranked,
     Plain,
@@ -87,13 +88,16 @@ def _with_run(known: JudgedCase, result: CaseResult, base: SideResult | None, he
 
 
 def _identical(known: JudgedCase, planned: PlannedCase, head: SideResult) -> JudgedCase:
-    """Nothing has changed, but a limit on an exact metric and an expected kernel hold whatever the base has."""
+    """Nothing has changed, but an expected kernel and a limit on an exact metric or a sustained run still hold."""
     checks = kernel_gates.judge(None, head.observation, planned.gates, planned.case.isa)
     judged = exact.with_files(known, head, head, planned.gates)
     counts = exact.of_count(head.instructions, head, planned.gates)
-    judged = judged.replace(metrics=(*judged.metrics, *counts), kernel_checks=tuple(checks))
+    sustained = [settled.judge((), head.sustained, planned.gates)] if head.sustained else []
+    judged = judged.replace(metrics=(*judged.metrics, *counts, *sustained), kernel_checks=tuple(checks))
     if judged.fails_a_gate:
         return judged.replace(verdict="regressed", state="identical", reason=Plain("failed-gates-as-in-base"))
+    if doubt := next(filter(metrics.is_suspect, sustained), None):
+        return judged.replace(verdict="inconclusive", undecided=True, reason=OfMetric("unclear", doubt))
     if kernel_gates.stays_unproven(judged, planned):
         return judged.replace(verdict="inconclusive", state="unproven", reason=Plain("unproven"))
     reason = Plain("identical" if head.launches else "identical-unmeasured")

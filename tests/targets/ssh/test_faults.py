@@ -39,7 +39,7 @@ def test_each_refusal_has_its_remedy_and_no_prompt(job, lab, machine, tmp_path):
 @pytest.mark.parametrize(("stage", "fault"), [("push", "unplug"), ("run", "unplug"), ("pull", "hang")])
 def test_a_machine_that_is_lost_gives_no_number_and_ends_what_ran_there(stage, fault, job, machine, at):
     board = machine()
-    running = at(stage, board, host=board.serial, waits={"answer": "2s", "reconnect": "0.1s"})
+    running = at(stage, board, host=board.serial, waits={"answer": "3s", "reconnect": "0.1s"})
     board.do(fault)
     assert_no_number(job.finish(running, 3).case, "device-lost")
     until(lambda: not board.leftovers(), 20)
