@@ -58,5 +58,11 @@ def _coreml(precision: str) -> Any:
     from executorch.backends.apple.coreml.partition import CoreMLPartitioner
 
     # Left to itself it computes an fp32 model in fp16, whose outputs would miss the tolerance of fp32.
-    computed_in = coremltools.precision.FLOAT32 if precision == "fp32" else coremltools.precision.FLOAT16
-    return CoreMLPartitioner(compile_specs=CoreMLBackend.generate_compile_specs(compute_precision=computed_in))
+    options = {"compute_precision": coremltools.precision.FLOAT32}
+    if precision == "fp16":
+        # Older systems take no fp16 inputs.
+        options = {
+            "compute_precision": coremltools.precision.FLOAT16,
+            "minimum_deployment_target": coremltools.target.iOS16,
+        }
+    return CoreMLPartitioner(compile_specs=CoreMLBackend.generate_compile_specs(**options))

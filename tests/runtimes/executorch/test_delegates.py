@@ -17,12 +17,12 @@ TOY = "ToyNpu_Backend"
 
 @pytest.mark.slow
 def test_what_falls_off_vulkan_and_core_ml_fails_by_name_and_line_with_no_device(repository):
-    config = "models: {m: {source: 'model:build', backend: [vulkan, coreml]}}"
+    config = "models: {m: {source: 'model:build', backend: [vulkan, coreml], precision: fp16}}"
     head = {"model.py": delegated.source("torch.fmod(x, 0.3)")}
     repository.change({"ci_prof.yaml": config, "model.py": delegated.source()}, head)
     checked = repository.check("--output", "run", code=1)
     assert "exported again" not in checked.stderr
-    for name, title in (("m.vulkan", "Vulkan"), ("m.coreml", "Core ML")):
+    for name, title in (("m.fp16.vulkan", "Vulkan"), ("m.fp16.coreml", "Core ML")):
         case = checked.cases[name]
         fall = f"`fmod.Scalar_out` fell off {title} at `model.py:{delegated.LINE}`"
         assert case["reason"] == f"{fall}; {title} went from 1 to 2 partitions"
