@@ -2,14 +2,16 @@
 
 import argparse
 import contextlib
+import dataclasses
 import statistics
+import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from benchmarks.load import bursty_load
-from benchmarks.verdicts.trials import EXPERIMENTS, Bench
+from benchmarks.verdicts.trials import CHECK_BUDGET_S, EXPERIMENTS, Bench, Experiment
 
 
 def row(title: str, trials: list[dict[str, Any]]) -> str:
@@ -18,24 +20,29 @@ def row(title: str, trials: list[dict[str, Any]]) -> str:
     return f"| {title} | {counts} | {statistics.mean(changes):+.2f}% ± {statistics.stdev(changes):.2f} |"
 
 
+def trials_of(bench: Bench, experiment: Experiment, size: int) -> Iterator[dict[str, Any]]:
+    """Each is told as it ends, so that a run which is stopped still leaves its figures."""
+    for _ in range(max(2, round(size * (0.1 if experiment.effect_pct else 1)))):
+        trial = bench.compare(experiment)
+        print(f"{experiment.title}: {trial['verdict']}, {trial['change_pct']:+.3f}%", file=sys.stderr)
+        yield trial
+
+
 def main(save_stack: Callable[[Path, int], None], ending: str, about: str) -> None:
     """`save_stack` writes a model of that many layers."""
     parser = argparse.ArgumentParser(description=about)
     parser.add_argument("--size", type=int, default=100, help="self-comparisons for each condition")
-    size = parser.parse_args().size
+    parser.add_argument("--budget", type=float, default=CHECK_BUDGET_S, help="seconds for each self-comparison")
+    parser.add_argument("--no-load", action="store_true", help="leave out the condition with added load")
+    given = parser.parse_args()
+    experiments = (dataclasses.replace(EXPERIMENTS["self"], budget_s=given.budget), EXPERIMENTS["2%"])
     with tempfile.TemporaryDirectory() as name:
         paths = {f"stack{layers}": Path(name, f"{layers}.{ending}") for layers in (50, 51)}
         for layers, path in zip((50, 51), paths.values(), strict=True):
             save_stack(path, layers)
         bench = Bench(paths, Path(name))
         print("| Comparison | Regressed | Unchanged | Change, mean ± s.d. |\n|:--|--:|--:|--:|")
-        for condition in ("quiet", "loaded"):
+        for condition in ("quiet",) if given.no_load else ("quiet", "loaded"):
             with bursty_load() if condition == "loaded" else contextlib.nullcontext():
-                for each in (EXPERIMENTS["self"], EXPERIMENTS["2%"]):
-                    print(
-                        row(
-                            f"{each.title}, {condition}",
-                            [bench.compare(each) for _ in range(max(2, round(size * (0.1 if each.effect_pct else 1))))],
-                        ),
-                        flush=True,
-                    )
+                for each in experiments:
+                    print(row(f"{each.title}, {condition}", list(trials_of(bench, each, given.size))), flush=True)
