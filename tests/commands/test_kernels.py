@@ -137,7 +137,7 @@ def test_the_kleidiai_suite_does_the_work_of_its_committed_baselines():
         assert {kernel["name"] for kernel in case["kernels"]} == kernels, remedy
     with_sme2 = {name for name, case in cases.items() if any(kernel["isa"] == "sme2" for kernel in computing(case))}
     assert [name for name in cases.keys() - with_sme2 if name.endswith(".sme2")] == [
-        "linear_model_qp8_f32_qb4w_gemm.rows1.qemu.sme2"
+        "linear_model_qp8_f32_qb4w_gemm.rows1.int4.qemu.sme2"
     ]
 
 
