@@ -12,7 +12,7 @@ from ci_prof.config.json_schema import json_schema
 from tests.support import onnx_models, pages, tflite_models
 from tests.support.cli import FIXTURES, PROJECT
 
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
 TEXT = "\n".join(page.read_text() for page in PAGES)
 
 
@@ -36,14 +36,16 @@ def test_example_commands_parse(line):
 
 def test_every_command_and_config_key_is_in_the_manual():
     assert {
-        name for name in cli.commands if not re.search(rf"`{name}[` ]", (PROJECT / "docs/cli.md").read_text())
+        name for name in cli.commands if not re.search(rf"`{name}[` ]", (PROJECT / "docs/reference/cli.md").read_text())
     } == set()
-    assert (PROJECT / "docs/reference.md").read_text() == reference.render(json_schema()), "run `make generated`"
+    assert (PROJECT / "docs/reference/config-keys.md").read_text() == reference.render(json_schema()), (
+        "run `make generated`"
+    )
 
 
 @pytest.mark.slow
 def test_the_first_check_goes_as_it_is_told(tmp_path):
-    *preparing, check, bisect, init = pages.blocks((PROJECT / "docs/first-check.md").read_text())
+    *preparing, check, bisect, init = pages.blocks((PROJECT / "docs/tutorial.md").read_text())
     for block in preparing:
         pages.run(block, tmp_path)
     assert "classifier.py:5" in pages.run(check, tmp_path, codes=[1])
@@ -74,9 +76,7 @@ def test_the_other_commands_run(repository, models, arm_bundle):
         (repository.path / name).symlink_to(FIXTURES / "format-1/run")
     # The pages on stages come first, since the others read the run that they leave.
     texts = [
-        page.read_text()
-        for page in sorted(PAGES, key=lambda page: page.name != "cli.md")
-        if page.name != "first-check.md"
+        page.read_text() for page in sorted(PAGES, key=lambda page: page.name != "cli.md") if page.name != "tutorial.md"
     ]
     lines = [
         line.partition("#")[0].strip() for text in texts for block in pages.blocks(text) for line in block.splitlines()

@@ -34,7 +34,9 @@ def build():
 
 
 def test_the_config_the_worker_and_the_manual_list_the_same_rewrites():
-    rows = re.findall(r"^\| `([a-z-]+)` \| (.*?) \| (\w+)", (PROJECT / "docs/rewrites.md").read_text(), re.MULTILINE)
+    rows = re.findall(
+        r"^\| `([a-z-]+)` \| (.*?) \| (\w+)", (PROJECT / "docs/reference/rewrites.md").read_text(), re.MULTILINE
+    )
     assert rows == [(each.name, each.summary, each.exactness.title()) for each in rewrites.REWRITES.values()]
     assert list(rewrites.NAMES) == list(rewrites.REWRITES) == list(STEPS)
 

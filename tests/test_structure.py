@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md that import-linter cannot express."""
+"""The rules of docs/how-it-works/architecture.md that import-linter cannot express."""
 
 import ast
 from collections import Counter

@@ -28,7 +28,7 @@ KEEP_OUTPUTS = """\
 
 
 def documented_workflow():
-    return re.search(r"```yaml\n(.*?)```", (PROJECT / "docs" / "action.md").read_text(), re.DOTALL)[1]
+    return re.search(r"```yaml\n(.*?)```", (PROJECT / "docs/reference/action.md").read_text(), re.DOTALL)[1]
 
 
 def test_the_manuals_workflow_is_the_short_one_that_init_writes(repository):

@@ -192,5 +192,5 @@ def test_a_job_without_executorch_asks_pip_for_it_and_explains_a_failure(job):
 
 @pytest.mark.parametrize(("heading", "names"), [("Inputs", ACTION["inputs"]), ("Outputs", ACTION["outputs"])])
 def test_the_manual_lists_every_input_and_output(heading, names):
-    section = (PROJECT / "docs" / "action.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
+    section = (PROJECT / "docs/reference/action.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
     assert re.findall(r"^\| `([\w-]+)`", section, re.MULTILINE) == list(names)
