@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,6 +31,20 @@ class _Event(NamedTuple):
     end_us: int
     inner: list["_Event"]
     thread: str
+    about: Mapping[str, Any]
+
+
+class Operand(NamedTuple):
+    """All that a profile tells of a tensor."""
+
+    dtype: str
+    shape: tuple[int, ...]
+
+
+class RanNode(NamedTuple):
+    label: Label
+    inputs: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
 
 
 def read(path: Path, *, by_node: bool) -> Spans:
@@ -51,9 +65,16 @@ def read(path: Path, *, by_node: bool) -> Spans:
     return Spans(list(labels), row, inference, start_ns, self_ns, latencies_ns, 1000 * load_us or None, count)
 
 
-def nodes_that_ran(path: Path) -> list[Label]:
+def nodes_that_ran(path: Path) -> list[RanNode]:
     """In the last inference. That of a branch which was not taken is not among them."""
-    return [event.label for event in _walk(_runs(path)[0][-1])[1:]]
+    return [
+        RanNode(event.label, _operands(event, "input_type_shape"), _operands(event, "output_type_shape"))
+        for event in _walk(_runs(path)[0][-1])[1:]
+    ]
+
+
+def _operands(event: _Event, key: str) -> tuple[Operand, ...]:
+    return tuple(Operand(dtype, tuple(shape)) for each in event.about.get(key, ()) for dtype, shape in each.items())
 
 
 def observed(profile: Path, log: str, stretches: Sequence[Work]) -> tuple[Node, ...]:
@@ -114,13 +135,13 @@ def _event(written: dict[str, Any], on_cpu: OperatorKind) -> _Event:
     if not (0 <= start_us < 1 << 50 and 0 <= length_us < 1 << 40):
         raise ValueError("impossible time")
     if written["name"] == "model_run":
-        return _Event(Label(FRAMEWORK, "overhead"), start_us, start_us + length_us, [], str(written.get("tid")))
+        return _Event(Label(FRAMEWORK, "overhead"), start_us, start_us + length_us, [], str(written.get("tid")), {})
     about = written["args"]
     shapes = ("×".join(map(str, shape)) for each in about.get("input_type_shape", ())[:2] for shape in each.values())
     source = Source(module=written["name"].removesuffix(_NODE), inputs=", ".join(filter(None, shapes)) or None)
     kind = "delegated" if _is_delegated(written) else on_cpu
     label = Label(str(about["op_name"]), kind, int(about["node_index"]), source, traits.of_node(about))
-    return _Event(label, start_us, start_us + length_us, [], str(written.get("tid")))
+    return _Event(label, start_us, start_us + length_us, [], str(written.get("tid")), about)
 
 
 def _walk(event: _Event) -> list[_Event]:

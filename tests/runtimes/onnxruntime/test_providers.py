@@ -18,11 +18,13 @@ from tests.support.cli import ci_prof
 
 
 def profile_of(folder, *nodes):
-    """One inference. A node that ends in ! is the CPU's."""
+    """One inference. A node that ends in ! is the CPU's. `Gather!:2:` takes 2 numbers and gives a scalar."""
     events = []
-    for index, node in enumerate(nodes):
+    for index, (node, *shapes) in enumerate(each.split(":") for each in nodes):
         provider = "CPUExecutionProvider" if node.endswith("!") else "OtherExecutionProvider"
         about = {"op_name": node.rstrip("!"), "provider": provider, "node_index": index}
+        for key, shape in zip(("input_type_shape", "output_type_shape"), shapes, strict=False):
+            about[key] = [{"int64": [int(size) for size in shape.split("x") if size]}]
         events.append({"name": f"n{index}_kernel_time", "ts": 1 + 2 * index, "dur": 1, "args": about})
     (folder / "profile.json").write_text(json.dumps([*events, {"name": "model_run", "ts": 0, "dur": 100}]))
     return folder / "profile.json"
@@ -41,7 +43,26 @@ def profile_of(folder, *nodes):
     ],
 )
 def test_a_partition_ends_where_the_cpu_needs_a_result(nodes, partitions, outside, tmp_path):
-    placement = providers.placement(profile_of(tmp_path, *nodes.split()), "webgpu")
+    placement = providers.placement(profile_of(tmp_path, *nodes.split()), "plugin")
+    assert (placement.partitions, [each.name for each in placement.outside]) == (partitions, outside)
+
+
+@pytest.mark.parametrize(
+    ("backend", "nodes", "partitions", "outside"),
+    [
+        ("webgpu", "Sin Shape:4x16:2 Gather!:2: Mul!:: Unsqueeze!::1 Concat!:1:2 Reshape Cos", 1, []),
+        ("plugin", "Sin Shape:4x16:2 Gather!:2: Reshape", 1, []),
+        ("webgpu", "Sin Shape!:1x128:2 Gather!:2: Reshape", 1, []),
+        # A whole tensor is made from the sizes.
+        ("webgpu", "Shape:4x16:2 Gather!:2: Range!::128 MemcpyFromHost Add", 1, ["Range"]),
+        # A result is as small as the sizes.
+        ("webgpu", "Shape:4x16:2 ArgMax:2x16:2 MemcpyToHost:2:2 Mod!:2:2", 1, ["Mod"]),
+        ("webgpu", "Sin MemcpyToHost:4x16:4x16 Shape!:4x16:2 Reshape", 2, ["Shape"]),
+        ("plugin", "Fused1 Shape!:4x16:2 Gather!:2: Fused2", 2, ["Shape", "Gather"]),
+    ],
+)
+def test_arithmetic_on_sizes_is_no_fall_and_no_split(backend, nodes, partitions, outside, tmp_path):
+    placement = providers.placement(profile_of(tmp_path, *nodes.split()), backend)
     assert (placement.partitions, [each.name for each in placement.outside]) == (partitions, outside)
 
 
