@@ -35,6 +35,7 @@ from ci_prof.units import format_quantity, listed
 
 # What an emulator takes, and how often it holds a model's files: as read, as packed, and as activations.
 EMULATOR_BYTES, COPIES_OF_A_MODEL = 500_000_000, 3
+PLACING_BUDGET_S = 0.1
 
 
 def measure(
@@ -195,7 +196,15 @@ class _Run:
         head = opened["head"]
         observable = isinstance(head, SideFolders) and head.observable(emulated=kind_of(planned.target).emulated)
         observed = observable and planned.gates.need_observation
-        return self._is_identical(planned, opened) and not (observed or self.plan.sweep)
+        return self._is_identical(planned, opened) and not (observed or self._runs_head_alone(planned, opened))
+
+    def _runs_head_alone(self, planned: PlannedCase, opened: Opened) -> bool:
+        """Of identical sides: for the history, or for a limit on a placement that the files do not hold."""
+        if not self._is_identical(planned, opened):
+            return False
+        head = opened["head"]
+        is_placed_by_running = isinstance(head, SideFolders) and head.runtime.places_on_loading(head.artifact.facts)
+        return self.plan.sweep or (is_placed_by_running and planned.gates.limit_placement)
 
     def _is_identical(self, planned: PlannedCase, opened: Opened) -> bool:
         sides = [side for side in opened.values() if isinstance(side, SideFolders)]
@@ -227,9 +236,10 @@ class _Run:
         if final := self.without_device(planned, opened):
             return final
         unmeasured = _unmeasured(planned, opened)
-        alone = self._is_identical(planned, opened) and self.plan.sweep
-        if alone:
+        if alone := self._runs_head_alone(planned, opened):
             opened = {"head": opened["head"]}
+            if not self.plan.sweep:
+                planned = _for_placement_only(planned)
         elif self._is_identical(planned, opened):
             gates = planned.gates.replace(accuracy=None)
             planned = planned.replace(measuring=planned.measuring.replace(timed=False), gates=gates)
@@ -245,8 +255,18 @@ class _Run:
         if not (alone and result.head and unmeasured.base):
             return result
         # The sides are identical, so what running head has told of its placement holds for both.
-        untimed = result.untimed and result.untimed.replace(sides=planned.sides)
-        return result.replace(base=unmeasured.base.replace(model=result.head.model), untimed=untimed)
+        base = unmeasured.base.replace(model=result.head.model)
+        if not self.plan.sweep:
+            # So short a run has no time that is worth keeping.
+            head = base.replace(observation=result.head.observation)
+            return unmeasured.replace(base=base, head=head, environment=result.environment)
+        return result.replace(base=base, untimed=result.untimed and result.untimed.replace(sides=planned.sides))
+
+
+def _for_placement_only(planned: PlannedCase) -> PlannedCase:
+    """No time and no score decides anything, so it gets the least run that has a trace."""
+    measuring = planned.measuring.replace(budget_s=PLACING_BUDGET_S, stretches=False, overtime=False, sustained_s=None)
+    return planned.replace(measuring=measuring, gates=planned.gates.replace(accuracy=None))
 
 
 def _on_device(

@@ -114,6 +114,11 @@ class Gates(Record):
         """Whether they ask something of what executes, even where nothing has changed."""
         return bool(self.expect) or self.metrics.get("instructions", Gate()).limit is not None
 
+    @property
+    def limit_placement(self) -> bool:
+        """Whether they ask something of the delegate, even where nothing has changed."""
+        return any(self.metrics.get(name, Gate()).limit is not None for name in ("portable_operators", "partitions"))
+
     def limits_only(self) -> "Gates":
         return self.replace(metrics={name: Gate(limit=gate.limit) for name, gate in self.metrics.items()})
 

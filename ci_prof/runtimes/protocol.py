@@ -281,6 +281,10 @@ class Runtime(ABC):
         """`sites` are what ran, in order, for a runtime that makes its partitions as it loads."""
         return sources_of(artifact_folder)
 
+    def places_on_loading(self, facts: ModelFacts) -> bool:
+        """Whether only a run tells which of the model's operators are outside its delegate."""
+        return bool(facts.backends) and not facts.placement
+
     def as_it_ran(self, facts: ModelFacts, sites: Sequence[Site]) -> ModelFacts:
         """With its partitions and the operators outside XNNPACK, where only running the model tells those."""
         return facts

@@ -118,6 +118,9 @@ class LiteRt(Runtime):
         on_gpu = bool(_artifact_in(artifact_folder).facts.backends)
         return origins.source_map(tflite.load(artifact_folder / self.model_file), sites, on_gpu=on_gpu)
 
+    def places_on_loading(self, facts: ModelFacts) -> bool:
+        return True
+
     def as_it_ran(self, facts: ModelFacts, sites: Sequence[Site]) -> ModelFacts:
         if facts.backends:
             return facts

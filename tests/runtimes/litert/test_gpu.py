@@ -73,7 +73,7 @@ def test_a_real_gpu_is_timed_and_its_kernels_are_traced(fetched, tmp_path, monke
     """SwiftShader is passed off as a real GPU."""
     for name, value in delegated.software_gpu().items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(measuring, "_software_gpu", lambda *_: None)
+    monkeypatch.setattr(measuring, "_gpus", lambda *_: {"hardware": "a GPU"})
     monkeypatch.chdir(tmp_path)
     tflite_models.save(tmp_path / "m.tflite", rows=4, width=16)
     np.save("x.npy", x := np.random.default_rng(0).standard_normal((4, 16), np.float32))
@@ -108,3 +108,20 @@ def test_a_library_of_ones_own_takes_its_accelerator_from_an_aar_and_never_from_
     whole = accelerator.added_to(accelerator.with_own(own, [tmp_path / "gpu.aar"]))
     added = bundle.open_bundle(whole).digests.keys() - bundle.open_bundle(own).digests.keys()
     assert added == {"libLiteRtClGlAccelerator.so"}
+
+
+def test_full_delegation_holds_for_a_model_that_the_change_left_alone(fetched, repository, tmp_path, monkeypatch):
+    for name, value in delegated.software_gpu().items():
+        monkeypatch.setenv(name, value)
+    required = {"backend": ["xnnpack", "gpu"], "gates": {"full_delegation": True}}
+    models = {name: {"tflite": f"{name}.tflite", **required} for name in ("whole", "split")}
+    base = {
+        "ci_prof.yaml": json.dumps({"models": {**models, "free": "tflite:split.tflite"}}),
+        "whole.tflite": tflite_models.save(tmp_path / "whole.tflite", rows=4, width=16),
+        "split.tflite": tflite_models.save(tmp_path / "split.tflite", rows=4, width=16, extra=REFUSED),
+    }
+    repository.change(base, {"README.md": "Hello"})
+    cases = repository.check(code=1).cases
+    assert {name for name, case in cases.items() if case["exit_code"]} == {"split", "split.gpu"}
+    assert f"`{REFUSED}` runs outside LiteRT GPU, as in the base" in cases["split.gpu"]["reason"]
+    assert {(case["state"], case["launches"]) for case in cases.values()} == {("identical", 0)}
