@@ -14,10 +14,10 @@ from ci_prof.units import format_quantity, listed, plural
 MOST_NAMED = 10
 MOST_KINDS = 3
 _FOR_LOST_SME2 = {
-    "builtin": "Check what changed in its type or shape. `ci_prof kernels` shows which nodes execute SME.",
-    "portable": "Bring it back into the delegate, which is the only way to KleidiAI.",
+    "builtin": "Check what changed in the node's type or shape. `ci_prof kernels` shows which nodes execute SME.",
+    "portable": "To get SME2 back, get the operator back into the delegate.",
     "blockwise": "Blockwise int4 has no SME2 kernel. Per-channel int4, `int4-channel`, has one.",
-    "delegated": "Check what changed in its precision or shape. `ci_prof kernels` shows what each choice runs on.",
+    "delegated": "Check what changed in the layer's precision or shape. `ci_prof kernels` shows what each runs on.",
 }
 
 

@@ -15,10 +15,10 @@ _FOR_CLUE = {
 }
 _BY_ROLE = {
     "native_group_norm": "XNNPACK has no group norm. A batch norm folds into the convolution before it.",
-    "native_layer_norm": "XNNPACK has no layer norm, so each one ends a partition. Use fewer, or on smaller tensors.",
-    "matrix": "XNNPACK takes it with constant weights, in fp32, fp16 or a supported quantisation. Check those first.",
-    "expand": "Lowering adds these to each batched matrix product. The rewrite `idle-copies` drops the needless ones.",
-    "index_put": "It writes one value at a time. For a KV cache, the rewrite `cache-writes` writes whole rows.",
+    "native_layer_norm": "XNNPACK has no layer norm, so each one ends a partition. Use fewer, or smaller ones.",
+    "matrix": "XNNPACK takes a layer only with constant weights, in fp32, fp16 or a supported quantisation.",
+    "expand": "Lowering adds copies to each batched matrix product. The rewrite `idle-copies` drops needless ones.",
+    "index_put": "`index_put` writes one value at a time. For a KV cache, the rewrite `cache-writes` writes whole rows.",
     "pow": "XNNPACK takes only squares. The rewrite `small-powers` turns a cube or a fourth power into products.",
     "mean": "XNNPACK takes few kinds of mean. For that of an RMS norm, use the rewrite `delegated-means`.",
     "view": "Where reshapes follow each other, the rewrite `merged-views` joins them in a form that XNNPACK takes.",
@@ -27,7 +27,7 @@ _BY_ROLE = {
 # What the softmax of scaled_dot_product_attention becomes, so that a row that is wholly masked gives zeros.
 _SAFE_SOFTMAX = ("where", "eq", "any", "logical_not", "full_like")
 _FOR_SAFE_SOFTMAX = (
-    "If these come from attention, write it as a plain softmax of the scores plus a mask, as `plain-softmax` does."
+    "If the masking operators come from attention, the rewrite `plain-softmax` removes them."
 )
 _NOT_DELEGATED = "Replace that operator with ones that XNNPACK takes, or move it to the model's start or end."
 _FOR_UNNAMED = "These are views, arithmetic on sizes, or custom operators, which ExecuTorch's tracer does not name."

@@ -27,7 +27,7 @@ _FOR_CLUE = {
     "allocation_type == kTfLiteArenaRw": _DYNAMIC_OUTPUT,
     "Custom allocation is too small": _DYNAMIC_OUTPUT,
 }
-_MATRIX = "XNNPACK takes it in fp32, fp16 or 8 bits, and a convolution only with constant weights. Check those first."
+_MATRIX = "XNNPACK takes a layer in fp32, fp16 or 8 bits, and a convolution only with constant weights."
 _LOOKUP = "XNNPACK has no lookups. A lookup only copies rows, so only fewer or narrower rows would help."
 _BY_ROLE = {"matrix": _MATRIX, "gather": _LOOKUP, "embedding_lookup": _LOOKUP}
 _NOT_DELEGATED = "Replace that operator with ones that XNNPACK takes, or move it to the model's start or end."
