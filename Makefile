@@ -30,6 +30,7 @@ generated: setup
 	$(BIN)/ci_prof init --force --action ./action --config configs/kleidiai.yaml --default-branch main > /dev/null
 	$(BIN)/ci_prof schema > configs/ci_prof.schema.json
 	$(BIN)/ci_prof schema --markdown > docs/reference/config-keys.md
+	$(BIN)/python -m examples.command_reference > docs/reference/commands.md
 	$(BIN)/ci_prof kernels --config configs/kleidiai.yaml --markdown > reports/kleidiai.md
 	for stored in reports/*.json; do views=$$(mktemp -d); $(BIN)/ci_prof report $$stored --output $$views > /dev/null; \
 	  cp $$views/report.md $${stored%json}md && cp $$views/report.html $${stored%json}html && rm -r $$views || exit; done

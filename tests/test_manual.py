@@ -3,12 +3,14 @@
 import re
 import shlex
 
+import click
 import numpy as np
 import pytest
 
 from ci_prof.cli import cli
 from ci_prof.config import loader, reference
 from ci_prof.config.json_schema import json_schema
+from examples import command_reference
 from tests.support import onnx_models, pages, tflite_models
 from tests.support.cli import FIXTURES, PROJECT
 
@@ -29,33 +31,41 @@ def test_example_configs_load(example, tmp_path):
 def test_example_commands_parse(line):
     name, *arguments = line.split()
     command = cli.commands[name]
-    if name == "baseline":
+    if isinstance(command, click.Group):
         command = command.commands[arguments.pop(0)]
     assert command.make_context(name, arguments).command is command
 
 
-def test_every_command_and_config_key_is_in_the_manual():
-    assert {
-        name for name in cli.commands if not re.search(rf"`{name}[` ]", (PROJECT / "docs/reference/cli.md").read_text())
-    } == set()
-    assert (PROJECT / "docs/reference/config-keys.md").read_text() == reference.render(json_schema()), (
-        "run `make generated`"
-    )
+def test_the_generated_pages_are_up_to_date():
+    folder = PROJECT / "docs/reference"
+    assert (folder / "commands.md").read_text() == command_reference.render(), "run `make generated`"
+    assert (folder / "config-keys.md").read_text() == reference.render(json_schema()), "run `make generated`"
+
+
+@pytest.mark.parametrize("page", sorted((PROJECT / "docs/guides").iterdir()), ids=lambda page: page.name)
+def test_a_guide_starts_with_a_command_and_what_it_prints(page):
+    assert re.match(r"# .*\n\n```text\n\$ ci_prof .*\n[^`]", page.read_text())
+
+
+def test_every_page_is_listed_in_the_readme_or_the_index_of_the_reference():
+    indexes = (PROJECT / "README.md", PROJECT / "docs/reference/README.md")
+    links = ((index, file) for index in indexes for file in re.findall(r"\]\(([^)#]+)", index.read_text()))
+    assert set(PAGES) <= {(index.parent / file).resolve() for index, file in links}
 
 
 @pytest.mark.slow
-def test_the_first_check_goes_as_it_is_told(tmp_path):
+def test_the_tutorial_goes_as_it_is_told(tmp_path):
     *preparing, check, bisect, init = pages.blocks((PROJECT / "docs/tutorial.md").read_text())
     for block in preparing:
         pages.run(block, tmp_path)
     assert "classifier.py:5" in pages.run(check, tmp_path, codes=[1])
     assert "native_group_norm.out" in (tmp_path / "run/report.md").read_text()
     assert pages.run("git rev-parse --short=7 HEAD", tmp_path).strip() in pages.run(bisect, tmp_path)
-    assert "ci_prof-pull-request.yml" in pages.run(init, tmp_path)
+    assert "workflows/ci_prof.yml" in pages.run(init, tmp_path)
 
 
 # Other tests run these, with a phone, GitHub, an ETRecord or a longer budget.
-ELSEWHERE = re.compile(r"--serial|--ssh|--target adb|--noise|--etrecord|kleidiai.yaml|^ci_prof (publish|init)")
+ELSEWHERE = re.compile(r"--serial|--ssh|--target adb|--noise|--etrecord|kleidiai.yaml|^ci_prof (publish|init|lab)")
 
 
 def test_the_other_commands_run(repository, models, arm_bundle):
@@ -89,7 +99,7 @@ def test_the_other_commands_run(repository, models, arm_bundle):
         assert outcome.code in (0, 1), (line, outcome)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(PROJECT)))
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
