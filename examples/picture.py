@@ -21,7 +21,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         # The rig's font has no emoji.
         Path(name, "comment.html").write_text(STYLE + page.replace("🔴", '<span style="color: #d1242f">●</span>'))
-        flags = ["--hide-scrollbars", "--window-size=1020,610", f"--screenshot={PROJECT / 'docs/comment.png'}"]
+        flags = ["--hide-scrollbars", "--window-size=1020,690", f"--screenshot={PROJECT / 'docs/comment.png'}"]
         browser.run([*flags, f"file://{name}/comment.html"], Path(name))
 
 

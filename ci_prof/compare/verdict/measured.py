@@ -71,7 +71,9 @@ def _with_times(case: JudgedCase, sides: ComparedSides) -> tuple[JudgedCase, Dec
         confidence_pct=latency.confidence_pct,
     )
     if not (sides.identical or sides.other_inputs or sides.planned.pair):
-        ungated = (each for each in noisy if each.threshold_pct is None)
+        # Every timing rises with the latency, and that is no news.
+        expected_pct = 2 * (latency.change_pct or 0)
+        ungated = (each for each in noisy if each.threshold_pct is None and (each.change_pct or 0) > expected_pct)
         case = case.noting(
             *(OfMetric("ungated-rise", each) for each in ungated if metrics.is_large_rise(each, surely=True))
         )

@@ -92,8 +92,9 @@ def test_a_large_rise_in_the_tail_or_the_first_inference_is_told_and_can_be_gate
     assert (gated.exit_code, gated.reason) == (1, words)
 
 
-def test_a_small_rise_in_the_tail_is_not_told():
-    case = judged(planned(), result(STEADY, side("head", launches(1e6, tail_ns=1.4e6, inferences=50))))
+@pytest.mark.parametrize(("latency_ns", "tail_ns"), [(1e6, 1.4e6), (3e6, 3.3e6)])
+def test_a_rise_in_the_tail_is_not_told_if_it_is_small_or_follows_the_latency(latency_ns, tail_ns):
+    case = judged(planned(), result(STEADY, side("head", launches(latency_ns, tail_ns=tail_ns, inferences=50))))
     assert not any("tail" in note.lower() for note in case.notes)
 
 
