@@ -13,6 +13,7 @@ from ci_prof.records.artifacts import ModelArtifact, TensorFile
 from ci_prof.runtimes.litert import graphs, ports, tflite
 from ci_prof.runtimes.litert.ports import Port
 from ci_prof.runtimes.litert.tflite import Signature, TfliteModel
+from ci_prof.units import listed
 
 
 def pack(model: ModelFiles, use: Use, folder: Path) -> ModelArtifact:
@@ -47,6 +48,11 @@ def pack(model: ModelFiles, use: Use, folder: Path) -> ModelArtifact:
         stateful=graphs.is_stateful(whole),
     )
     notes = list(model.notes)
+    if use.method != signature.key and (others := [key for key in whole.signatures if key != signature.key]):
+        notes.append(
+            f"Only its signature {signature.key} is checked, and not {listed(others)}. Name those that you want under "
+            "`method`, or with --method."
+        )
     unsized = {port.dimension(axis): port.tensor.shape[axis] for port in inputs for axis in port.unsized(model.sizes)}
     if unsized and not given:
         sizes = ", ".join(f"{name}={size}" for name, size in unsized.items())

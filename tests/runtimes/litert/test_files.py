@@ -133,3 +133,14 @@ def test_the_watched_copy_gives_each_layer_to_literts_own_interpreter(tmp_path):
 def test_a_release_with_an_older_abi_is_refused_by_name():
     with pytest.raises(InputError, match=r"LiteRT 2\.1\.0 has an ABI that ci_prof does not know"):
         library.library_of("2.1.0", "linux-x86_64")
+
+
+def test_signatures_that_nobody_chose_to_leave_out_are_named(tmp_path):
+    model = tflite_models.Model()
+    for key in ("serving_default", "decode"):
+        graph = model.graph()
+        x = graph.input("x", [1, 2])
+        graph.sign(key, {"x": x}, {"y": graph.running_sum("y", x)})
+    path = model.save(tmp_path / "m.tflite")
+    assert pack(path)[0].notes[0].startswith("Only its signature serving_default is checked, and not decode.")
+    assert pack(path, "serving_default")[0].notes == ()
