@@ -13,7 +13,7 @@ from ci_prof.config.runners import RunnerSection
 from ci_prof.config.schema import Config, MatrixSection
 from ci_prof.config.targets import TargetSection
 from ci_prof.errors import InputError, suggest
-from ci_prof.records.cases import Acceptance, AccuracyRule, Case, Expectation, Gates
+from ci_prof.records.cases import CPU_BACKENDS, Acceptance, AccuracyRule, Case, Expectation, Gates
 
 MAX_NAME_BYTES = 60
 
@@ -193,6 +193,9 @@ def gates_of(case: Case, config: Config, formerly: Case | None = None) -> Gates:
     """`formerly` is the same case under the id that this config knows it by."""
     model = config.models.get(case.model)
     layers, expect = ([config.gates, model.gates], model.expect) if model else ([config.gates], ())
+    if model and case.backend not in CPU_BACKENDS and "xnnpack" in (model.backend or ()):
+        # The kernels are the CPU's, so the model's case there answers for them.
+        expect = ()
     for entry in config.overrides:
         if named_by(entry.cases, formerly or case, config):
             layers.append(entry.gates)

@@ -94,3 +94,8 @@ def test_shapes_and_levels_are_cases_and_an_emulated_one_has_one_thread():
     found = list(cases.expand(config))
     assert [case.id.removeprefix("m.rows64.width8.") for case in found[4:]] == ["t2", "t4", "arm.sme2", "arm.neon"]
     assert [len(cases.gates_of(case, config).expect) for case in found] == [0] * 4 + [1] * 4
+
+
+def test_a_models_case_on_the_gpu_is_not_held_to_the_kernels_of_its_case_on_the_cpu():
+    loaded = config("models: {a: {tflite: a.tflite, backend: [xnnpack, gpu], expect: sme2}}")
+    assert {case.id: len(cases.gates_of(case, loaded).expect) for case in cases.expand(loaded)} == {"a": 1, "a.gpu": 0}
