@@ -97,7 +97,7 @@ def failed_gate(change: MetricChange, case: CaseFigures) -> str | None:
     """With the operators' names. None where the figures say it all."""
     placed = case.placement
     if change.name == "partitions" and placed and not placed.partitions:
-        return f"{gist(case)}; mend that, or take it out of the model's `backend`"
+        return gist(case)
     if change.name == "partitions" and case.lost_delegate:
         return f"the model no longer uses {case.lost_delegate}"
     if change.name == "partitions" and placed and not change.over_limit:
@@ -112,6 +112,13 @@ def failed_gate(change: MetricChange, case: CaseFigures) -> str | None:
         names = list(dict.fromkeys(each.name for each in placed.fallen))
         return f"{_named(names)} fell off {placed.delegate}{_first_line(placed.fallen)}"
     return None
+
+
+def remedy(failed: Sequence[MetricChange], case: CaseFigures) -> str:
+    """A sentence to follow those gates, where no one operator is to blame."""
+    if not (case.placement and not case.placement.partitions and any(each.name == "partitions" for each in failed)):
+        return ""
+    return f". Export the model for {case.placement.delegate}, or take that out of the model's `backend`"
 
 
 def _first_line(rows: Sequence[CpuCalls]) -> str:

@@ -199,7 +199,7 @@ def _failed_gates(case: JudgedCase, ending: str) -> Told:
         worse.sort(key=lambda each: each.name not in metrics.OF_PLACEMENT)
     by_measure = not parts and worse[0] is case.deciding
     parts += [_of_gate(change, case) for change in worse]
-    whole = "; ".join(part.whole for part in parts) + ending
+    whole = "; ".join(part.whole for part in parts) + ending + placement.remedy(worse, case)
     return Told(whole, parts[0].brief + ("" if parts[1:] or parts[0].rest else ending), by_measure)
 
 

@@ -5,6 +5,7 @@ from ci_prof.compare.judged import JudgedCase
 from ci_prof.compare.verdict import exact, measured, metrics, rightness
 from ci_prof.compare.verdict.reasons import Decision, Plain
 from ci_prof.compare.verdict.sides import ComparedSides
+from ci_prof.records.artifacts import ModelFacts
 from ci_prof.records.placement import Untimed
 
 
@@ -40,8 +41,15 @@ def _against_base(case: JudgedCase, sides: ComparedSides, untimed: Untimed) -> D
         return Decision("incomparable", "other-environment", Plain("no-longer-timed"))
     if case.has_worse_placement:
         return Decision("unchanged", "placement-only", Plain("placed-worse"))
+    if sides.base and _starts_to_delegate(sides.base.model, sides.head.model):
+        return Decision("improved", "placement-only", Plain("placed-better"))
     if (partitions := case.metric("partitions")) is None or partitions.base is None:
         return Decision("incomparable", "placement-only", Plain("placed-alone"))
     if any(each.verdict == "improved" and each.name in metrics.OF_PLACEMENT for each in case.metrics):
         return Decision("improved", "placement-only", Plain("placed-better"))
     return Decision("unchanged", "placement-only", Plain("placed-as-in-base"))
+
+
+def _starts_to_delegate(base: ModelFacts, head: ModelFacts) -> bool:
+    """Whether a delegate that took none of the base takes a part of head."""
+    return bool(base.placement and not base.placement.partitions and head.placement and head.placement.partitions)

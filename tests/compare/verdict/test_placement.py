@@ -59,7 +59,7 @@ def test_no_headline_passes_a_case_that_did_not_run_without_saying_so():
 @pytest.mark.parametrize("base", [None, side("a"), side("a", call("addmm"), partitions=0)])
 def test_a_delegate_that_takes_nothing_fails_whatever_the_base_has(base):
     case = judged(base, side("b", call("addmm"), partitions=0), accepted=Acceptance(up_to_pct=100, reason="no"))
-    assert (case.exit_code, "Vulkan takes none of the model" in case.reason) == (1, True)
+    assert (case.exit_code, "Vulkan takes none of the model. Export the model for" in case.reason) == (1, True)
 
 
 def test_a_second_delegate_does_not_hide_a_fall():
@@ -111,7 +111,7 @@ def test_a_split_fails_even_with_the_same_operators_outside():
 
 def test_a_better_placement_is_an_improvement():
     assert judged(side("a", call("fmod"), partitions=2), side("b")).verdict == "improved"
-    assert judged(side("a", call("addmm"), partitions=0), side("b")).exit_code == 0
+    assert judged(side("a", call("addmm"), partitions=0), side("b")).verdict == "improved"
 
 
 @pytest.mark.parametrize("head", [records.side("b", ()), side("b", backend="coreml")])
