@@ -150,6 +150,9 @@ class ModelSection(SectionOrText):
     @classmethod
     def expand_short_form(cls, data: Any) -> Any:
         data = {"source": data} if isinstance(data, str) else data
+        for key in data if isinstance(data, dict) else ():
+            if key in GatesSection.model_fields and key not in cls.model_fields:
+                raise key_error(key, "this key is a gate. Put it under the model's `gates`.")
         if isinstance(data, dict) and isinstance(data.get("source"), str):
             kind, _, rest = data["source"].partition(":")
             if kind in ("zoo", "huggingface", *_FILE_KEYS) and kind not in data:
@@ -182,7 +185,8 @@ class ModelSection(SectionOrText):
     @classmethod
     def _names_a_function(cls, source: str) -> str:
         if not is_function(source):
-            hint = "Put a ready model under `pte`." if source.endswith(".pte") else "Write it as my_app.models:build."
+            key = source.rpartition(".")[2]
+            hint = f"Put a ready model under `{key}`." if key in _FILE_KEYS else "Write it as my_app.models:build."
             raise ValueError(f"'{source}' is not module:function. {hint}")
         return source
 

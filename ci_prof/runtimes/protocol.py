@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from pydantic import model_validator
 
@@ -68,12 +68,14 @@ class RuntimeSection(SectionOrText):
 class LibrarySection(RuntimeSection):
     """Of a runtime whose runner loads a library, which may be the user's."""
 
+    example: ClassVar[str] = "1.25.0"
+
     library: Text | None = None
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
         if self.release and not re.fullmatch(RELEASE_PATTERN, self.release):
-            raise ValueError(f"'{self.release}' is not a release. Write all three numbers, such as 1.25.0.")
+            raise ValueError(f"'{self.release}' is not a release. Write all three numbers, such as {self.example}.")
         if len(given := [key for key in ("release", "library", "checkout") if getattr(self, key, None)]) > 1:
             raise key_error(given[1], f"the library already comes from `{given[0]}`. Keep one of the two.")
         return self

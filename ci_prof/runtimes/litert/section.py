@@ -1,11 +1,15 @@
 """The config's section `litert`."""
 
+from typing import ClassVar
+
 from ci_prof.runtimes.protocol import LibrarySection
 from ci_prof.sections.values import OneOrMore, Text
 
 
 class LitertSection(LibrarySection):
     """The LiteRT that our runner loads. Text alone is taken as `release`."""
+
+    example: ClassVar[str] = "2.4.1"
 
     release: Text | None = None
     """A release of `ai-edge-litert`, 2.2.0 or later, whose wheel is used."""
