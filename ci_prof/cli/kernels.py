@@ -21,9 +21,7 @@ from ci_prof.errors import InputError
 @flags.emulating_options
 @flags.method_option
 @flags.input_option
-@click.option(
-    "--data", type=flags.PATH, multiple=True, help="External weights (.ptd) of MODEL.  [default: the one beside it]"
-)
+@flags.data_option
 @flags.dim_option
 @flags.exporting_options
 @click.option("--top", type=click.IntRange(min=1), default=20, show_default=True, help="How many operators to list.")

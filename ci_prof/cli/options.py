@@ -112,6 +112,9 @@ backend_option = click.option(
 input_option = click.option(
     "--input", "inputs", type=PATH, multiple=True, help="A .npy or raw file for each tensor input."
 )
+data_option = click.option(
+    "--data", type=PATH, multiple=True, help="External weights (.ptd) of MODEL.  [default: the one beside it]"
+)
 budget_option = click.option(
     "--budget", "budget_s", type=DURATION, help="The time to spend measuring each case, such as 30s."
 )

@@ -23,9 +23,7 @@ from ci_prof.errors import InputError, suggest
 @flags.emulating_options
 @flags.method_option
 @flags.input_option
-@click.option(
-    "--data", type=flags.PATH, multiple=True, help="External weights (.ptd) of MODEL.  [default: the one beside it]"
-)
+@flags.data_option
 @click.option("--etrecord", type=flags.PATH, metavar="FILE", help="The .pte's ETRecord, which has its source lines.")
 @flags.dim_option
 @flags.exporting_options

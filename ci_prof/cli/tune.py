@@ -61,9 +61,7 @@ def _precisions(_ctx: click.Context, _param: click.Parameter, values: tuple[str,
 @flags.emulating_options
 @flags.method_option
 @flags.input_option
-@click.option(
-    "--data", type=flags.PATH, multiple=True, help="External weights (.ptd) of MODEL.  [default: the one beside it]"
-)
+@flags.data_option
 @flags.dim_option
 @flags.exporting_options
 @click.option("--markdown", is_flag=True, help="Print the Markdown report.")

@@ -26,9 +26,7 @@ _BY_ROLE = {
 }
 # What the softmax of scaled_dot_product_attention becomes, so that a row that is wholly masked gives zeros.
 _SAFE_SOFTMAX = ("where", "eq", "any", "logical_not", "full_like")
-_FOR_SAFE_SOFTMAX = (
-    "If the masking operators come from attention, the rewrite `plain-softmax` removes them."
-)
+_FOR_SAFE_SOFTMAX = "If the masking operators come from attention, the rewrite `plain-softmax` removes them."
 _NOT_DELEGATED = "Replace that operator with ones that XNNPACK takes, or move it to the model's start or end."
 _FOR_UNNAMED = "These are views, arithmetic on sizes, or custom operators, which ExecuTorch's tracer does not name."
 
