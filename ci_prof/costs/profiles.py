@@ -1,4 +1,4 @@
-"""The built-in profiles. docs/how-it-works/estimates.md gives the source of every rate, and none is fitted to a model's time."""
+"""The built-in profiles. No rate is fitted to a model's time; docs/how-it-works/estimates.md gives their sources."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

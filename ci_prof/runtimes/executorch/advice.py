@@ -14,7 +14,7 @@ _FOR_CLUE = {
     "NotFound": "If the model keeps its weights in .ptd files, name the right ones.",
 }
 _BY_ROLE = {
-    "native_group_norm": "XNNPACK has no group norm. Try a batch norm, which folds into the convolution before it.",
+    "native_group_norm": "XNNPACK has no group norm. Try a batch norm, which folds into the layer before it.",
     "native_layer_norm": "XNNPACK has no layer norm, so each one ends a partition. Use fewer, or smaller ones.",
     "matrix": "XNNPACK takes a layer only with constant weights, in fp32, fp16 or a supported quantisation.",
     "expand": "Lowering adds copies to each batched matrix product. The rewrite `idle-copies` drops needless ones.",
