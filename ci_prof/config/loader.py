@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 
 from ci_prof import files
 from ci_prof.config import cases, kit, yaml_file
+from ci_prof.config.gates import GatesSection
 from ci_prof.config.schema import Config
 from ci_prof.config.yaml_file import Location, YamlFile
 from ci_prof.errors import ConfigError, suggest
@@ -131,6 +132,28 @@ def _check_references(config: Config, document: YamlFile) -> None:
             if not any(cases.named_by([pattern], case, config) for case in known):
                 remedy = suggest(pattern, (case.id for case in known))
                 raise document.error(location, f"'{pattern}' matches no case. {remedy}")
+    _check_settled_gates(config, list(by_id.values()), document)
+
+
+def _check_settled_gates(config: Config, every: Sequence[Case], document: YamlFile) -> None:
+    """A gate on a figure that no run measures would always pass."""
+    suites = [name for name, suite in config.suites.items() if suite.sustained]
+    sustained = [
+        case
+        for case in every
+        if config.models[case.model].sustained or any(cases.in_suite(case, config, name) for name in suites)
+    ]
+    scopes: list[tuple[Location, GatesSection, Sequence[str]]] = [((), config.gates, ["*"])]
+    scopes += [(("models", name), model.gates, [name]) for name, model in config.models.items()]
+    scopes += [(("overrides", index), entry.gates, entry.cases) for index, entry in enumerate(config.overrides)]
+    for location, section, patterns in scopes:
+        gate = section.settled_latency  # type: ignore[attr-defined]
+        is_on = gate is not None and (gate.change, gate.limit) != (None, None)
+        if is_on and not any(cases.named_by(patterns, case, config) for case in sustained):
+            remedy = "Add `sustained: 2min` to the model or to a suite that has it, or remove this gate."
+            raise document.error(
+                (*location, "gates", "settled_latency"), f"only a `sustained` run measures this. {remedy}"
+            )
 
 
 def _patterns(config: Config) -> Iterator[tuple[Location, Sequence[str]]]:

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from ci_prof.config import loader
+from ci_prof.errors import ConfigError
 from ci_prof.measure import sustaining
 from ci_prof.records.sustained import Moment
 from ci_prof.report import html, markdown, telling
@@ -85,8 +87,10 @@ def test_the_comment_and_the_page_show_it_even_for_a_case_that_is_unchanged():
 
 def test_a_suite_asks_for_it_a_change_cannot_take_it_away_and_runs_over_the_gate_are_repeated(repository, models):
     config = {"models": {"m": {"pte": "m.pte"}}, "measure": {"budget": "0.1s"}}
-    config["gates"] = {"latency": "off", "settled_latency": "1ns"}
-    asking = config | {"suites": {"nightly": {"sustained": "1s"}}}
+    asking = config | {
+        "gates": {"latency": "off", "settled_latency": "1ns"},
+        "suites": {"nightly": {"sustained": "1s"}},
+    }
     repository.change(
         {"ci_prof.yaml": json.dumps(asking), "m.pte": models / "fast.pte"}, {"ci_prof.yaml": json.dumps(config)}
     )
@@ -103,3 +107,21 @@ def test_a_suite_asks_for_it_a_change_cannot_take_it_away_and_runs_over_the_gate
 def test_a_duration_out_of_range_is_refused(written, tmp_path):
     (tmp_path / "ci_prof.yaml").write_text(f"models: {{m: {{zoo: linear, sustained: {written}}}}}")
     assert "models.m.sustained" in ci_prof("plan", cwd=tmp_path, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("idle", "remedy"),
+    [
+        ("models: {a: {zoo: mlp%s}}\ngates: {settled_latency: 9%%}", ", sustained: 1s"),
+        ("models: {a: {zoo: mlp, gates: {settled_latency: %s}}, b: {zoo: conv, sustained: 1s}}", "off"),
+        (
+            "models: {a: zoo:mlp, b: zoo:conv}\noverrides: [{cases: a, gates: {settled_latency: 9ms}}]\n"
+            "suites: {nightly: {sustained: 1s, cases: [b%s]}}",
+            ", a",
+        ),
+    ],
+)
+def test_a_gate_that_no_run_would_measure_is_refused(idle, remedy):
+    with pytest.raises(ConfigError, match=r"gates\.settled_latency: only a `sustained` run"):
+        loader.parse(idle % ("9ms" if remedy == "off" else ""), "config")
+    assert loader.parse(idle % remedy, "config").models
