@@ -75,8 +75,9 @@ class Rules:
                 access=reached.access, rental=reached.rental, serial=reached.serial, remote=reached.remote
             )
         limits = spec.max_model_bytes, former.max_model
+        required = former.required if name in self.judge.targets else spec.required
         return spec.replace(
-            required=former.required if name in self.judge.targets else spec.required,
+            required=required or self._chooses_other_devices(name),
             max_time_s=spec.max_time_s and max(spec.max_time_s, former.max_time),
             max_model_bytes=None if None in limits else max(filter(None, limits), default=0),
         )
@@ -98,6 +99,8 @@ class Rules:
                     f"This change edits how the target {name} is reached. The base's commands, hosts and secrets "
                     "apply until it is merged."
                 )
+            if not self.judge.targets[name].required and self._chooses_other_devices(name):
+                notes.append(f"This change edits which devices the target {name} uses, so it is required this once.")
         for name in sorted(self.head.targets):
             if self.head.targets[name].acquire and not self._is_known(name):
                 notes.append(f"The target {name} is new, so this change's own `acquire` and `release` apply to it.")
@@ -118,6 +121,14 @@ class Rules:
         was, new = (target_specs.spec(name, config, self.options) for config in (self.judge, self.lab))
         is_guarded = any(each.rental or each.secrets for each in (was, new))
         return is_guarded and (was.access, was.rental) != (new.access, new.rental)
+
+    def _chooses_other_devices(self, name: str) -> bool:
+        """A target that is not required passes with no device, so such an edit must show that it finds one."""
+        if not self._is_known(name):
+            return False
+        was, new = (target_specs.spec(name, config, self.options) for config in (self.judge, self.lab))
+        has_moved = (was.access, was.serial, was.remote) != (new.access, new.serial, new.remote)
+        return was.match != new.match or (has_moved and not self._is_reached_otherwise(name))
 
     def _judging(self, config: Config) -> tuple[object, ...]:
         shared = (config.runners[name] for name in sorted(self.head.runners.keys() & self.judge.runners.keys()))
