@@ -92,6 +92,8 @@ def parse_host(value: object) -> str:
 def split_host(text: str) -> tuple[str | None, str, str | None]:
     """The user, the name and the port. None of them can be taken for a flag, or hold what a shell would read."""
     found = re.fullmatch(r"(?:(\w[\w.@-]*)@)?(\w[\w.-]*|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?", text, re.ASCII)
+    if re.match(r"[^@/]*:.*@", text):
+        raise ValueError("a host takes no password. Write USER@HOST:PORT, and log in with a key.")
     if not found or not 0 < int(found[3] or 22) < 65536:
         raise ValueError(f"'{text}' is not a host. Write USER@HOST:PORT, HOST alone, or a name from your ssh config.")
     return found[1], found[2].strip("[]"), found[3]

@@ -1,12 +1,23 @@
 """Files that git does not hold and GitHub must not: a model's `fetch`, and the section `private`."""
 
+import re
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from ci_prof.sections.values import OneOrMore, Section, Text
 
-Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")]
+_NAME = r"^[A-Za-z_][A-Za-z0-9_]{0,99}$"
+
+
+def _variable(value: object) -> object:
+    """The error does not quote the value, which may be the secret itself."""
+    if isinstance(value, str) and not re.fullmatch(_NAME, value):
+        raise ValueError("write only the name of the variable that holds it, such as MY_SECRET: no `$`, path or value.")
+    return value
+
+
+Variable = Annotated[str, Field(pattern=_NAME), BeforeValidator(_variable)]
 Variables = OneOrMore[Variable]
 
 

@@ -1,15 +1,17 @@
 """The secrets of models and targets: when their lack may skip a case, and keeping their values out of every file."""
 
-import os
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Sequence
 
+from ci_prof import units
 from ci_prof.config.schema import Config
 from ci_prof.errors import CredentialsError, ExitCode
 from ci_prof.github import event
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Case
 from ci_prof.records.plan import TargetSpec
-from ci_prof.records.results import Skip
+from ci_prof.records.results import CaseResult, Skip
+from ci_prof.targets.remote import target_secrets
 
 # Masking a shorter value would hide ordinary text, and so give the value away.
 _LEAST_MASKED_CHARS = 4
@@ -41,8 +43,32 @@ def withheld(target: TargetSpec) -> Skip | None:
 
 def masked(failure: Failure, names: Iterable[str]) -> Failure:
     """GitHub masks its log, and neither comments nor artifacts."""
-    values = {line.strip() for name in names for line in os.environ.get(name, "").splitlines()}
-    message, evidence = failure.message, failure.evidence
-    for value in sorted((each for each in values if len(each) >= _LEAST_MASKED_CHARS), key=len, reverse=True):
-        message, evidence = message.replace(value, "***"), evidence.replace(value, "***")
-    return failure.replace(message=message, evidence=evidence)
+    values = _values(names)
+    return failure.replace(message=_without(values, failure.message), evidence=_without(values, failure.evidence))
+
+
+def masked_result(result: CaseResult, names: Sequence[str]) -> CaseResult:
+    """The address that `acquire` prints may be a secret, and it names the device in a result that succeeded too."""
+    values, where = _values(names), result.environment
+    return result.replace(
+        environment=where and where.replace(serial=where.serial and _without(values, where.serial)),
+        notes=tuple(_without(values, note) for note in result.notes),
+        base_failure=result.base_failure and masked(result.base_failure, names),
+        head_failure=result.head_failure and masked(result.head_failure, names),
+    )
+
+
+def _values(names: Iterable[str]) -> list[str]:
+    """The longest come first. Of an address, ssh's own messages show the host alone."""
+    values = {line.strip() for name in names for line in target_secrets.value(name).splitlines()}
+    for value in tuple(values):
+        with contextlib.suppress(ValueError):
+            host = units.split_host(value)[1]
+            values |= {host, host.lower()}
+    return sorted((each for each in values if len(each) >= _LEAST_MASKED_CHARS), key=len, reverse=True)
+
+
+def _without(values: Sequence[str], text: str) -> str:
+    for value in values:
+        text = text.replace(value, "***")
+    return text

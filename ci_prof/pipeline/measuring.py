@@ -160,8 +160,8 @@ class _Run:
                 result = self._measure(planned, opened, partial, count)
             except (CiProfError, MemoryError) as error:
                 _empty(partial)
-                failure = credentials.masked(_failure_of(error), planned.target.secrets)
-                result = CaseResult(case=planned.case, head_failure=failure)
+                result = CaseResult(case=planned.case, head_failure=_failure_of(error))
+            result = credentials.masked_result(result, planned.target.secrets)
             self.completed(result, opened).save(partial / RESULT_FILE)
 
     def completed(self, result: CaseResult, opened: Opened) -> CaseResult:

@@ -11,6 +11,7 @@ from ci_prof.ci.workflow_sets import WorkflowSet
 from ci_prof.config import loader
 from ci_prof.errors import ConfigError, InputError
 from ci_prof.pipeline import credentials
+from ci_prof.records.base import Failure
 from ci_prof.records.devices import Rental
 from ci_prof.records.plan import TargetSpec
 from ci_prof.targets.remote import rentals, target_secrets
@@ -42,6 +43,15 @@ def test_acquire_gets_its_own_secret_and_no_other(take):
     with rentals.kept():
         rental = Rental(acquire='echo "$CLOUD_TOKEN/${BOARD_KEY-}"', needs=("CLOUD_TOKEN",))
         assert rentals.acquire(rental, 60).address == "token/"
+
+
+def test_a_workflows_secret_is_masked_and_so_is_the_host_within_it(take):
+    take('ADDRESS="pi@Board.example:22"')
+    said = Failure(
+        kind="device-lost", message="Lost pi@Board.example:22.", evidence="board.example port 22", exit_code=3
+    )
+    masked = credentials.masked(said, ["ADDRESS"])
+    assert (masked.message, masked.evidence) == ("Lost ***.", "*** port 22")
 
 
 def test_a_secret_that_is_not_json_is_refused_and_not_shown(take):
@@ -79,3 +89,10 @@ def test_init_tells_what_a_minimal_workflow_lacks_for_a_later_target(repository)
     repository.run("init", "--minimal", "--action", f"someone/ci_prof/action@{'a' * 40}", code=0)
     repository.write({"ci_prof.yaml": CONFIG})
     assert "`BOARD_KEY=${{ toJSON(secrets.BOARD_KEY) }}`" in repository.run("init", "--force", code=0).stdout
+
+
+@pytest.mark.parametrize("written", ["key-from: -----BEGIN hunter2", "host: 'pi:hunter2@board'"])
+def test_a_secret_that_is_written_into_the_config_is_not_repeated(written):
+    with pytest.raises(ConfigError, match=r"name of the variable|no password") as caught:
+        loader.parse(f"models: {{m: zoo:mlp}}\ntargets: {{p: {{kind: ssh, {written}}}}}", "config")
+    assert "hunter2" not in caught.value.message
