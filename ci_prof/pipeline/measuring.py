@@ -66,11 +66,18 @@ def measure(
         kind, count = kind_of(planned.target), f" ({number} of {len(to_measure)})" if len(to_measure) > 1 else ""
         line = remote[planned.target] if kind.remote else emulated if kind.emulated else own
         line.append(functools.partial(run.case, planned, count))
-    with rentals.kept():
+    with rentals.kept() as unreleased:
         parallel.run([(tasks, run.connect(spec).capacity) for spec, tasks in remote.items()])
+    for rental, problem in unreleased.items():
+        _add_warning(folder, next(each.case.id for each in to_measure if each.target.rental == rental), problem)
     for task in own:
         task()
     parallel.run([(emulated, functools.partial(_emulators_at_once, folder))] if emulated else [])
+
+
+def _add_warning(folder: RunFolder, case_id: str, warning: str) -> None:
+    if result := folder.result(case_id):
+        result.replace(warnings=(*result.warnings, warning)).save(folder.cases / case_id / RESULT_FILE)
 
 
 def _emulators_at_once(folder: RunFolder) -> int:

@@ -1,6 +1,8 @@
 """The plan stage: which cases run, on which sides, and by which gates."""
 
 import dataclasses
+import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
@@ -108,7 +110,7 @@ class _Planner:
         return PlannedCase(
             case=case,
             sides=self.cases.sides(case),
-            target=self.options.emulator_for(self._priced(rules.target, case.target)),
+            target=self.options.emulator_for(self._priced(self._with_removed_scripts(rules.target), case.target)),
             gates=rules.gates,
             design=design(self.policy.false_alarm_pct, timed, rules.gates),
             measuring=rules.measuring,
@@ -117,6 +119,20 @@ class _Planner:
             base_case=self.cases.formerly(case),
             accepted=self._accepted(case),
         )
+
+    def _with_removed_scripts(self, target: TargetSpec) -> TargetSpec:
+        """The base's commands run among head's files, where `acquire` could work and `release` not."""
+        if not (target.rental and self.base) or self.review:
+            return target
+        words = re.findall(r"[\w./-]+", f"{target.rental.acquire} {target.rental.release or ''}")
+        base, head = self.base.checkout, self.head.checkout
+
+        def is_removed(word: str) -> bool:
+            is_tracked = os.path.relpath(base.project / word, base.root) in base.tracked
+            return is_tracked and not (head.project / word).exists()
+
+        removed = {word for word in words if is_removed(word)}
+        return target.replace(rental=target.rental.replace(removed=tuple(sorted(removed))))
 
     def _priced(self, target: TargetSpec, name: str) -> TargetSpec:
         """Profiles decide verdicts, so they are the judge's, and are read from its own checkout."""

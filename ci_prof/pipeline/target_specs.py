@@ -1,5 +1,6 @@
 """From a target's name to its part of a plan."""
 
+import os
 from pathlib import Path
 
 from ci_prof.config import loader
@@ -49,9 +50,7 @@ def spec(name: str, config: Config | None, options: Options) -> TargetSpec:
             key_from=section.key_from,
             known_hosts_from=section.known_hosts_from,
         ),
-        rental=Rental(acquire=section.acquire, release=section.release, needs=section.needs)
-        if section.acquire
-        else None,
+        rental=_rental(section, options),
         match=Match(**section.match.model_dump()),
         cache_bytes=section.cache,
         ready=Readiness(
@@ -69,6 +68,14 @@ def spec(name: str, config: Config | None, options: Options) -> TargetSpec:
         tuning=Tuning(fixed_performance=tuning.fixed_performance, governor=tuning.governor, clocks_pct=tuning.clocks),
     )
     return options.device_for(planned)
+
+
+def _rental(section: TargetSection, options: Options) -> Rental | None:
+    if not section.acquire:
+        return None
+    config_file = options.config or loader.find(Path.cwd())
+    folder = os.path.relpath(config_file.parent.resolve()) if config_file else "."
+    return Rental(acquire=section.acquire, release=section.release, needs=section.needs, folder=folder)
 
 
 def single(options: Options) -> tuple[TargetSpec, str | None]:

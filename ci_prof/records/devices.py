@@ -100,11 +100,17 @@ class Access(Record):
 
 
 class Rental(Record):
-    """The user's commands that rent a device and give it back, and the secrets that they need."""
+    """The user's commands that rent a device and give it back, and the secrets that they need.
+
+    They run in `folder`, the config's, which is relative so that it holds in a workflow's other jobs too.
+    `removed` are the files that they name, and that the change has taken away.
+    """
 
     acquire: str
     release: str | None = None
     needs: tuple[str, ...] = ()
+    folder: str = "."
+    removed: tuple[str, ...] = ()
 
 
 class Tuning(Record):

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from ci_prof import targets
+from ci_prof.commands.doctor import device_checks
 from ci_prof.errors import NotAcquiredError
 from ci_prof.records.devices import Rental, Waits
 from ci_prof.records.plan import TargetSpec
@@ -106,3 +107,35 @@ def test_nothing_is_acquired_for_a_model_that_has_not_changed(repository, models
     ran = repository.run("check", "--base", "main", "--json")
     assert (ran.code, ran.case["state"], (repository.path / "acquired").exists()) == (0, "identical", False)
     assert "The base's commands, hosts and secrets apply" in " ".join(ran.json["notes"])
+
+
+def test_from_a_subfolder_a_secret_address_is_not_reported_and_a_failed_release_is(job, machine, monkeypatch):
+    monkeypatch.setenv("ADDRESS", (board := machine()).alias)
+    job.configure("fast", host=[], platform="linux-x86_64", acquire="sh start.sh", release="exit 4", needs="ADDRESS")
+    (job.folder / "start.sh").write_text('echo "$ADDRESS"')
+    job.folder /= "inner"
+    job.folder.mkdir()
+    assert job.run(code=0).case["launches"] > 0
+    written = {path.name: path.read_bytes() for path in job.folder.rglob("*") if path.is_file()}
+    assert [name for name, content in written.items() if board.alias.encode() in content] == []
+    assert b"may still be rented" in written["report.md"]
+
+
+def test_doctor_tells_of_a_release_that_fails_and_of_a_secret_that_is_empty(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    spec = TargetSpec(kind="ssh", rental=Rental(acquire="exit 1", release="exit 4", needs=("UNSET_TOKEN",)))
+    (acquiring,), (releasing,) = (each.problems for each in device_checks.examine([spec]))
+    assert ("UNSET_TOKEN, which it needs, is empty" in acquiring, "may still be rented" in releasing) == (True, True)
+
+
+def test_nothing_is_acquired_if_the_change_moves_the_script_that_releases(repository, tmp_path, monkeypatch):
+    def project(script):
+        target = {"kind": "ssh", "platform": "linux-x86_64", "acquire": "touch acquired", "release": f"./{script}"}
+        return {"ci_prof.yaml": json.dumps({"models": {"m": "zoo:mlp"}, "targets": {"p": target}}), script: ""}
+
+    repository.change(project("stop.sh"), project("scripts/stop.sh") | {"stop.sh": None})
+    rental = Rental(**repository.run("plan", "--base", "main", "--json", code=0).case["target"]["rental"])
+    monkeypatch.chdir(tmp_path)
+    with rentals.kept(), pytest.raises(NotAcquiredError, match=r"removes \./stop\.sh"):
+        rentals.acquire(rental, 60)
+    assert not (tmp_path / "acquired").exists()

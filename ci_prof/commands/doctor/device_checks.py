@@ -16,6 +16,7 @@ from ci_prof.records.results import Environment
 from ci_prof.records.run_folder import RunFolder
 from ci_prof.report import devices as wording
 from ci_prof.targets import KINDS, clocks, kind_of, ledger
+from ci_prof.targets.remote import rentals
 from ci_prof.targets.remote.kind import RemoteKind
 from ci_prof.targets.remote.pool import Pool
 
@@ -44,7 +45,7 @@ def examine(specs: list[TargetSpec]) -> list[Examined]:
     found: dict[str, Examined] = {}
     users: dict[str, TargetSpec] = {}
     spares: dict[str, TargetSpec] = {}
-    with contextlib.ExitStack() as rented:
+    with rentals.kept() as unreleased, contextlib.ExitStack() as rented:
         for spec in specs:
             kind, unnamed = kind_of(spec), Examined(f"the {spec.kind} target")
             assert isinstance(kind, RemoteKind)
@@ -69,7 +70,7 @@ def examine(specs: list[TargetSpec]) -> list[Examined]:
         examined.problems += (
             ["It stays set aside."] if examined.problems and ledger.why_set_aside(examined.serial) else []
         )
-    return list(found.values())
+    return [*found.values(), *(Examined("`release`", problems=[problem]) for problem in unreleased.values())]
 
 
 def _survey(pool: Pool[Any], found: dict[str, Examined]) -> list[str]:

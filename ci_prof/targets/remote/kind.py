@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ci_prof.errors import NotAcquiredError
+from ci_prof.errors import DeviceUnreachableError, NotAcquiredError
 from ci_prof.records.plan import TargetSpec
 from ci_prof.targets.protocols import Session, T, Target, TargetKind
 from ci_prof.targets.remote import rentals
@@ -59,4 +59,10 @@ class _Rented:
 
     def use(self, work: Callable[[Session], T]) -> T:
         with self.kind.reached(self.spec) as spec:
-            return self._pools.setdefault(spec, self.kind.pool(spec)).use(work)
+            try:
+                return self._pools.setdefault(spec, self.kind.pool(spec)).use(work)
+            except DeviceUnreachableError as error:
+                hint = (
+                    "`acquire` must print the address last, or nothing. If it starts slowly, raise `waits.reconnect`."
+                )
+                raise DeviceUnreachableError(f"{error.message} {hint}", error.evidence) from None

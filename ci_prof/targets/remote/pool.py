@@ -177,8 +177,12 @@ class Pool(ABC, Generic[L]):
             raise
         self._silent.pop(name, None)
         if not identity.fits(self.spec.match):
-            has = f"{identity.environment.device} with {identity.environment.isa or 'no Arm processor'}"
-            raise NoDeviceError(f"{name} is {has}, which the target's `match` does not allow.")
+            has = {"model": identity.model, "soc": identity.environment.soc, "isa": identity.environment.isa}
+            asked = " and ".join(
+                f"{key} `{has[key] or 'none'}`" for key in self.spec.match.model_dump(exclude_none=True)
+            )
+            remedy = f"Widen it, or add a {self.noun} that fits."
+            raise NoDeviceError(f"{name} has {asked}, which the target's `match` does not allow. {remedy}")
         return identity
 
     def _is_awaited(self, problem: DeviceError, was_seen: bool) -> bool:

@@ -38,17 +38,24 @@ class _Held:
     outcome: Acquired | NotAcquiredError | None = None
 
 
+@dataclass(eq=False)
+class _Block:
+    unreleased: dict[Rental, str]
+
+
 _lock = threading.Lock()
-_blocks: list[object] = []
+_blocks: list[_Block] = []
 _held: dict[Rental, _Held] = {}
 
 
 @contextlib.contextmanager
-def kept() -> Iterator[None]:
+def kept() -> Iterator[dict[Rental, str]]:
+    """Once the outermost block has ended, what it was given holds the problem of each `release` that failed."""
+    unreleased: dict[Rental, str] = {}
     with _lock:
-        _blocks.append(block := object())
+        _blocks.append(block := _Block(unreleased))
     try:
-        yield
+        yield unreleased
     finally:
         with contextlib.ExitStack() as endings, _lock:
             is_outermost = _blocks[0] is block
@@ -60,11 +67,11 @@ def kept() -> Iterator[None]:
 def acquire(rental: Rental, timeout_s: float) -> Acquired:
     """Within a `kept` block."""
     with _lock:
-        held = _held.setdefault(rental, _Held())
+        held, outermost = _held.setdefault(rental, _Held()), _blocks[0]
     with held.lock:
         if held.outcome is None:
             try:
-                held.outcome = held.ending.enter_context(_rented(rental, timeout_s))
+                held.outcome = held.ending.enter_context(_rented(rental, timeout_s, outermost.unreleased))
             except NotAcquiredError as error:
                 held.outcome = error
     if isinstance(held.outcome, NotAcquiredError):
@@ -73,8 +80,9 @@ def acquire(rental: Rental, timeout_s: float) -> Acquired:
 
 
 @contextlib.contextmanager
-def _rented(rental: Rental, timeout_s: float) -> Iterator[Acquired]:
+def _rented(rental: Rental, timeout_s: float, unreleased: dict[Rental, str]) -> Iterator[Acquired]:
     """A process of its own runs both commands, so that `release` runs even if this one is killed."""
+    _check_files(rental)
     progress.step("Running the target's `acquire`")
     with temporary.folder("rental") as folder:
         (state := folder / "state").mkdir()
@@ -82,10 +90,13 @@ def _rented(rental: Rental, timeout_s: float) -> Iterator[Acquired]:
         variables |= {name: secret for name in rental.needs if (secret := target_secrets.value(name))}
         *shell, _ = process.shell_words("")
         argv = ["sh", str(_KEEPER), str(folder), rental.acquire, rental.release or ":", *shell]
-        with process.Server(argv, Path.cwd(), variables | {"CI_PROF_STATE": str(state)}) as keeper:
+        with process.Server(argv, Path(rental.folder), variables | {"CI_PROF_STATE": str(state)}) as keeper:
             try:
                 if problem := _problem_of("acquire", folder, timeout_s, keeper.is_running):
-                    raise NotAcquiredError(f"{problem} The log has its output.")
+                    empty = [
+                        f"{name}, which it needs, is empty here." for name in rental.needs if not variables.get(name)
+                    ]
+                    raise NotAcquiredError(" ".join([problem, "The log has its output.", *empty]))
                 lines = files.read_or_empty(folder / "printed").strip().splitlines()
                 known_hosts = state / "known_hosts"
                 yield Acquired(lines[-1].strip() if lines else "", str(known_hosts) if known_hosts.exists() else None)
@@ -95,7 +106,21 @@ def _rented(rental: Rental, timeout_s: float) -> Iterator[Acquired]:
                     if rental.release:
                         progress.step("Running the target's `release`")
                     if problem := _problem_of("release", folder, timeout_s, keeper.is_running):
-                        progress.warn(f"{problem} The device may still be rented: end that by hand.")
+                        unreleased[rental] = f"{problem} The device may still be rented: end that by hand."
+                        progress.warn(unreleased[rental])
+
+
+def _check_files(rental: Rental) -> None:
+    if rental.removed:
+        raise NotAcquiredError(
+            f"Nothing was rented, since this change removes {', '.join(rental.removed)}, which the target's `acquire` "
+            "or `release` still names. The base's commands apply until it is merged, so remove that in a later change."
+        )
+    if not Path(rental.folder).is_dir():
+        raise NotAcquiredError(
+            f"`acquire` runs in the config's folder, {rental.folder}, which is not here. "
+            "Start ci_prof in the folder where the run was exported."
+        )
 
 
 def _problem_of(command: str, folder: Path, timeout_s: float, is_running: Callable[[], bool]) -> str | None:

@@ -37,7 +37,8 @@ class Machines(Pool[MachineLease]):
         return dict.fromkeys(self.spec.access.hosts, READY)
 
     def none_found(self) -> DeviceError:
-        return NoDeviceError(NO_HOST)
+        silent = "`acquire` printed no address. Print the machine's USER@HOST:PORT last, or give the target a `host`."
+        return NoDeviceError(silent if self.spec.is_starting else NO_HOST)
 
     def conditions(self, name: str) -> Conditions:
         reached = self._reach(name)
