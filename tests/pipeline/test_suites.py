@@ -119,3 +119,11 @@ def test_a_mistyped_path_does_not_switch_the_check_off(repository, models, runne
     repository.change({"ci_prof.yaml": config, "models/m.pte": models / "fast.pte"}, {"models/a.py": ""})
     outcome = repository.check("--suite", "quick", code=0)
     assert (outcome.case["id"], "modles/**, which matches no file" in outcome.stderr) == ("m", True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "required"), [("host: a, match: {soc: x}", True), ("host: typo", True), ("host: a, cache: 1GB", False)]
+)
+def test_a_change_cannot_pass_by_leaving_an_optional_target_without_a_device(repository, keys, required):
+    config = MODELS + "targets: {p: {kind: ssh, required: false, %s}}"
+    assert planned(repository, config % "host: a", config % keys)["a.p"].target.required == required

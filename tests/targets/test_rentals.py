@@ -8,6 +8,8 @@ import pytest
 from ci_prof import targets
 from ci_prof.commands.doctor import device_checks
 from ci_prof.errors import NotAcquiredError
+from ci_prof.pipeline import planning, projects
+from ci_prof.pipeline.options import Options
 from ci_prof.records.devices import Rental, Waits
 from ci_prof.records.plan import TargetSpec
 from ci_prof.targets.remote import rentals
@@ -134,7 +136,9 @@ def test_nothing_is_acquired_if_the_change_moves_the_script_that_releases(reposi
         return {"ci_prof.yaml": json.dumps({"models": {"m": "zoo:mlp"}, "targets": {"p": target}}), script: ""}
 
     repository.change(project("stop.sh"), project("scripts/stop.sh") | {"stop.sh": None})
-    rental = Rental(**repository.run("plan", "--base", "main", "--json", code=0).case["target"]["rental"])
+    head = projects.open_head(repository.path / "ci_prof.yaml")
+    with projects.open_base(head, "main") as base:
+        rental = planning.make_plan(head, base, Options()).cases[0].target.rental
     monkeypatch.chdir(tmp_path)
     with rentals.kept(), pytest.raises(NotAcquiredError, match=r"removes \./stop\.sh"):
         rentals.acquire(rental, 60)

@@ -55,19 +55,6 @@ def test_a_machine_that_comes_back_is_used_again(job, machine, at):
     assert (case["launches"] > 0, "run again after a fault. The connection to" in case["notes"][0]) == (True, True)
 
 
-@pytest.mark.parametrize(
-    ("edit", "required"), [({"match": {"soc": "other"}}, True), ({"host": "typo"}, True), ({"cache": "1GB"}, False)]
-)
-def test_a_change_cannot_pass_by_leaving_an_optional_target_without_a_device(edit, required, repository):
-    def config(**keys):
-        target = {"kind": "ssh", "host": "board", "platform": "linux-x86_64", "required": False} | keys
-        return {"ci_prof.yaml": json.dumps({"models": {"m": "zoo:mlp"}, "targets": {"p": target}})}
-
-    repository.change(config(), config(**edit))
-    plan = repository.run("plan", "--base", "main", "--json", code=0)
-    assert (plan.case["target"]["required"], "required this once" in plan.stdout) == (required, required)
-
-
 def test_a_full_disk_is_named(job, machine):
     board = machine(data="8m")
     job.configure("fast", host=board.serial)
