@@ -12,7 +12,7 @@ from ci_prof.compare.verdict.reasons import (
     Plain,
 )
 from ci_prof.compare.verdict.sides import ComparedSides
-from ci_prof.records.results import SideResult
+from ci_prof.records.results import SideResult, same_work
 
 
 def judged(case: JudgedCase, sides: ComparedSides) -> JudgedCase:
@@ -64,9 +64,9 @@ def _uncompared(case: JudgedCase, sides: ComparedSides) -> list[Statement]:
         return []
     if sides.result.outputs_unseen:
         return [Plain("outputs-unseen")]
-    if sides.base and not sides.identical:
-        return [Plain("outputs-of-other-inputs" if sides.result.base else "outputs-not-stored")]
-    return []
+    if sides.result.base:
+        return [] if same_work(sides.result.base, sides.head) else [Plain("outputs-of-other-inputs")]
+    return [Plain("outputs-not-stored")] if sides.base and not sides.identical else []
 
 
 def _checked_on(case: JudgedCase, head: SideResult) -> Literal["generated", "example", "samples"]:

@@ -41,6 +41,12 @@ def test_a_case_that_no_runner_can_run_passes_on_its_placement_and_says_that_not
     assert (refused.exit_code, refused.verdict, "`fail_on`" in refused.notes[0]) == (1, "inconclusive", True)
 
 
+@pytest.mark.parametrize(("head", "is_told"), [("a", False), ("b", True)])
+def test_outputs_that_were_not_compared_are_no_news_where_the_sides_are_identical(head, is_told):
+    software = Untimed(why="software-gpu", name="llvmpipe", sides=("base", "head"))
+    assert any("not compared" in note for note in judged(side("a"), side(head), software).notes) == is_told
+
+
 def headline(*results):
     named = {f"m{number}": each for number, each in enumerate(results)}
     planned = [records.planned() for _ in named]
