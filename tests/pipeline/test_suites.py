@@ -44,7 +44,7 @@ def test_an_acceptance_counts_for_the_change_that_adds_it_alone(repository, base
     [
         (MODELS, {"suite": "nighty"}, "Did you mean 'nightly'"),
         (MODELS.replace("*.t4", "a.t4"), {}, "models.b.exclude: 'a.t4' matches no case"),
-        (MODELS.replace("exclude: '*.t4'", "formerly: a"), {}, "'a' is in use"),
+        (MODELS.replace("exclude: '*.t4'", "formerly: a"), {}, "'a' still exists"),
         (MODELS + ACCEPTED.replace(", reason: Wanted", ""), {}, "accepted.reason: this key is required"),
     ],
 )
