@@ -18,7 +18,7 @@ _BY_ROLE = {
     "native_layer_norm": "XNNPACK has no layer norm, so each one ends a partition. Use fewer, or smaller ones.",
     "matrix": "XNNPACK takes a layer only with constant weights, in fp32, fp16 or a supported quantisation.",
     "expand": "Lowering adds copies to each batched matrix product. The rewrite `idle-copies` drops needless ones.",
-    "index_put": "`index_put` writes one value at a time. For a KV cache, the rewrite `cache-writes` writes whole rows.",
+    "index_put": "`index_put` writes single values. The rewrite `cache-writes` gives a KV cache whole rows.",
     "pow": "XNNPACK takes only squares. The rewrite `small-powers` turns a cube or a fourth power into products.",
     "mean": "XNNPACK takes few kinds of mean. For that of an RMS norm, use the rewrite `delegated-means`.",
     "view": "Where reshapes follow each other, the rewrite `merged-views` joins them in a form that XNNPACK takes.",
