@@ -34,7 +34,7 @@ def install(runner: Path, script: Path | None) -> Path:
 
     files.write_text(script, text)
     script.chmod(0o755)
-    if others and str(script) not in files.read_or_empty(others[-1]):
+    if others and not _calls(others[-1], script):
         raise InputError(
             f"Forks are not refused yet. A runner has one such hook, and this one's is {others[-1]}. "
             f"Put `bash {shlex.quote(str(script))} || exit` at the start of that file, and run this again."
@@ -44,6 +44,11 @@ def install(runner: Path, script: Path | None) -> Path:
         kept = (line for line in lines if line not in hooks)
         settings_file.write_text("".join(f"{line}\n" for line in (*kept, f"{VARIABLE}={script}")))
     return script
+
+
+def _calls(hook: Path, script: Path) -> bool:
+    lines = files.read_or_empty(hook).splitlines()
+    return any(str(script) in line and not line.lstrip().startswith("#") for line in lines)
 
 
 def _is_ours(script: Path) -> bool:

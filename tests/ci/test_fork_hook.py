@@ -83,8 +83,14 @@ def test_the_runners_other_settings_stay_and_a_second_run_changes_nothing(runner
 def test_another_hook_stays_and_is_told_to_call_ours(runner, tmp_path):
     theirs = tmp_path / "theirs.sh"
     theirs.write_text("true\n")
+    # ps pads a short process id, and this one pads them all.
+    (runner / "bin/ps").write_text(f"#!/bin/sh\n{shutil.which('ps')} \"$@\" | sed 's/^[0-9]/ &/'\n")
+    (runner / "bin/ps").chmod(0o755)
     (runner / ".env").write_text(f"{VARIABLE}={theirs}\n")
-    theirs.write_text(ci_prof("lab", "hook", runner, code=2).stderr.split("`")[1] + "\ntrue\n")
+    call = ci_prof("lab", "hook", runner, code=2).stderr.split("`")[1]
+    theirs.write_text(f"# {call}\ntrue\n")
+    assert "not refused yet" in ci_prof("lab", "hook", runner, code=2).stderr
+    theirs.write_text(f"{call}\ntrue\n")
     ci_prof("lab", "hook", runner, code=0)
     assert (runner / ".env").read_text() == f"{VARIABLE}={theirs}\n"
     assert_refused(run_job(runner, "issue_comment", payload("issue_comment")), "a stranger may cause it")

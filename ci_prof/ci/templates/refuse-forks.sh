@@ -11,7 +11,7 @@ end_job() {
       kill -KILL "$pid"
       break
     fi
-    pid=$(ps -o ppid= -p "$pid") || break
+    pid=$(($(ps -o ppid= -p "$pid"))) # As a number, since ps pads it and then refuses the spaces.
   done
   exit 1
 }
