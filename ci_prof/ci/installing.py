@@ -20,13 +20,13 @@ from ci_prof.errors import InputError, suggest
 
 _DATA_BRANCH = Config.model_fields["data_branch"].default
 _FULL_SETTINGS = (
+    "Do not require any other job of these workflows.",
     f"Leave the branch {_DATA_BRANCH} out of protection rules that refuse a workflow's push.",
     "If you use a merge queue, give its status checks a longer timeout than the suite's `wait`.",
 )
 _AGAINST_FORKS = (
-    "A fork can edit its own workflow. Before you add a self-hosted runner, run `ci_prof lab hook` on it, and set "
-    "Settings > Actions > General > 'Approval for running fork pull request workflows from contributors' to all "
-    "external contributors."
+    "If you ever add a self-hosted runner, first keep forks' code off it. Run `ci_prof lab hook` on the runner, and "
+    "under Settings > Actions > General, require approval for all external contributors."
 )
 
 
@@ -117,6 +117,8 @@ def _add_workflows(
 ) -> None:
     before = earlier.get(check.name)
     if before and before.is_minimal != check.is_minimal:
+        if before.is_minimal:
+            _refuse_to_lose_edits(root, before, config)
         changes.outdated += filter(Path.exists, (root / path for path in before.paths))
     if not check.is_minimal:
         # A config has one sweep, however many suites it has.
@@ -135,6 +137,17 @@ def _add_workflows(
         changes.generated[root / check.path()] = workflow_texts.minimal(check, config, root, runs_on).encode()
 
 
+def _refuse_to_lose_edits(root: Path, minimal: WorkflowSet, config: Config | None) -> None:
+    path = root / minimal.path()
+    is_edited = not _same(path, workflow_texts.minimal(minimal, config, root, ()).encode())
+    status = git.attempt(root, "status", "--porcelain", "--ignored", "--", minimal.path())
+    if is_edited and (status.stdout or not status.ok):
+        raise InputError(
+            f"The full workflows replace {os.path.relpath(path)}, and your edits to it would be lost. "
+            "Commit it or delete it, and run this again."
+        )
+
+
 def _apply(changes: _Changes, root: Path, *, force: bool) -> Installed:
     differing = [path for path, content in changes.generated.items() if path.exists() and not _same(path, content)]
     if changes.outdated and not force:
@@ -143,10 +156,11 @@ def _apply(changes: _Changes, root: Path, *, force: bool) -> Installed:
             "--force to replace it."
         )
     if differing and not force:
+        own_steps = f" Steps of your own belong in {workflow_texts.SETUP}, which is never replaced."
+        has_setup = root / workflow_texts.SETUP / "action.yml" in changes.own
         raise InputError(
             f"{os.path.relpath(differing[0])} exists already, and differs from what this ci_prof writes. Commit it, "
-            f"and run this again with --force. Steps of your own belong in {workflow_texts.SETUP}, "
-            "which is never replaced."
+            f"and run this again with --force.{own_steps if has_setup else ''}"
         )
     done = Installed()
     for path, content in (changes.own | changes.generated).items():
@@ -162,20 +176,19 @@ def _apply(changes: _Changes, root: Path, *, force: bool) -> Installed:
 
 
 def _settings(root: Path, check: WorkflowSet, config: Config) -> Iterator[str]:
-    yield f"Make the check `{check.status}` a required status, and no other job of these workflows."
+    yield f"Make the check `{check.status}` a required status, so that a failure blocks the merge."
     if check.is_minimal:
         yield from _minimal_settings(root, check, config)
     else:
         yield from _full_settings(root, check, config)
     yield _AGAINST_FORKS
-    yield "Once the workflows are on the default branch, `ci_prof doctor --github` checks the settings."
+    yield "After you merge, run `ci_prof doctor --github` to check these settings."
 
 
 def _minimal_settings(root: Path, check: WorkflowSet, config: Config) -> Iterator[str]:
     """The file may be the user's by now, and older than the config."""
     written = written_workflows.read(root, root / check.path())
-    if written.target:
-        yield f"The workflow measures on {written.target} alone. For all targets, run `ci_prof init --full --force`."
+    yield from written.left_out(config)
     if secrets := written.secrets_for(config):
         yield f"Add the repository secrets {', '.join(secrets)}."
     yield from written.unpassed_secrets(config)

@@ -20,6 +20,13 @@ def copy() -> dict[str, bytes]:
     return shipped("action") | {f"ci_prof-{ci_prof.__version__}-py3-none-any.whl": _wheel()} | _FOR_GIT
 
 
+def installed() -> metadata.Distribution:
+    try:
+        return metadata.distribution("ci_prof")
+    except metadata.PackageNotFoundError:
+        raise SetupError("`init` needs ci_prof to be installed. Run `pip install PATH/TO/ci_prof` first.") from None
+
+
 def shipped(name: str) -> dict[str, bytes]:
     """The files of a folder that a wheel has inside the package, and a checkout beside it."""
     return _files_in(next(folder for folder in (PACKAGE / name, PACKAGE.parent / name) if folder.is_dir()))
@@ -36,15 +43,12 @@ def _files_in(folder: Path) -> dict[str, bytes]:
 
 def _wheel() -> bytes:
     """From the installed files, which needs no sources and no network. The same files give the same bytes."""
-    try:
-        installed = metadata.distribution("ci_prof")
-    except metadata.PackageNotFoundError:
-        raise SetupError("ci_prof is not installed, so it cannot copy itself. Install it, or pass --action.") from None
+    distribution = installed()
     parts = {"ci_prof": _files_in(PACKAGE), "ci_prof/action": shipped("action"), "ci_prof/skills": shipped("skills")}
     contents = {f"{folder}/{name}": content for folder, own in parts.items() for name, content in own.items()}
     info = f"ci_prof-{ci_prof.__version__}.dist-info"
     contents |= {
-        f"{info}/{name}": (installed.read_text(name) or "").encode()
+        f"{info}/{name}": (distribution.read_text(name) or "").encode()
         for name in ("METADATA", "entry_points.txt", "licenses/LICENSE")
     }
     contents[f"{info}/WHEEL"] = _WHEEL.encode()

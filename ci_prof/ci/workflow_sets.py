@@ -14,6 +14,7 @@ FOLDER = ".github/workflows"
 VENDORED = ".github/ci_prof"
 KINDS = ("pull-request", "comment", "baselines", "nightly")
 ACTION = re.compile(r"[\w-]+/[\w.-]+(/[\w./-]+)?@[0-9a-f]{40}|\./[\w./-]+", re.ASCII)
+_OUR_ACTION = re.compile(rf"\./{re.escape(VENDORED)}/?|[\w-]+/ci_prof/action@\w+")
 _JOB_ACTION = re.compile(r"/job(?=@|$)")
 
 
@@ -85,16 +86,24 @@ def _whole(root: Path, name: str, baselines: Any) -> WorkflowSet:
 
 
 def minimal_step(flow: Any) -> tuple[dict[str, Any], dict[str, Any]] | None:
-    """The job and the step that run the check in a minimal workflow. No step of the other workflows names a config."""
+    """The job and the step that run the check in a minimal workflow."""
     steps = ((job, step) for job in flow["jobs"].values() for step in job.get("steps", ()))
-    return next(((job, step) for job, step in steps if {"config", "config-suite"} & {*step.get("with", ())}), None)
+    return next(((job, step) for job, step in steps if _runs_the_check(step)), None)
+
+
+def _runs_the_check(step: dict[str, Any]) -> bool:
+    """No step of the full workflows names a config, and they use the action itself only to install."""
+    inputs = {*step.get("with", ())}
+    is_ours = bool(_OUR_ACTION.fullmatch(str(step.get("uses"))))
+    return bool(inputs & {"config", "config-suite"}) or (is_ours and "install-only" not in inputs)
 
 
 def _minimal(name: str, flow: Any, ours: dict[str, Any]) -> WorkflowSet:
-    suite = ours["with"].get("config-suite")
+    inputs = ours.get("with", {})
+    suite = inputs.get("config-suite")
     return WorkflowSet(
         name,
-        config=ours["with"].get("config", WorkflowSet.config),
+        config=inputs.get("config", WorkflowSet.config),
         suite=None if suite == PULL_REQUEST else suite,
         action=ours["uses"],
         default_branch=_pushed_branch(flow) if "push" in flow["on"] else WorkflowSet.default_branch,

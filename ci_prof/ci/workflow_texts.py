@@ -3,13 +3,12 @@
 import json
 import re
 from collections.abc import Sequence
-from importlib import metadata
 from pathlib import Path
 
 import jinja2
 
 from ci_prof import files
-from ci_prof.ci import shards
+from ci_prof.ci import shards, vendoring
 from ci_prof.ci.workflow_sets import KINDS, VENDORED, WorkflowSet
 from ci_prof.config.schema import Config
 from ci_prof.errors import InputError
@@ -75,7 +74,7 @@ def target_secrets(config: Config | None, only: str | None = None) -> list[str]:
 
 
 def setup() -> str:
-    pins = dict(re.findall(r"^(\w+)==([\w.]+)", "\n".join(metadata.requires("ci_prof") or ()), re.MULTILINE))
+    pins = dict(re.findall(r"^(\w+)==([\w.]+)", "\n".join(vendoring.installed().requires or ()), re.MULTILINE))
     return _render("setup", WorkflowSet(), None, torch_version=pins["torch"], executorch_version=pins["executorch"])
 
 

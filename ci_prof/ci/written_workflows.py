@@ -8,10 +8,11 @@ from typing import Any
 
 from ci_prof import files
 from ci_prof.ci import shards, vendoring, workflow_sets, workflow_texts
-from ci_prof.config import yaml_file
+from ci_prof.config import cases, yaml_file
 from ci_prof.config.schema import Config
 from ci_prof.config.suites import PULL_REQUEST
 from ci_prof.errors import InputError
+from ci_prof.pipeline import target_specs
 
 _USES = re.compile(r"^[ -]*uses: *[\"']?([\w.-]+/[\w./-]+@[\w./-]+)", re.MULTILINE)
 
@@ -49,6 +50,23 @@ class WrittenWorkflow:
             else:
                 remedy = f"Add the line `{name}=${{{{ toJSON(secrets.{name}) }}}}` to the input `target-secrets`."
             yield f"{Path(self.path).name} does not pass the secret {name} on. {remedy}"
+
+    def left_out(self, config: Config) -> Iterator[str]:
+        """What of the config goes unchecked because the workflow keeps to one target, with the remedy."""
+        if not self.target or "${{" in self.target:
+            return
+        name = Path(self.path).name
+        if self.target not in target_specs.BUILT_IN | config.targets:
+            yield f"{name} names the target {self.target}, which the config does not have. Edit its `target:` line."
+            return
+        if others := [each for each in config.targets if each != self.target]:
+            yield (
+                f"{name} measures on {self.target} alone, and not on {', '.join(others)}. "
+                "For all targets, run `ci_prof init --full --force`."
+            )
+        measured = {case.model for case in cases.expand(config) if case.target == self.target}
+        if self.target in config.targets and (missed := [model for model in config.models if model not in measured]):
+            yield f"{name} never checks {', '.join(missed)}. Add {self.target} to the `targets` of each such model."
 
     def runners(self, config: Config) -> dict[str, tuple[str, ...]]:
         """The labels that its jobs ask for, by what each is for."""

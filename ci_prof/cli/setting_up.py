@@ -73,7 +73,7 @@ def init(as_json: bool, **chosen: Any) -> None:
         if verb == "Wrote" or copy not in path
     ]
     lines = [*dict.fromkeys(lines), ""]
-    lines += ["Put your models in the config, commit these files, and open a pull request. Then, on GitHub:"]
+    lines += ["Check that the config names your models, commit these files, and open a pull request. Then:"]
     click.echo("\n".join([*lines, *(f"- {setting}" for setting in done.settings)]))
 
 

@@ -7,6 +7,8 @@ models:
   #   source: my_app.models:build_encoder
   #   precision: [fp32, int8]
   #   files: [weights/encoder.pt]  # What it reads that git does not hold.
+  #   samples: data/held_out  # Real inputs, one .npz file each, to check accuracy on.
+  #   accuracy: cosine  # Or top1, for a classifier.
 
   # Or the script that writes the file you ship:
   # detector:

@@ -40,8 +40,10 @@ class SidesCases:
 def of_both(head: Project, base: Project | None, options: Options, *, is_review: bool) -> SidesCases:
     own = _cases(head.config, options)
     if not own:
-        known = target_specs.BUILT_IN | head.config.targets
-        raise InputError(f"No case runs on --target {options.target}. {suggest(options.target or '', known)}")
+        remedy = suggest(options.target or "", target_specs.BUILT_IN | head.config.targets)
+        if options.target in head.config.targets:
+            remedy = "Add it to a model's `targets`, or name another."
+        raise InputError(f"No case runs on --target {options.target}. {remedy}")
     if base is None:
         return SidesCases({}, own, ())
     before = _cases(base.config, options)

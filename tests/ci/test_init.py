@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 
 from ci_prof.ci import workflow_texts
 from ci_prof.ci.workflow_sets import WorkflowSet
+from ci_prof.errors import SetupError
 from tests.rig.tools import PROJECT, program
 from tests.support.cli import FIXTURES
 
@@ -116,8 +117,36 @@ def test_the_minimal_workflow_is_the_users_and_gives_way_to_the_full_ones_on_req
     repository.run("init", "--force", "--action", ELSEWHERE.replace("aaaa", "bbbb"), code=0)
     assert workflow.read_text() == mine.replace("aaaa", "bbbb")
     assert workflows_in(repository)["ci_prof"]["jobs"]["check"]["steps"][2]["with"]["target"] == "emulated"
+    assert "edits to it would be lost" in repository.run("init", "--full", "--force", code=2).stderr
+    repository.commit({})
     assert "--read-only-cache" in repository.run("init", "--full", "--force", code=0).stdout
     assert (workflow.exists(), len(workflows_in(repository))) == (False, 4)
+
+
+def test_a_minimal_workflow_without_inputs_is_still_the_users(repository):
+    repository.run("init", "--minimal", "--action", ELSEWHERE, code=0)
+    workflow = repository.path / ".github/workflows/ci_prof.yml"
+    workflow.write_text(mine := workflow.read_text().rpartition("        with:\n")[0])
+    for flags in ((), ("--minimal",)):
+        assert repository.run("init", "--force", *flags, "--json", code=0).json["written"] == []
+    assert workflow.read_text() == mine
+
+
+def test_what_the_minimal_workflows_one_target_leaves_unchecked_is_named(repository):
+    config = "models: {m: {pte: m.pte, targets: phone}}\ntargets: {phone: {kind: adb, runs-on: lab}, arm: {kind: qemu}}"
+    repository.commit({"ci_prof.yaml": config, "m.pte": ""})
+    said = repository.run("init", "--minimal", "--action", ELSEWHERE, code=0).stdout
+    assert "not on phone" in said
+    assert "never checks m." in said
+    assert "Add it to a model's `targets`" in repository.run("plan", "--target", "arm", code=2).stderr
+    repository.write({"ci_prof.yaml": config.replace("arm:", "renamed:")})
+    assert "arm, which the config does not have" in repository.run("init", code=0).stdout
+
+
+def test_a_ci_prof_that_is_not_installed_says_so(monkeypatch):
+    monkeypatch.setattr(sys, "path", [])
+    with pytest.raises(SetupError, match="pip install"):
+        workflow_texts.setup()
 
 
 @pytest.mark.parametrize(("host", "is_told"), [("git.example.com", True), ("github.com", False)])
