@@ -47,9 +47,7 @@ def _worded(lead: Lead, case: JudgedCase) -> tuple[str, str, str]:
             detail += f" in {calls} calls" if calls > 1 else ""
             detail += f", and takes {_cost(cost, case)}." if cost.amount else "."
             if others:
-                detail += (
-                    f" So {'are' if others[1:] else 'is'} {', '.join(f'`{each}`' for each in others[:MOST_NAMED])}."
-                )
+                detail += f" Also outside it now: {', '.join(f'`{each}`' for each in others[:MOST_NAMED])}."
             return "left-delegate", detail, runtime.delegation_advice(name)
         case leads.OnTheCpu(row, cost) if case.placement:
             detail = placement.of_calls(row, case.placement) + (f", for {_cost(cost, case)}." if cost else ".")
