@@ -51,8 +51,8 @@ REWRITES: dict[str, Rewrite] = {
             "plain-softmax",
             "Computes attention without the guard against wholly masked rows.",
             "rounding",
-            "a mask hides every key from a query, which then gets an average of the values and not zeros, "
-            "or a score in fp16 passes 32,000",
+            "a mask hides every key from a query (that row becomes an average, not zeros), "
+            "or an fp16 score is over 32,000",
         ),
         Rewrite(
             "shared-heads", "Lets grouped queries share a head of keys and values, without copies of it.", "rounding"
