@@ -47,7 +47,7 @@ def test_the_base_gets_its_own_lfs_file_and_a_pointer_is_named(repository, model
 def test_a_lacking_secret_never_switches_the_check_off(repository, models, tmp_path):
     needing = {"ci_prof.yaml": "models: {m: {pte: m.pte, needs: NOPE}}"}
     repository.change({"ci_prof.yaml": "models: {m: pte:m.pte}", "m.pte": models / "fast.pte"}, needing)
-    assert "The base needs no secret" in repository.check(code=3).case["reason"]
+    assert "Only this change needs the secret" in repository.check(code=3).case["reason"]
     pushed = {"GITHUB_EVENT_NAME": "push"}
     assert "init --force" in repository.run("run", "--json", env=pushed, code=3).case["reason"]
     repository.run("run", env=pushed | {"GITHUB_ACTOR": "dependabot[bot]"}, code=0)

@@ -236,8 +236,9 @@ def test_an_input_that_the_user_edits_during_a_command_is_not_taken_for_the_comm
             np.save(repository.path / "i.npy", np.load(repository.path / "i.npy") + 1)
 
     project(
-        f'cp {models}/fast.pte "$CI_PROF_OUTPUT"; cat "../edit now"',
+        f'cp {models}/fast.pte m.pte; cat "../edit now"',
         {"i.npy": models / "fast.input.npy"},
+        pte="m.pte",
         inputs="i.npy",
     )
     for _ in range(2):

@@ -76,7 +76,7 @@ def test_timing_is_untraced_and_the_trace_holds_no_cold_inference(compare, monke
 def test_a_budget_too_short_for_a_verdict_says_so(compare):
     case, _ = compare("fast", "retrained", budget_s=0.001, overtime=False)
     assert (case.verdict, case.state, case.interval_pct) == ("inconclusive", "short-budget", None)
-    assert "allowed 1 and a verdict needs 9" in case.reason
+    assert "allowed 1 launch and a verdict needs 9" in case.reason
 
 
 def test_a_slowdown_is_decided_however_short_the_budget(compare):
