@@ -52,6 +52,7 @@ def shared_folder(tmp_path_factory):
         patch.setenv("PATH", str(lab_rig.HERE / "offline"), prepend=os.pathsep)
         for name in ("CI_PROF_DEBUG", "EXECUTORCH_DIR", "ONNXRUNTIME_DIR", "ANDROID_NDK", "ANDROID_NDK_HOME"):
             patch.delenv(name, raising=False)
+        _link_from_rig("runners/*", folder)
         with shared_server.serving(folder) as requests:
             patch.setenv(shared_server.VARIABLE, str(requests))
             yield folder
@@ -82,8 +83,12 @@ def runner_bundle() -> Path:
 def fetched(shared_folder):
     """Puts the rig's emulator, cross compiler and wheels in the cache."""
     tools.require((tools.RIG / "emulator.stamp").exists(), f"there is no emulator: {tools.INSTALL_HINT}")
+    _link_from_rig("*/*", shared_folder)
+
+
+def _link_from_rig(pattern, shared_folder):
     with filelock.FileLock(shared_folder / "arm.lock"):
-        for entry in filter(Path.is_dir, tools.ARM_CACHE.glob("*/*")):
+        for entry in filter(Path.is_dir, tools.ARM_CACHE.glob(pattern)):
             link = shared_folder / "cache" / entry.relative_to(tools.ARM_CACHE)
             link.parent.mkdir(parents=True, exist_ok=True)
             if not link.exists():

@@ -87,7 +87,7 @@ def _commit(repository: Repository, files: Files, quick: bool) -> None:
 def _lab(folder: Path) -> Iterator[dict[str, object]]:
     with rig.opened(folder / "lab") as lab:
         lab.phone()
-        yield {"env": lab.variables, "prefix": lab.prefix}
+        yield {"lab": lab}
 
 
 @contextlib.contextmanager

@@ -205,7 +205,7 @@ def test_a_remote_phone_is_pinned_and_its_kernels_come_from_logcat(kit, lab):
     phone = lab.phone(connect=False)
     phone.answers("logcat-next", f"12-25 10:00:00.000  42  42 I XNNPACK : {SME2}")
     kit.write(kit.experiment("on", "b", runs=2, cpu_affinity="2"), kit.experiment("log", "b", mode="xnntrace"))
-    cases = kit.run("--remote-device", phone.serial, "--json", env=lab.variables, prefix=lab.prefix).json["cases"]
+    cases = kit.run("--remote-device", phone.serial, "--json", lab=lab).json["cases"]
     log, timed = sorted(cases, key=lambda case: case["launches"])
     assert (timed["cpus"], timed["environment"]["serial"], len(log["registered"])) == ([1], phone.serial, 1)
     assert not list(phone.data.glob("ci_prof/runs"))

@@ -145,7 +145,7 @@ def test_on_a_phone_the_samples_run_there_and_their_labels_stay_here(tmp_path, l
         save_model(tmp_path / f"{name}.onnx", weights)
     save_samples(tmp_path / "data")
     words = ("a.onnx", "b.onnx", "--samples", "data", "--accuracy", "top1", "--target", "adb", "--budget", "0.1s")
-    run = ci_prof("compare", *words, "--json", cwd=tmp_path, env=lab.variables, prefix=lab.prefix, code=1)
+    run = ci_prof("compare", *words, "--json", cwd=tmp_path, lab=lab, code=1)
     assert run.case["samples"]["worse"] == (LABELS != 4).sum()
     sent = {path.name for path in phone.data.rglob("*.bin")}
     assert ("samples.bin" in sent, "answers.bin" in sent) == (True, False)

@@ -71,8 +71,8 @@ class Actions:
         return sorted(self.scratch.glob("caches/*/*/*"))
 
     def use_fresh_machines(self, prebuilt: list[Path]) -> None:
-        """Hosted jobs then start with no cache and no torch. They are given the cache's sections in `prebuilt`."""
-        self._prebuilt = prebuilt
+        """Hosted jobs then start with no cache and no torch. They get what the sections `prebuilt` hold now."""
+        self._prebuilt = [entry for section in prebuilt for entry in section.glob("[!.]*") if entry.is_dir()]
         venv.create(self.scratch / "bare", symlinks=True)
 
     def pull_request(self, workflow: Path, source: str = REPOSITORY, job: str | None = None) -> WorkflowRun:

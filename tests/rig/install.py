@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from ci_prof import files, seals
+from ci_prof import files, runtimes, seals
 from ci_prof.runtimes.executorch import sdk
 from ci_prof.runtimes.litert import library as litert_library
 from ci_prof.runtimes.onnxruntime import library, providers
@@ -133,6 +133,13 @@ def fetch_provider(_: list[str]) -> None:
     providers.webgpu_library(host_platform())
 
 
+def build_runners(_: list[str]) -> None:
+    """Those that many tests use. Once their sources change, each session builds its own."""
+    for runtime in runtimes.RUNTIMES.values():
+        for name, own_libc in ((host_platform(), False), (host_platform(), True), (compiler.CROSS_PLATFORM, False)):
+            runtime.from_release(runtime.release_for(None), name, own_libc=own_libc, link=())
+
+
 def check_for_arm(_: list[str]) -> None:
     with tempfile.TemporaryDirectory() as name:
         source, program = Path(name, "main.cpp"), Path(name, "main")
@@ -194,6 +201,7 @@ def parts() -> list[Part]:
     found += [
         Part("emulator", for_arm, ARM_CACHE, fetch_for_arm, check_for_arm),
         Part("provider", [providers.WEBGPU_VERSION, *for_arm], ARM_CACHE, fetch_provider, fetch_provider),
+        Part("runners", for_arm, ARM_CACHE / "runners", build_runners, build_runners),
         conda_part("ndk", NDK_PROGRAMS),
         Part("zig", [metadata.version("ziglang"), str(zig.CACHE)], zig.CACHE, zig.link_a_sample, zig.link_a_sample),
     ]

@@ -115,9 +115,14 @@ class Device:
 @dataclass
 class Lab:
     folder: Path
-    prefix: list[str]
+    # The id of the process that keeps its namespaces.
+    holder: int
     cleanup: contextlib.ExitStack
     ports: Iterator[int] = field(default_factory=lambda: iter(PORTS))
+
+    @property
+    def prefix(self) -> list[str]:
+        return ["nsenter", f"--target={self.holder}", "--user", "--net", "--preserve-credentials"]
 
     @property
     def variables(self) -> dict[str, str]:
@@ -176,7 +181,7 @@ def opened(folder: Path) -> Iterator[Lab]:
         holder = cleanup.enter_context(_running(["unshare", "--map-root-user", "--net", sys.executable, "-c", _HOLD]))
         if not (holder.stdout and holder.stdout.readline()):
             raise OSError("cannot make a user and a network namespace")
-        lab = Lab(folder, ["nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"], cleanup)
+        lab = Lab(folder, holder.pid, cleanup)
         cleanup.callback(lab.adb, "kill-server")
         lab.adb("start-server")
         yield lab

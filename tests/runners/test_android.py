@@ -64,10 +64,10 @@ def test_the_platform_android_builds_a_release_once_and_its_runner_loads_only_it
     target = {"kind": "adb", "platform": "android-arm64", "isa": ["sme2", "neon"]}
     config = {"models": {"m": f"pte:{models}/linear.pte"}, "targets": {"p": target}, "executorch": {"link": "mine.so"}}
     (project / "ci_prof.yaml").write_text(json.dumps(config))
-    env = lab.variables | {"CI_PROF_EXECUTORCH_URL": upstream.as_uri(), "GIT_ALLOW_PROTOCOL": "file"}
+    env = {"CI_PROF_EXECUTORCH_URL": upstream.as_uri(), "GIT_ALLOW_PROTOCOL": "file"}
 
     def run(*arguments):
-        return ci_prof(*arguments, "--output", "run", cwd=project, env=env, prefix=lab.prefix, code=0)
+        return ci_prof(*arguments, "--output", "run", cwd=project, env=env, lab=lab, code=0)
 
     cases = run("run", "--budget", "0.1", "--json").cases
     assert [[use["isa"] for use in cases[f"m.p.{isa}"]["kernels"]] for isa in ("sme2", "neon")] == [["sme2"], []]
@@ -107,9 +107,7 @@ def test_an_aar_supplies_the_library_and_the_phones_own_is_never_loaded(
         archive.writestr(f"jni/arm64-v8a/{name}", content)
     models.save(tmp_path / (model := f"m.{ending}"), rows=4, width=8)
     arguments = ("compare", model, model, f"--{own.RUNNER.runtime}", "app.aar", "--budget", "0.1", "--output", "run")
-    case = ci_prof(
-        *arguments, "--serial", phone.serial, "--json", cwd=tmp_path, env=lab.variables, prefix=lab.prefix
-    ).case
+    case = ci_prof(*arguments, "--serial", phone.serial, "--json", cwd=tmp_path, lab=lab).case
     assert (case["failure"], case["head_runner"]["platform"], case["launches"] > 0) == (None, "android-arm64", True)
     check_fit_for_android(next(tmp_path.glob("run/runners/*/runner")))
     assert next(tmp_path.glob(f"run/runners/*/{name}")).read_bytes() == content

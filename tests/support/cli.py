@@ -14,6 +14,8 @@ PROJECT = Path(__file__).parents[2]
 FIXTURES = PROJECT / "tests" / "fixtures"
 COMMAND = [sys.executable, "-m", "ci_prof"]
 TIMEOUT_S = 600
+# A command with one of these variables needs a new Python. Any other is forked.
+_READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG")
 # Far below the differences between the test models, and far above any noise, so every run stops at an early look.
 WIDE = ["--threshold", "40", "--budget", "10min"]
 
@@ -38,14 +40,13 @@ class Outcome:
         return {case["id"]: case for case in self.json["cases"]}
 
 
-def ci_prof(*arguments, cwd=None, env=None, code=None, prefix=()):
-    words = list(map(str, arguments))
-    # Variables and prefixes can change how Python itself starts.
-    if env or prefix:
-        options = {"env": os.environ | (env or {}), "capture_output": True, "text": True}
-        finished = subprocess.run([*prefix, *COMMAND, *words], cwd=cwd, timeout=TIMEOUT_S, **options)
+def ci_prof(*arguments, cwd=None, env=None, code=None, lab=None):
+    words, own = list(map(str, arguments)), (lab.variables if lab else {}) | (env or {})
+    if any(name.startswith(_READ_AT_START) for name in own):
+        options = {"env": os.environ | own, "capture_output": True, "text": True, "timeout": TIMEOUT_S}
+        finished = subprocess.run([*(lab.prefix if lab else ()), *COMMAND, *words], cwd=cwd, **options)
     else:
-        finished = forked.run(words, cwd, TIMEOUT_S)
+        finished = forked.run(words, cwd, os.environ | own, lab and lab.holder, TIMEOUT_S)
     output = finished.stdout + finished.stderr
     assert "Traceback" not in finished.stderr, output
     assert "a bug in ci_prof" not in output, output

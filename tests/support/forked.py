@@ -1,5 +1,6 @@
 """Runs the command line in a process of its own, forked from one that has imported ci_prof already."""
 
+import ctypes
 import multiprocessing
 import os
 import subprocess
@@ -13,10 +14,11 @@ _SERVER = multiprocessing.get_context("forkserver")
 _SERVER.set_forkserver_preload(["tests.support.warm"])
 
 
-def run(arguments, cwd, timeout):
+def run(arguments, cwd, variables, holder, timeout):
+    """With a `holder`, the command runs in the user and network namespaces of that process."""
     with tempfile.TemporaryDirectory() as folder:
         logs = Path(folder, "stdout"), Path(folder, "stderr")
-        child = _SERVER.Process(target=_main, args=(arguments, cwd or Path.cwd(), dict(os.environ), logs))
+        child = _SERVER.Process(target=_main, args=(arguments, cwd or Path.cwd(), variables, holder, logs))
         child.start()
         try:
             child.join(timeout)
@@ -26,10 +28,14 @@ def run(arguments, cwd, timeout):
         return subprocess.CompletedProcess(arguments, child.exitcode, *(log.read_text() for log in logs))
 
 
-def _main(arguments, cwd, variables, logs):
+def _main(arguments, cwd, variables, holder, logs):
     for descriptor, log in enumerate(logs, 1):
         with log.open("wb") as stream:
             os.dup2(stream.fileno(), descriptor)
+    for kind in ("user", "net") if holder else ():
+        with Path(f"/proc/{holder}/ns/{kind}").open() as namespace:
+            if ctypes.CDLL(None).setns(namespace.fileno(), 0):
+                raise OSError(f"cannot enter the lab's {kind} namespace")
     os.environ.clear()
     os.environ.update(variables)
     os.chdir(cwd)

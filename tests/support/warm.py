@@ -6,12 +6,13 @@ import importlib
 import pkgutil
 
 import jinja2
+import scipy.special  # noqa: F401
 
 import ci_prof
 from ci_prof.records.base import Record
 from ci_prof.report import markdown, pages
 from ci_prof.sections.values import Section
-from tests.support import shared_server
+from tests.support import own_packages, shared_server
 
 for module in pkgutil.walk_packages(ci_prof.__path__, "ci_prof."):
     if not module.name.startswith(("ci_prof.exports.worker", "ci_prof.__main__")):
@@ -25,4 +26,5 @@ for environment in (markdown._environment(), pages._environment()):
         with contextlib.suppress(jinja2.TemplateAssertionError):  # The other one's filters.
             environment.get_template(name)
 shared_server.use_if_named()
+own_packages.list_once()
 gc.freeze()

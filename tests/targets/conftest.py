@@ -30,7 +30,7 @@ class Job:
         (self.folder / "ci_prof.yaml").write_text(json.dumps(config | {"measure": measure or {"budget": "0.2s"}}))
 
     def __call__(self, *arguments, code):
-        return ci_prof(*arguments, cwd=self.folder, env=self.lab.variables, prefix=self.lab.prefix, code=code)
+        return ci_prof(*arguments, cwd=self.folder, lab=self.lab, code=code)
 
     def run(self, *arguments, code):
         return self("run", "--json", "--output", "run", *arguments, code=code)

@@ -111,11 +111,10 @@ def _paths(inputs):
 
 def _link_prebuilt():
     """In the place of what ci_prof would download."""
-    for section in map(Path, json.loads(os.environ.get("RIG_PREBUILT", "[]"))):
-        for entry in filter(Path.is_dir, section.glob("[!.]*")):
-            if not (link := Path(os.environ["CI_PROF_CACHE"], section.name, entry.name)).exists():
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(entry.resolve())
+    for entry in map(Path, json.loads(os.environ.get("RIG_PREBUILT", "[]"))):
+        if not (link := Path(os.environ["CI_PROF_CACHE"], entry.parent.name, entry.name)).exists():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(entry.resolve())
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ def test_perf_test_runs_on_a_phone(project, lab):
     script = project / "onnxruntime_perf_test"
     script.write_text(script.read_text().replace("/bin/sh", "/system/bin/sh"))
     arguments = ("run", "--json", "--serial", lab.phone().serial)
-    check_figures(ci_prof(*arguments, cwd=project, env=lab.variables, prefix=lab.prefix, code=0).case)
+    check_figures(ci_prof(*arguments, cwd=project, lab=lab, code=0).case)
 
 
 def test_a_library_of_the_users_is_loaded(project, fetched):
