@@ -30,6 +30,12 @@ gc.set_threshold(100_000, 20, 20)
 SLOW_FIXTURES = {"models", "runner_bundle", "phone_bundle", "fetched", "actions", "export"}
 
 
+def pytest_ignore_collect(collection_path, config):
+    """Tests that import torch export with it, and merely collecting them takes seconds."""
+    is_quick = config.option.markexpr == "not slow"
+    return (is_quick and collection_path.suffix == ".py" and "\nimport torch\n" in collection_path.read_text()) or None
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Those that run whole commands come first, so that no worker ends alone with a long one."""
