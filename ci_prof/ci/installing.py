@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib import resources
@@ -69,6 +70,9 @@ def install(options: InitOptions) -> Installed:
         skills = vendoring.shipped("skills")
         changes.generated |= {root / options.skills / name: content for name, content in skills.items()}
     done = _apply(changes, root, force=options.force)
+    done.settings += _ignored_files(root, changes)
+    if not (options.config or options.force or options.skills):
+        done.settings += _unchecked_folder(root, check)
     done.settings += _settings(root, check, config)
     return done
 
@@ -173,6 +177,27 @@ def _apply(changes: _Changes, root: Path, *, force: bool) -> Installed:
         path.unlink()
         done.removed.append(os.path.relpath(path))
     return done
+
+
+def _ignored_files(root: Path, changes: _Changes) -> Iterator[str]:
+    """`git add --all` leaves these out without a word, and GitHub then lacks the workflow or a part of it."""
+    paths = (path for path in changes.own | changes.generated if path.is_relative_to(root))
+    feed = "".join(f"{path.relative_to(root)}\0" for path in paths)
+    ignored = filter(None, git.attempt(root, "check-ignore", "-z", "--stdin", feed=feed).stdout.split("\0"))
+    shown = {VENDORED if Path(path).is_relative_to(VENDORED) else path for path in ignored}
+    if shown:
+        arguments = shlex.join(sorted(os.path.relpath(root / path) for path in shown))
+        yield f"Git ignores some of these files, so a commit would leave them out. Run `git add --force {arguments}`."
+
+
+def _unchecked_folder(root: Path, check: WorkflowSet) -> Iterator[str]:
+    """In a monorepo, `init` in a second app's folder finds the first app's check, and adds none."""
+    here, config = Path.cwd().resolve(), root / check.config
+    if not (here.is_relative_to(config.parent) or config.is_relative_to(here)):
+        yield (
+            f"No check was added for this folder, because the repository has one for {check.config}. "
+            f"To add one, run `ci_prof init --config {loader.FILE_NAMES[0]}` here."
+        )
 
 
 def _settings(root: Path, check: WorkflowSet, config: Config) -> Iterator[str]:

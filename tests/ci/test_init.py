@@ -189,3 +189,20 @@ def test_init_loses_nothing_and_upgrades_on_request(repository):
         str(workflow.relative_to(repository.path))
     ]
     assert len(list(repository.path.glob(".github/ci_prof/*.whl"))) == 1
+
+
+@pytest.mark.parametrize(("pattern", "hidden"), [("ci_prof/", ".github/ci_prof"), ("*.yaml", "ci_prof.yaml")])
+def test_init_says_how_to_add_the_files_that_git_ignores(repository, pattern, hidden):
+    repository.write({".gitignore": f"*.whl\n{pattern}\n"})
+    assert f"`git add --force {hidden}`" in repository.run("init", "--minimal", code=0).stdout
+    repository.git("add", "--force", hidden)
+    assert "Git ignores" not in repository.run("init", code=0).stdout
+
+
+def test_init_in_a_second_apps_folder_says_that_it_added_no_check(repository):
+    repository.write({"vision/app.py": "", "speech/app.py": ""})
+    vision, speech = repository.path / "vision", repository.path / "speech"
+    assert "No check was added" not in repository.run("init", "--minimal", cwd=vision, code=0).stdout
+    assert "`ci_prof init --config ci_prof.yaml` here" in repository.run("init", cwd=speech, code=0).stdout
+    repository.run("init", "--config", "ci_prof.yaml", cwd=speech, code=0)
+    assert "speech/ci_prof.yaml" in (repository.path / ".github/workflows/ci_prof-speech.yml").read_text()
