@@ -98,6 +98,9 @@ class _Planner:
             notes.append(
                 "If a model or a target was renamed, give it `formerly: OLD_NAME` to compare it and keep its history."
             )
+        config = self.head.config
+        if config.gates.accuracy and not any(model.samples for model in config.models.values()):
+            notes.append("`gates.accuracy` checks nothing, because no model has `samples`. Add them to a model.")
         return tuple(notes)
 
     def _rules_of(self, case: Case) -> CaseRules:

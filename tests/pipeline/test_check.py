@@ -177,6 +177,11 @@ def test_the_same_commit_on_both_sides_is_pointed_out_and_exact_limits_still_hol
     assert "Is the right branch checked out?" in outcome.json["notes"][0]
 
 
+def test_an_accuracy_gate_with_no_samples_is_pointed_out(repository, models):
+    repository.commit({"ci_prof.yaml": ONE + "\ngates: {accuracy: {limit: 85%}}", "m.pte": models / "fast.pte"})
+    assert "`gates.accuracy` checks nothing" in repository.check(code=0).json["notes"][-1]
+
+
 def test_moving_the_config_or_changing_the_threads_does_not_escape_the_comparison(repository, models):
     moved = {"perf/ci_prof.yaml": ONE + "\nmatrix: {threads: 2}", "perf/m.pte": models / "slow.pte"}
     repository.change(
