@@ -156,7 +156,10 @@ def _headroom(lead: leads.Sme2Headroom, case: JudgedCase) -> tuple[str, str]:
         detail += f"At best, SME2 there makes the model {1 / max(1 - lead.cost.part, 0.01):.1f} times as fast."
     else:
         detail += "More SME2 kernels could save at most that."
-    remedy = "Linear layers have one in fp32, fp16, int8 and per-channel int4. `ci_prof kernels` lists each operator's."
+    remedy = (
+        "Linear layers have SME2 kernels in fp32, fp16, int8 and per-channel int4. "
+        "Run `ci_prof kernels` to see which kernel each operator uses."
+    )
     return detail, remedy if case.isa == "sme2" else "This device has no SME2. Measure on one that has."
 
 

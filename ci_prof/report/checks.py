@@ -18,7 +18,7 @@ _CIRCUMSTANCES = {
     "generated-inputs": ", perhaps because inputs were generated",
     "as-in-base": ", as the base's do",
     "reference-decides": "; the reference outputs decide",
-    "reference-changed": "; that alone does not fail, since the export is true to the edited model",
+    "reference-changed": "; that alone does not fail, since the model was edited and its export matches it",
     "samples-decide": "; the samples decide",
 }
 IF_MEANT = (

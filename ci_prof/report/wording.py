@@ -355,7 +355,7 @@ def how_to_accept(comparison: Comparison) -> str:
     if not failing:
         return ""
     has_lost = any(each.name == "accuracy" and each.verdict == "regressed" for case in failing for each in case.metrics)
-    loss = ", with the points that it loses as `accuracy`" if has_lost else ""
+    loss = ", and set `accuracy` there to the percentage points that it may lose" if has_lost else ""
     return f"If the cost is intended, list the case under `accepted` in the config{loss}."
 
 

@@ -77,7 +77,10 @@ def _start(bench: Workbench, original: Idea) -> CaseComparison:
         return bench.start(original, [first] if first else [])
     except OutOfTime:
         total = units.format_quantity(bench.limit.total_s * 1e9, "ns")
-        raise DeadlineError(f"The original could not be exported and run within {total}. Raise --time.") from None
+        raise DeadlineError(
+            f"The {total} of --time ran out before the original was measured. Raise --time. "
+            "The next run reuses the exports that finished."
+        ) from None
 
 
 def _possibilities(subject: TunedModel, alone: CaseComparison) -> Possibilities:
