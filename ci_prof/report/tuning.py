@@ -53,6 +53,8 @@ def headline(result: TuningResult) -> str:
     original, winner = result.original, result.winner
     if result.outcome == "unconfirmed":
         return f"{result.model}: the time ran out before the leading candidate could be measured again"
+    if winner is None and result.out_of_time:
+        return f"{result.model}: the time ran out before a faster candidate was found"
     if winner is None and len(result.candidates) == 1:
         return f"{result.model}: no candidate was tried"
     if winner is None:

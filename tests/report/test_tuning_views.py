@@ -26,6 +26,13 @@ def test_a_quantised_model_without_samples_is_said_to_be_unchecked():
     assert "int8 gives -50.0%, but its accuracy is not checked: a made-up input cannot show that" in text
 
 
+def test_a_search_that_was_cut_short_does_not_claim_that_nothing_is_faster():
+    unchecked = Fidelity(state="unchecked", output_error_pct=1.5)
+    tried = Candidate(name="int8", recipe=Recipe(), change_pct=0, accuracy=unchecked)
+    text = tuning_pages.as_markdown(result(tried, out_of_time=True))
+    assert ("the time ran out before a faster candidate was found" in text, "surely faster" in text) == (True, False)
+
+
 def test_users_text_stays_text():
     hostile = "<script>alert(1)</script> [a](b) @everyone"
     failure = Failure(kind="export-failed", message=hostile, evidence=hostile, exit_code=3)
