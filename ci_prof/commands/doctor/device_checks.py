@@ -1,7 +1,7 @@
 """`doctor`'s part for phones and machines: what each can do, and whether a small model runs on it."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,12 +10,13 @@ from ci_prof.commands import direct
 from ci_prof.errors import CiProfError, DeviceError, ExitCode, NoDeviceError
 from ci_prof.pipeline import check, target_specs
 from ci_prof.pipeline.options import Options
+from ci_prof.records.cases import Case
 from ci_prof.records.devices import Conditions, Match, Waits
 from ci_prof.records.plan import TargetSpec
 from ci_prof.records.results import Environment
 from ci_prof.records.run_folder import RunFolder
 from ci_prof.report import devices as wording
-from ci_prof.targets import KINDS, clocks, kind_of, ledger
+from ci_prof.targets import KINDS, clocks, cores, kind_of, ledger
 from ci_prof.targets.remote import rentals
 from ci_prof.targets.remote.kind import RemoteKind
 from ci_prof.targets.remote.pool import Pool
@@ -40,7 +41,7 @@ class Examined:
         return ExitCode.NOT_MEASURED if self.problems else ExitCode.PASSED
 
 
-def examine(specs: list[TargetSpec]) -> list[Examined]:
+def examine(specs: list[TargetSpec], cases: Sequence[tuple[TargetSpec, Case]] = ()) -> list[Examined]:
     """Each device is tried as the first target that may use it would. Passing ends its being set aside."""
     found: dict[str, Examined] = {}
     users: dict[str, TargetSpec] = {}
@@ -56,6 +57,8 @@ def examine(specs: list[TargetSpec]) -> list[Examined]:
                     pool.use(lambda _: None)
                 answering = _survey(pool, found)
                 fitting = [name for name in answering if pool.identity(name).fits(spec.match)]
+                for name in fitting:
+                    _check_cores(found[name], [case for target, case in cases if target == spec])
                 users = dict.fromkeys(fitting, pool.spec) | users
                 spares |= dict.fromkeys(answering, TargetSpec(kind=spec.kind, access=pool.spec.access))
                 if answering and not fitting:
@@ -99,6 +102,13 @@ def _describe(examined: Examined, state: str, pool: Pool[Any]) -> None:
     examined.environment, examined.conditions = identity.environment, pool.conditions(examined.serial)
     examined.remarks += [*wording.abilities(identity.environment, examined.conditions), *identity.warnings]
     examined.remarks += filter(None, [clocks.caps_note(identity.environment.clusters, [examined.conditions.caps_khz])])
+
+
+def _check_cores(examined: Examined, cases: list[Case]) -> None:
+    assert examined.environment
+    with _noting(examined):
+        for case in cases:
+            cores.choose(case.cores, case.threads, examined.environment)
 
 
 def _try_out(examined: Examined, spec: TargetSpec) -> None:

@@ -63,7 +63,8 @@ def diagnose(options: Options) -> tuple[list[SetupCheck], list[Examined]]:
         _examine("android", lambda: toolchains.for_platform(toolchains.ANDROID).version, needed=False),
         _examine("cache", lambda: str(cache.root())),
     ]
-    return checks, device_checks.examine(device_checks.specs_to_examine(options, specs))
+    placed = [(specs[case.target], case) for case in cases.expand(config) if case.target in specs] if config else []
+    return checks, device_checks.examine(device_checks.specs_to_examine(options, specs), placed)
 
 
 def _examine(name: str, describe: Callable[[], str], *, needed: bool = True) -> SetupCheck:

@@ -102,6 +102,11 @@ def test_an_arm_machine_executes_sme2_kernels_and_doctor_says_so(job, arm_machin
     assert all(part in report for part in ("ISA levels up to sme2", "with the glibc runner, on KleidiAI's sme2 kernel"))
 
 
+def test_doctor_fails_a_machine_that_lacks_the_targets_cores(job, machine):
+    job.configure("fast", host=machine().serial, cores="40")
+    assert "has no core 40" in job("doctor", code=3).stdout
+
+
 def test_a_mac_builds_its_own_runner(job, machine, runner_bundle, tmp_path, monkeypatch):
     """Its `ci_prof build` answers with a runner that this machine has built."""
     monkeypatch.setenv("CI_PROF_CACHE", str(tmp_path / "cache"))
