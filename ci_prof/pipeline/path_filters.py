@@ -25,7 +25,10 @@ def select_change(head: Project, base: Project, suite_name: str, *, is_committed
     for pattern in suite.paths:
         # A mistyped pattern would otherwise switch the check off.
         if not git.listing(base.checkout.project, "ls-files", "--", f":(glob){pattern}"):
-            progress.warn(f"The suite's `paths` has {pattern}, which matches no file, so every change is checked.")
+            progress.warn(
+                f"The suite's `paths` has {pattern}, which matches no file, so every change is checked. "
+                "Write each pattern from the config's folder."
+            )
             return True
     wanted = [f":(glob){pattern}" for pattern in suite.paths] or [":(top)"]
     ignored = [f":(glob,exclude){pattern}" for pattern in suite.ignore_paths]
