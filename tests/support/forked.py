@@ -1,5 +1,6 @@
 """Runs the command line in a process of its own, forked from one that has imported ci_prof already."""
 
+import atexit
 import ctypes
 import multiprocessing
 import os
@@ -40,4 +41,8 @@ def _main(arguments, cwd, variables, holder, logs):
     os.environ.update(variables)
     os.chdir(cwd)
     sys.argv = ["ci_prof", *arguments]
-    cli.main()
+    try:
+        cli.main()
+    finally:
+        # A process of multiprocessing ends without them.
+        atexit._run_exitfuncs()
