@@ -129,6 +129,10 @@ def format_age(seconds: float) -> str:
     return plural(max(0, int(seconds / size)), unit)
 
 
+def format_isa(isa: str | None) -> str:
+    return {"sme2": "SME2", "sme": "SME"}.get(isa or "", "Neon")
+
+
 def listed(words: Sequence[str]) -> str:
     """As in "a, b and c"."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -16,7 +16,7 @@ from ci_prof.records.cases import Case, Isa, rank
 from ci_prof.records.results import Environment, Observation, SideResult
 from ci_prof.records.run_folder import RunFolder
 from ci_prof.records.work import CostProfile
-from ci_prof.units import plural
+from ci_prof.units import format_isa, plural
 
 # With less of its time in operators that were counted too, the device ran something else than the emulator did.
 LEAST_MATCHED = 0.9
@@ -124,7 +124,7 @@ def _why_unusable(timed: _Measured, operators: Sequence[Timed], *, is_counted: b
     if not traced_ns:
         return "it has no operator times"
     if not is_counted:
-        return f"no run has counted this model, with these inputs and this runtime, at the level {timed.isa}"
+        return f"no run has counted this model, with these inputs, this runtime and {format_isa(timed.isa)}"
     if sum(each.time_ns for each in operators) < LEAST_MATCHED * traced_ns:
         return "the device ran other operators than the emulator did"
     return None

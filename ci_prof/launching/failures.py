@@ -7,7 +7,7 @@ from ci_prof import process
 from ci_prof.errors import CiProfError, CoresError, RunnerCrashError, RunnerError, RunnerHangError, RunnerStartError
 from ci_prof.launching.side import Side
 from ci_prof.records.cases import SideName
-from ci_prof.units import format_cpus
+from ci_prof.units import format_cpus, format_isa
 
 # Informational lines, and the list of a failed kernel's arguments, which would push its reason out of view.
 _CHATTER = re.compile(r"^I |cpuinfo|arg \d+ with type id|^the runner has started$")
@@ -44,7 +44,8 @@ def explain(side: Side, phase: str, ending: int | None, messages: str, timeout_s
     said = _COLOURS.sub("", "\n".join(lines))
     log, known = process.tail(said, 8), _known(side, said)
     subject = f"The runner of {side.name}"
-    when = f"during {'the ' if phase != 'inference' else 'an '}{phase}{f' at the level {side.isa}' if side.isa else ''}"
+    when = "during an inference" if phase == "inference" else f"during the {phase}"
+    when += f" with {format_isa(side.isa)}" if side.isa else ""
     error: RunnerError
     never_started = phase == "load" and _never_started(side, messages) and not known
     if never_started and ending in (-signal.SIGABRT, -signal.SIGSEGV):

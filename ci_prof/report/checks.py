@@ -11,9 +11,8 @@ from ci_prof.records.comparison import CaseFigures
 from ci_prof.records.results import Node
 from ci_prof.report import placement
 from ci_prof.traces import kleidiai
-from ci_prof.units import plural
+from ci_prof.units import format_isa, plural
 
-_ISA_TITLES = {"sme2": "SME2", "sme": "SME", "neon": "Neon"}
 _CIRCUMSTANCES = {
     "generated-inputs": ", perhaps because inputs were generated",
     "as-in-base": ", as the base's do",
@@ -79,10 +78,10 @@ def _named(outputs: Sequence[str]) -> str:
 def of_kernel(check: KernelVerdict, case: JudgedCase) -> Said:
     now = ran_on(check.node, case) if check.node else ""
     if check.expected is None:
-        kernel = f"{_ISA_TITLES[kleidiai.describe(str(check.kernel)).isa]} kernel `{check.kernel}`"
+        kernel = f"{format_isa(kleidiai.describe(str(check.kernel)).isa)} kernel `{check.kernel}`"
         if check.rule == "lost":
             return Said(f"`{check.operator}` lost its {kernel}", f", and now runs on {now}")
-        return Said(f"`{check.operator}` ran the {kernel} at the level {case.isa}")
+        return Said(f"`{check.operator}` ran the {kernel} on a processor with only {format_isa(case.isa)}")
     wanted = _wanted(check.expected)
     if check.outcome != "failed":
         return Said(f"{wanted} executed, as expected" if check.outcome == "met" else f"{wanted} is unproven")
@@ -106,7 +105,7 @@ def ran_on(node: Node, case: CaseFigures) -> str:
 
 
 def _wanted(rule: Expectation) -> str:
-    kernel = f"an {_ISA_TITLES[rule.isa]} kernel" if rank(rule.isa) else "a KleidiAI kernel"
+    kernel = f"an {format_isa(rule.isa)} kernel" if rank(rule.isa) else "a KleidiAI kernel"
     kernel += f" of {rule.variant}" if rule.variant else ""
     kernel += f" named `{rule.kernel}`" if rule.kernel else ""
     return f"{kernel} in `{rule.operator}`" if rule.operator else kernel

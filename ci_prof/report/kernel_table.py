@@ -18,7 +18,7 @@ from ci_prof.records.results import Node, Observation
 from ci_prof.records.work import CostProfile, WorkKind, amount, bytes_moved, multiplies, total
 from ci_prof.report import checks, costs, escaping, operators, placement, profiling, terminal, wording
 from ci_prof.report.wording import NOTHING
-from ci_prof.units import format_quantity, plural
+from ci_prof.units import format_isa, format_quantity, plural
 
 _COUNTS = "Counts are of one single-threaded inference under QEMU. They do not compare as time between levels."
 
@@ -194,8 +194,8 @@ def _show_case(out: Console, sighting: Sighting, top: int) -> None:
     if observation is None:
         return
     count, profiles = observation.instructions, sighting.profiles
-    counted = "" if count is None else f", {plural(count, 'instruction')}"
-    terminal.say(out, f"{case.id}: at the level {observation.isa}{counted}", "bold")
+    counted = "run" if count is None else plural(count, "instruction")
+    terminal.say(out, f"{case.id}: {counted} with {format_isa(observation.isa)}", "bold")
     if profiles:
         _show_work(out, observation, profiles)
     if not runtimes.named(case.case.runtime).names_kernels:

@@ -15,7 +15,7 @@ from ci_prof.records.results import Category
 from ci_prof.report import costs, levels, memory, wording
 from ci_prof.report.platforms import Grid
 from ci_prof.traces.categories import MATRIX
-from ci_prof.units import format_quantity, listed, plural
+from ci_prof.units import format_isa, format_quantity, listed, plural
 
 MOST_CHANGES = 3
 MOST_KINDS_OF_WORK = 5
@@ -29,7 +29,6 @@ _WORK: dict[Category, str] = {
 }
 # In the place of a share. A leak matters more than any cost, and the leading case does not pay for more threads.
 _WEIGHTS = {"memory-growth": 1.0, "threads": 0.0}
-_ISA_TITLES = {"sme2": "SME2", "sme": "SME", "neon": "Neon"}
 
 
 class Fact(NamedTuple):
@@ -158,7 +157,7 @@ def facts(subject: Subject) -> list[Fact]:
 def _time(subject: Subject) -> Fact:
     lead, timed = subject.lead, [case for case in subject.cases if case.measure == "latency"]
     if not timed:
-        count = f"{_head(lead)} instructions with {_ISA_TITLES.get(lead.isa or '', 'Neon')}"
+        count = f"{_head(lead)} instructions with {format_isa(lead.isa)}"
         if lead.estimate_ms is None:
             return Fact("Time", "not timed", f"Not timed. An inference executes {count}.")
         estimate = costs.time_range(lead.estimate_ms)
@@ -172,7 +171,7 @@ def _time(subject: Subject) -> Fact:
 def _setting(case: CaseComparison, timed: Sequence[CaseComparison]) -> str:
     own = case.case
     on = f"on {own.target} " if len({each.case.target for each in timed}) > 1 else ""
-    level = f"{_ISA_TITLES[own.isa]} and " if own.isa else ""
+    level = f"{format_isa(own.isa)} and " if own.isa else ""
     return f"{on}with {level}{plural(own.threads, 'thread')}"
 
 

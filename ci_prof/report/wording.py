@@ -17,7 +17,7 @@ from ci_prof.records.metrics import METRICS, MetricName
 from ci_prof.records.results import Divergence
 from ci_prof.report import costs, devices, placement, samples
 from ci_prof.traces import kleidiai
-from ci_prof.units import Unit, format_change, format_points, format_quantity, listed, plural
+from ci_prof.units import Unit, format_change, format_isa, format_points, format_quantity, listed, plural
 
 NOTHING = "-"
 # Further cases that need attention get a row and a line, which keeps a large report readable.
@@ -206,7 +206,7 @@ def _threshold(change: MetricChange) -> str:
     if change.name == "accuracy":
         return format_points(change.threshold_pct) if change.threshold_pct else "any fall"
     if change.floor:
-        return signed(change.floor, METRICS[change.name].unit)
+        return f"floor {signed(change.floor, METRICS[change.name].unit)}"
     return f"{change.threshold_pct:+.3g}%" if change.threshold_pct else "any rise"
 
 
@@ -300,7 +300,7 @@ def method(case: CaseComparison) -> str:
     if case.untimed:
         return placement.untimed_in_brief(case)
     if case.pairing == "not-measured":
-        return f"one emulated inference at the level {case.isa}" if case.metric("instructions") else "not timed"
+        return f"one emulated inference with {format_isa(case.isa)}" if case.metric("instructions") else "not timed"
     confidence = f", intervals at {case.confidence_pct:.6g}% confidence" if case.confidence_pct else ""
     launches = plural(case.launches, "launch", "launches")
     return f"{launches} {_PAIRINGS[case.pairing]}, {case.measuring_s:.1f} s{confidence}"

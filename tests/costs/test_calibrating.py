@@ -106,7 +106,7 @@ def test_calibrate_writes_a_profile_that_a_config_can_name(tmp_path):
     [
         ({"names": "ab"}, "these runs have 2"),
         ({"environment": records.ENVIRONMENT}, "only an Arm processor"),
-        ({"environment": PHONE.replace(isa="neon")}, "at the level neon"),
+        ({"environment": PHONE.replace(isa="neon")}, "this runtime and Neon"),
     ],
 )
 def test_runs_that_cannot_give_a_profile_are_refused(made, problem, tmp_path):

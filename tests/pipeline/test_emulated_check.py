@@ -145,7 +145,7 @@ def test_an_illegal_instruction_at_one_level_is_a_result_beside_the_others(built
     ran = ci_prof("run", built_run.path, "--json", code=3)
     crashed = ran.cases["m.emulated.sme"]
     assert (crashed["verdict"], crashed["metrics"]) == ("failed", [])
-    assert "at the level sme: it was killed by SIGILL" in crashed["reason"]
+    assert "with SME: it was killed by SIGILL" in crashed["reason"]
     assert [level["problem"] for level in ran.json["levels"][0]["levels"]] == [None, "runner crashed", None]
     assert "| runner crashed |" in built_run.report_file.read_text()
 

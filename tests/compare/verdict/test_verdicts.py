@@ -7,7 +7,7 @@ from ci_prof.compare.verdict.statistics import Estimate
 from ci_prof.records.artifacts import InputFacts
 from ci_prof.records.base import Failure
 from ci_prof.records.results import Agreement
-from ci_prof.report import telling
+from ci_prof.report import telling, wording
 from tests.support import records
 from tests.support.records import baseline, judged, launches, planned, result, side
 
@@ -72,7 +72,9 @@ def test_each_gate_fails_a_case_alone_and_can_be_switched_off(head, reason):
 def test_a_large_percentage_of_next_to_nothing_is_under_the_floor():
     small = [side(name, launches(1e6, load_ns=load), model={"size_bytes": size}) for name, load, size in
              (("base", 1e6, 2000), ("head", 3e6, 3000))]  # fmt: skip
-    assert judged(planned(), result(*small)).verdict == "unchanged"
+    case = judged(planned(), result(*small))
+    assert case.verdict == "unchanged"
+    assert wording.metric_row(case.metric("size")).gate.startswith("floor +")
 
 
 STEADY = side("base", launches(1e6, tail_ns=1.1e6, inferences=50))
