@@ -39,6 +39,7 @@ def _main(arguments, cwd, variables, holder, logs):
                 raise OSError(f"cannot enter the lab's {kind} namespace")
     os.environ.clear()
     os.environ.update(variables)
+    tempfile.tempdir = None
     os.chdir(cwd)
     sys.argv = ["ci_prof", *arguments]
     try:
