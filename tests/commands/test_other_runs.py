@@ -33,10 +33,12 @@ def test_a_live_run_is_left_alone_and_a_killed_one_is_cleared(repository, models
         places = (scratch.iterdir(), tmp_path.glob("cache/*/.partial-*"), repository.path.glob(".git/**/worktrees/*"))
         return [sorted(paths) for paths in places]
 
+    # Either side may get the first turn to export, so head comes from the cache and needs none.
+    repository.run("export", env=env, code=0)
     argv = [*COMMAND, "export", "--base", "main", "--output", tmp_path / "run"]
     running = subprocess.Popen(argv, cwd=repository.path, env=os.environ | env, stderr=subprocess.DEVNULL)
     try:
-        assert wait_until(began.exists)
+        assert wait_until(lambda: began.exists() and list(tmp_path.glob("run/models/*/model.pte")))
         before = leftovers()
         assert all(before)
         refused = repository.run("check", "--github", "--output", tmp_path / "run", code=2)
