@@ -24,6 +24,8 @@ _REMEDY_FOR_SIGNAL: dict[int, str] = {
     signal.SIGKILL: "It may have run out of memory; use a device with more, or `pairing: process-pairs`.",
     signal.SIGILL: "A kernel used an instruction that the processor lacks; try another --isa or runtime version.",
 }
+# Another process sends these, at any moment, so they do not tell whether a runner could have started.
+_FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP)
 
 
 class SideError(Exception):
@@ -47,7 +49,7 @@ def explain(side: Side, phase: str, ending: int | None, messages: str, timeout_s
     when = "during an inference" if phase == "inference" else f"during the {phase}"
     when += f" with {format_isa(side.isa)}" if side.isa else ""
     error: RunnerError
-    never_started = phase == "load" and _never_started(side, messages) and not known
+    never_started = phase == "load" and _never_started(side, messages) and not (known or ending in _FROM_OUTSIDE)
     if never_started and ending in (-signal.SIGABRT, -signal.SIGSEGV):
         # The conductor has the same C library, and it started.
         remedy = "Check the code under `link`: an operator that is registered twice does that."

@@ -91,6 +91,8 @@ def test_only_a_runner_that_ended_before_it_began_is_said_not_to_start(phone_bun
 
     assert "`platform: android-arm64`" in explained("").message
     assert explained("the runner has started").kind == "runner-crashed"
+    assert "out of memory" in explained("", -signal.SIGKILL).message
+    assert explained("", -signal.SIGTERM).kind == "runner-crashed"
     assert "the code under `link`" in explained("Re-registering mine::twice.out", -signal.SIGABRT).message
     too_new = explained("libc.so.6: version `GLIBC_2.38' not found", on_phone=False)
     assert "`platform: linux-x86_64`" in too_new.message
