@@ -17,6 +17,7 @@ from benchmarks.devices.labs import ANSWER_S, DeviceLab, Scene
 from benchmarks.speed import CI_PROF
 from ci_prof import process
 from ci_prof.records.comparison import Comparison
+from ci_prof.records.results import CaseResult
 from tests.rig import lab as rig
 from tests.support.repository import Repository
 
@@ -86,8 +87,10 @@ def trial(
 
 
 def _measured(run: Path) -> dict[str, bytes]:
+    """A case whose device failed is not finished, and resuming is there to replace its result."""
     results = {path.parent.name: path.read_bytes() for path in run.glob("cases/[!.]*/result.json")}
-    return {name: content for name, content in results.items() if json.loads(content)["head"]}
+    failures = {name: CaseResult.parse(content.decode(), name).head_failure for name, content in results.items()}
+    return {name: results[name] for name, failure in failures.items() if not (failure and failure.blames_device)}
 
 
 def _misjudged(run: Path, fault: str) -> Iterator[str]:
