@@ -18,6 +18,7 @@ from ci_prof.exports import environment, producers
 from ci_prof.pipeline import runner_origins, target_specs
 from ci_prof.pipeline.options import Options
 from ci_prof.pipeline.runner_origins import Release
+from ci_prof.records.cases import Case
 from ci_prof.records.plan import TargetSpec
 from ci_prof.runners import toolchains, wheels
 from ci_prof.targets import kind_of
@@ -37,9 +38,7 @@ class SetupCheck:
 
 def diagnose(options: Options) -> tuple[list[SetupCheck], list[Examined]]:
     """It fetches nothing, unless there is a device or --target names an emulated target."""
-    has_config = bool(options.config or loader.find(Path.cwd()))
-    about_config = _examine("config", lambda: _config(options.config), needed=has_config)
-    config = loader.load(loader.locate(options.config)) if about_config.status == "ok" else None
+    about_config, config, its_cases = _config(options.config)
     options = replace(options, target=target_specs.chosen(options, config))
     names = [options.target] if options.target else config.targets if config else []
     specs = {name: target_specs.spec(name, config, options) for name in names}
@@ -63,7 +62,7 @@ def diagnose(options: Options) -> tuple[list[SetupCheck], list[Examined]]:
         _examine("android", lambda: toolchains.for_platform(toolchains.ANDROID).version, needed=False),
         _examine("cache", lambda: str(cache.root())),
     ]
-    placed = [(specs[case.target], case) for case in cases.expand(config) if case.target in specs] if config else []
+    placed = [(specs[case.target], case) for case in its_cases if case.target in specs]
     return checks, device_checks.examine(device_checks.specs_to_examine(options, specs), placed)
 
 
@@ -71,11 +70,13 @@ def _examine(name: str, describe: Callable[[], str], *, needed: bool = True) -> 
     try:
         return SetupCheck(name, "ok", describe())
     except CiProfError as error:
-        return (
-            SetupCheck(name, "broken", error.message, error.exit_code)
-            if needed
-            else SetupCheck(name, "missing", error.message)
-        )
+        return _failed(name, error, needed=needed)
+
+
+def _failed(name: str, error: CiProfError, *, needed: bool) -> SetupCheck:
+    if needed:
+        return SetupCheck(name, "broken", error.message, error.exit_code)
+    return SetupCheck(name, "missing", error.message)
 
 
 def _target(spec: TargetSpec) -> str:
@@ -84,9 +85,14 @@ def _target(spec: TargetSpec) -> str:
     return f"{spec.kind}: {machine.device}, {plural(machine.cores, 'core')}, {machine.os}{level}"
 
 
-def _config(chosen: Path | None) -> str:
-    path = loader.locate(chosen)
-    return f"{path}, {plural(len(list(cases.expand(loader.load(path)))), 'case')}"
+def _config(chosen: Path | None) -> tuple[SetupCheck, Config | None, list[Case]]:
+    try:
+        path = loader.locate(chosen)
+        config = loader.load(path)
+        its_cases = list(cases.expand(config))
+    except CiProfError as error:
+        return _failed("config", error, needed=bool(chosen or loader.find(Path.cwd()))), None, []
+    return SetupCheck("config", "ok", f"{path}, {plural(len(its_cases), 'case')}"), config, its_cases
 
 
 def _git() -> str:
