@@ -11,7 +11,7 @@ from ci_prof.commands import direct, run_folders
 from ci_prof.errors import RunnerError
 from ci_prof.launching.failures import SideError
 from ci_prof.measure import case as measure_case
-from ci_prof.measure import correctness, tracing
+from ci_prof.measure import correctness, pacing, tracing
 from ci_prof.pipeline import check
 from ci_prof.pipeline.options import Options
 from ci_prof.runtimes import trace_files
@@ -43,6 +43,19 @@ def test_when_two_copies_do_not_fit_the_sides_alternate_and_the_report_says_so(c
     case, _ = compare("fast", "slow")
     assert (case.pairing, side_counts, case.metrics[0].verdict) == ("process-pairs", {1}, "regressed")
     assert "10.0 MB is free, so they ran one after the other" in case.notes[0]
+
+
+def test_a_model_that_is_quicker_than_the_clocks_does_not_stretch_its_turns(compare, monkeypatch):
+    replies, run = [], LocalSession.run
+
+    def recording(self, argv, timeout_s):
+        replies.append(run(self, argv, timeout_s))
+        return replies[-1]
+
+    monkeypatch.setattr(LocalSession, "run", recording)
+    compare("table", "table", budget_s=0.001, overtime=False)
+    ((probe,),) = (side["turns_ns"] for side in json.loads(replies[0].stdout)["sides"])
+    assert sum(probe) < pacing.PROBE.keep_ns
 
 
 def test_a_side_that_fails_after_both_were_traced_leaves_its_failure_and_no_trace(compare, monkeypatch, tmp_path):

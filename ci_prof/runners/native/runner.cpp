@@ -55,10 +55,25 @@ uint64_t infer_undisturbed(Workload& workload) {
   return only_displaced && busy_ns > 0 ? std::min(wall_ns, busy_ns) : wall_ns;
 }
 
-// The span is a sum of inference times, so it leaves out the copying of inputs.
+// What the readings around an undisturbed inference take: a few microseconds.
+uint64_t readings_ns() {
+  uint64_t least_ns = UINT64_MAX;
+  for (int attempt = 0; attempt < 8; ++attempt) {
+    rusage usage;
+    const uint64_t start_ns = now_ns();
+    getrusage(RUSAGE_SELF, &usage);
+    cpu_ns();
+    least_ns = std::min(least_ns, now_ns() - start_ns);
+  }
+  return 2 * least_ns;
+}
+
+// The span is a sum of inference times, so it leaves out the copying of inputs. An inference that is quicker than its
+// readings counts for their time, or a tiny model would outlast the span many times over.
 void repeat(Workload& workload, bool one_thread, uint64_t count, uint64_t span_ns, std::vector<uint64_t>& times) {
+  static const uint64_t least_ns = one_thread ? readings_ns() : 0;
   times.clear();
-  for (uint64_t spent = 0; times.size() < count || spent < span_ns; spent += times.back())
+  for (uint64_t spent = 0; times.size() < count || spent < span_ns; spent += std::max(times.back(), least_ns))
     times.push_back(one_thread ? infer_undisturbed(workload) : workload.infer());
 }
 
