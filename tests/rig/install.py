@@ -134,7 +134,7 @@ def fetch_provider(_: list[str]) -> None:
 
 
 def build_runners(_: list[str]) -> None:
-    """Those that many tests use. Once their sources change, each session builds its own."""
+    """Those that many tests use."""
     for runtime in runtimes.RUNTIMES.values():
         for name, own_libc in ((host_platform(), False), (host_platform(), True), (compiler.CROSS_PLATFORM, False)):
             runtime.from_release(runtime.release_for(None), name, own_libc=own_libc, link=())
@@ -198,10 +198,11 @@ def parts() -> list[Part]:
         str(LITERT_GLIBC),
         seals.SEAL_FILE,
     ]
+    native = map(files.digest_file, sorted(PROJECT.glob("ci_prof/**/native/*.*")))
     found += [
         Part("emulator", for_arm, ARM_CACHE, fetch_for_arm, check_for_arm),
         Part("provider", [providers.WEBGPU_VERSION, *for_arm], ARM_CACHE, fetch_provider, fetch_provider),
-        Part("runners", for_arm, ARM_CACHE / "runners", build_runners, build_runners),
+        Part("runners", [*for_arm, *native], ARM_CACHE / "runners", build_runners, build_runners),
         conda_part("ndk", NDK_PROGRAMS),
         Part("zig", [metadata.version("ziglang"), str(zig.CACHE)], zig.CACHE, zig.link_a_sample, zig.link_a_sample),
     ]
