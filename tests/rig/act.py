@@ -125,6 +125,8 @@ class Actions:
             *(f"--secret={name}={value}" for name, value in self.secrets.items() if not read_only),
             *("--container-daemon-socket", "-", "--action-offline-mode", "--no-skip-checkout", "--no-cache-server"),
             *("--cache-server-addr", "127.0.0.1", "--artifact-server-addr", "127.0.0.1"),
+            # act crashes now and then if two jobs read a local repository at once.
+            *("--concurrent-jobs", "1"),
             *(("--job", job) if job else ()),
             *(f"--env={name}={value}" for name, value in job_env.items()),
             *(
