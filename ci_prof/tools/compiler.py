@@ -76,7 +76,7 @@ def find_cross() -> Compiler:
     if chosen := shlex.split(os.environ.get("CI_PROF_CROSS_CXX", "")):
         return _examine_cross(chosen)
     if prefix := conda.fetched(CROSS_PACKAGES):
-        return _examine_cross([str(prefix / "bin" / _FETCHED_NAME)])
+        return _examine_cross([str(prefix.resolve() / "bin" / _FETCHED_NAME)])
     if found := next(filter(None, map(shutil.which, CROSS_NAMES)), None):
         return _examine_cross([found])
     then = "ci_prof fetches one when it is first needed; or" if host_platform() in _FETCHED_ON else "To get one,"
