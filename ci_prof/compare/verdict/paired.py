@@ -2,7 +2,7 @@
 
 import math
 import statistics as plain
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ci_prof.compare.verdict import metrics, statistics
@@ -31,14 +31,18 @@ def judge(
     base: Sequence[Launch], head: Sequence[Launch], gates: Gates, design: Design, look: Look = "last"
 ) -> list[MetricChange]:
     """Latency comes first."""
-    changes = []
+    return list(_changes(base, head, gates, design, look))
+
+
+def _changes(
+    base: Sequence[Launch], head: Sequence[Launch], gates: Gates, design: Design, look: Look
+) -> Iterator[MetricChange]:
     for name in metrics.measured(base, head):
         gate, alpha = gates.metrics.get(name, metrics.NO_GATE), design.alpha(name, look)
         ratios = _latency_ratios(base, head, alpha) if name == "latency" else _ratios(name, base, head)
         rates = metrics.Rates(alpha, design.alpha_of_unchanged(look))
         change = metrics.judge_noisy(name, "paired", metrics.typical(name, base), ratios.estimate, rates, gate)
-        changes.append(metrics.with_noisy_limit(change, gate, head, alpha))
-    return changes
+        yield metrics.with_noisy_limit(change, gate, head, alpha)
 
 
 def is_clear(base: Sequence[Launch], head: Sequence[Launch], gates: Gates, design: Design) -> bool:
@@ -47,7 +51,7 @@ def is_clear(base: Sequence[Launch], head: Sequence[Launch], gates: Gates, desig
     That asks more than a verdict does. A change near the threshold gets the whole budget, so that a lucky early look
     cannot turn one just under it into a regression.
     """
-    return all(map(_is_settled, judge(base, head, gates, design, "early")))
+    return all(map(_is_settled, _changes(base, head, gates, design, "early")))
 
 
 def is_undecided(base: Sequence[Launch], head: Sequence[Launch], look: Look, gates: Gates, design: Design) -> bool:
@@ -57,7 +61,7 @@ def is_undecided(base: Sequence[Launch], head: Sequence[Launch], look: Look, gat
 
 
 def has_moved(base: Sequence[Launch], head: Sequence[Launch], gates: Gates, design: Design) -> bool:
-    return metrics.has_moved(judge(base, head, gates, design)[0])
+    return metrics.has_moved(next(_changes(base, head, gates, design, "last")))
 
 
 def _ratios(name: MetricName, base: Sequence[Launch], head: Sequence[Launch]) -> _Ratios:

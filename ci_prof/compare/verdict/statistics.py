@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
+from statistics import NormalDist, median
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,13 +38,14 @@ def centre(samples: Sequence[float], alpha: float, spreads: Sequence[float] | No
     stays exact as long as a spread does not depend on its sample's sign.
     """
     values = np.asarray(samples, float)
-    first, second = np.triu_indices(len(values))
+    first, second = _pairs(len(values))
     weights = _weights(spreads) if spreads else np.ones(len(values))
     share = weights[second] / (weights[first] + weights[second])
     averages = np.sort(values[first] + share * (values[second] - values[first]))
     cut = _critical_rank_sum(len(values), alpha)
     interval = (float(averages[cut]), float(averages[-1 - cut])) if cut >= 0 else None
-    return Estimate(float(np.median(averages)), interval)
+    middle = len(averages) // 2
+    return Estimate(float(averages[middle] + averages[-1 - middle]) / 2, interval)
 
 
 def against_jobs(value: float, level: Sequence[float], groups: Sequence[Sequence[float]], alpha: float) -> Estimate:
@@ -68,9 +69,15 @@ def percent(log_ratio: float) -> float:
     return 100 * math.expm1(min(log_ratio, 50))
 
 
+@functools.lru_cache(maxsize=16)
+def _pairs(count: int) -> tuple[NDArray[np.intp], ...]:
+    """The places of every two samples, and of each with itself."""
+    return np.triu_indices(count)
+
+
 def _weights(spreads: Sequence[float]) -> NDArray[np.float64]:
     """Part of the typical spread is added to each, for the offset between launches that no spread within one shows."""
-    scales = np.hypot(spreads, np.median(spreads) / 2)
+    scales = np.hypot(spreads, median(spreads) / 2)
     return 1 / scales if scales.all() else np.ones(len(scales))
 
 
