@@ -8,7 +8,6 @@ demo: .venv/.ready
 
 # More workers than a small machine has cores, since many tests wait for a lock or a phone.
 test: lint
-	$(BIN)/python -m compileall -q ci_prof
 	$(BIN)/python -m pytest --numprocesses 3 --maxschedchunk 1
 
 quick: lint
@@ -23,6 +22,7 @@ lint: setup
 	$(BIN)/zizmor --offline --quiet .github action
 
 setup: .venv/.ready
+	$(BIN)/python -m compileall -q ci_prof
 	$(BIN)/python -m tests.rig.install
 
 # The files that tests hold equal to what the code produces.

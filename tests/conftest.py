@@ -32,8 +32,9 @@ SLOW_FIXTURES = {"models", "runner_bundle", "phone_bundle", "fetched", "actions"
 
 def pytest_ignore_collect(collection_path, config):
     """Tests that import torch export with it, and merely collecting them takes seconds."""
-    is_quick = config.option.markexpr == "not slow"
-    return (is_quick and collection_path.suffix == ".py" and "\nimport torch\n" in collection_path.read_text()) or None
+    if config.option.markexpr == "not slow" and collection_path.suffix == ".py":
+        return "import torch" in collection_path.read_text().splitlines() or None
+    return None
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -5,6 +5,7 @@ pydantic can read those strings itself, but does so on import, which would add a
 
 import ast
 import contextlib
+import functools
 import inspect
 import itertools
 from typing import Any
@@ -31,6 +32,7 @@ class _Described(GenerateJsonSchema):
         return generated
 
 
+@functools.cache
 def _descriptions(section: type[Section]) -> dict[str, str]:
     body: list[ast.stmt] = []
     # A class that `with_keys` made has no source.

@@ -1,8 +1,6 @@
 """`ci_prof publish`, as a whole process."""
 
 import json
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +12,7 @@ from ci_prof.records.comparison import CaseComparison, Comparison, MetricChange
 from tests.rig.fake_github import MAX_COMMENT_CHARS, PULL_REQUEST
 from tests.rig.github_server import REPOSITORY
 from tests.rig.step_files import read_outputs
+from tests.support.cli import ci_prof
 
 RUN_URL = f"https://github.com/{REPOSITORY}/actions/runs/41"
 
@@ -47,11 +46,7 @@ def save(folder, *cases):
 
 
 def publish(*arguments):
-    done = subprocess.run(
-        [sys.executable, "-m", "ci_prof", "publish", *arguments], capture_output=True, text=True, timeout=120
-    )
-    assert "Traceback" not in done.stderr
-    return done
+    return ci_prof("publish", *arguments)
 
 
 def said(done):
@@ -96,7 +91,7 @@ def test_a_regression_is_published_everywhere_and_publishing_succeeds(github, st
 
     (comment,) = github.comments
     url = github.comment_url(comment)
-    assert done.returncode == 0
+    assert done.code == 0
     assert json.loads(done.stdout) == {
         "verdict": "regressed",
         "summary": True,
@@ -132,7 +127,7 @@ def test_an_older_workflow_run_leaves_the_comment_and_writes_its_own_summary(git
 def test_a_read_only_token_falls_back_to_the_summary_with_a_warning(github, step, run, monkeypatch):
     monkeypatch.setenv("GITHUB_TOKEN", "read-only-token")
     done = publish(run)
-    assert (done.returncode, github.comments) == (0, [])
+    assert (done.code, github.comments) == (0, [])
     assert any(line.startswith("::warning") and "pull-requests: write" in line for line in done.stderr.splitlines())
     assert "encoder" in step.summary.read_text()
     assert "comment-url" not in read_outputs(step.outputs)
@@ -140,7 +135,7 @@ def test_a_read_only_token_falls_back_to_the_summary_with_a_warning(github, step
 
 def test_a_rejected_token_fails_after_the_summary_and_outputs_are_written(step, run, monkeypatch):
     monkeypatch.setenv("GITHUB_TOKEN", "revoked")
-    assert publish(run).returncode == 3
+    assert publish(run).code == 3
     assert "encoder" in step.summary.read_text()
     assert read_outputs(step.outputs)["verdict"] == "regressed"
 
@@ -151,7 +146,7 @@ def test_a_summary_alone_needs_no_token_and_no_call(github, step, run, monkeypat
     if why == "push":
         step.event.write_text('{"ref": "refs/heads/main"}')
     done = publish(run) if why == "push" else publish(run, why)
-    assert (done.returncode, github.calls) == (0, [])
+    assert (done.code, github.calls) == (0, [])
     assert "encoder" in step.summary.read_text()
 
 
@@ -159,14 +154,14 @@ def test_a_summary_alone_needs_no_token_and_no_call(github, step, run, monkeypat
 def test_outside_a_workflow_only_a_comment_counts_as_published(github, run, monkeypatch, token, code, comments):
     monkeypatch.setenv("GITHUB_TOKEN", token)
     done = publish(run, "--repository", REPOSITORY, "--pull-request", str(PULL_REQUEST))
-    assert (done.returncode, len(github.comments)) == (code, comments)
+    assert (done.code, len(github.comments)) == (code, comments)
     assert "::" not in done.stderr
 
 
 def test_a_huge_report_fits_one_comment_that_keeps_the_worst_case(github, step, run):
     # A comparison lists its gravest cases first.
     save(run, slower("worst", 90), *(slower(f"model-{rank}-{'x' * 150}", 50 - rank / 100) for rank in range(500)))
-    assert publish(run).returncode == 0
+    assert publish(run).code == 0
     (comment,) = github.comments
     assert len(comment.body) <= MAX_COMMENT_CHARS
     assert "worst" in comment.body
@@ -189,7 +184,7 @@ def test_a_check_that_left_no_result_replaces_the_earlier_comment(github, step, 
     publish(run, "--check-exit-code", "1")
     assert "encoder" in github.comments[0].body
 
-    assert publish(tmp_path / "killed", "--check-exit-code", "137").returncode == 0
+    assert publish(tmp_path / "killed", "--check-exit-code", "137").code == 0
 
     (comment,) = github.comments
     outputs = read_outputs(step.outputs)
@@ -210,7 +205,7 @@ def test_a_check_that_left_no_result_replaces_the_earlier_comment(github, step, 
 )
 def test_bad_options_are_explained(github, run, arguments, message):
     done = publish(run, *arguments)
-    assert (done.returncode, github.calls) == (2, [])
+    assert (done.code, github.calls) == (2, [])
     assert message in said(done)
 
 
@@ -220,5 +215,5 @@ def test_a_missing_or_cut_off_comparison_publishes_nothing(github, step, run, co
     if content:
         (run / "comparison.json").write_text(content)
     done = publish(run)
-    assert (done.returncode, github.calls, step.summary.exists()) == (2, [], False)
+    assert (done.code, github.calls, step.summary.exists()) == (2, [], False)
     assert message in said(done)

@@ -2,6 +2,8 @@ import pytest
 
 from tests.rig import browser
 
+pytestmark = pytest.mark.slow
+
 INSPECT = """
 const column = (details, at) => [...details.querySelectorAll(".sites tbody tr")].map(row => row.cells[at].textContent);
 const width = selector => [...document.querySelectorAll(selector)].map(each => each.getBoundingClientRect().width);

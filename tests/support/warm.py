@@ -14,9 +14,15 @@ from ci_prof.report import markdown, pages
 from ci_prof.sections.values import Section
 from tests.support import own_packages, shared_server
 
-for module in pkgutil.walk_packages(ci_prof.__path__, "ci_prof."):
-    if not module.name.startswith(("ci_prof.exports.worker", "ci_prof.__main__")):
-        importlib.import_module(module.name)
+
+def _import_all(package):
+    """Not the worker's modules, which would bring torch into every command."""
+    for module in pkgutil.iter_modules(getattr(package, "__path__", []), f"{package.__name__}."):
+        if module.name not in ("ci_prof.exports.worker", "ci_prof.__main__"):
+            _import_all(importlib.import_module(module.name))
+
+
+_import_all(ci_prof)
 kinds = [Record, Section]
 for kind in kinds:
     kinds += kind.__subclasses__()
