@@ -75,7 +75,7 @@ class _Driver:
         planned, session, first = self.case_run.planned, self.case_run.session, self.first_looks
         pairing, self.notes = _choose_pairing(planned.measuring.pairing, first, session.free_memory_bytes())
         launcher = Launcher(self.conductor, [own.side for own in probes.values()], pairing, self.case_run.rng, monitor)
-        pace = _choose_pacing(launcher, first)
+        pace = _choose_pacing(launcher, first, planned.measuring.budget_s)
         if any(side.artifact.steps for side in launcher.sides):
             pace = pacing.in_steps(pace, first, probing_s, in_lockstep=pairing == "lockstep")
         if growth.LEAST_CALLS * max(map(pacing.latency_ns, first)) < planned.measuring.timeout_s * 1e9 / 2:
@@ -110,7 +110,7 @@ def _choose_pairing(
     return "lockstep" if choice == "auto" else choice, []
 
 
-def _choose_pacing(launcher: Launcher, probes: Sequence[Timings]) -> Pacing:
+def _choose_pacing(launcher: Launcher, probes: Sequence[Timings], budget_s: float) -> Pacing:
     if launcher.pairing != "lockstep" or pacing.is_slow(probes):
         return pacing.choose(probes)
-    return pacing.choose(probes, list(launcher.launch(launcher.sides, pacing.calibration(probes)).values()))
+    return pacing.choose(probes, list(launcher.launch(launcher.sides, pacing.calibration(probes, budget_s)).values()))

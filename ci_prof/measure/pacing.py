@@ -13,7 +13,8 @@ from ci_prof.launching.timings import Timings, Turn
 PROBE = Turn(keep_count=1, keep_ns=40_000_000)
 # Turns that are kept whole, to see how long a side takes to win back the caches from the other.
 CALIBRATION = Turn(keep_count=3, keep_ns=7_000_000)
-CALIBRATION_NS = 120_000_000
+# They last this long, or this part of a short budget.
+CALIBRATION_NS, CALIBRATION_PART = 120_000_000, 0.1
 CALIBRATION_ROUNDS = (2, 8)
 # Refilling the caches takes a few milliseconds at most, which is lost in an inference this long.
 SLOW_NS = 100_000_000
@@ -54,9 +55,10 @@ def is_slow(probes: Sequence[Timings]) -> bool:
     return max(map(latency_ns, probes)) >= SLOW_NS
 
 
-def calibration(probes: Sequence[Timings]) -> Pacing:
+def calibration(probes: Sequence[Timings], budget_s: float) -> Pacing:
     least, most = CALIBRATION_ROUNDS
-    rounds = min(most, max(least, _even(CALIBRATION_NS / _round_ns(CALIBRATION, probes))))
+    span_ns = min(CALIBRATION_NS, CALIBRATION_PART * budget_s * 1e9)
+    rounds = min(most, max(least, _even(span_ns / _round_ns(CALIBRATION, probes))))
     return Pacing(_warm_up(probes), CALIBRATION, rounds, launch_s=0)
 
 

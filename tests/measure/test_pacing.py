@@ -51,6 +51,11 @@ def test_a_launch_has_balanced_rounds_and_a_similar_length_at_any_speed(latency_
     assert 0.04 < pace.launch_s < 0.3
 
 
+@pytest.mark.parametrize(("budget_s", "rounds"), [(0.1, 2), (0.5, 4), (5, 8), (600, 8)])
+def test_only_a_short_budget_shortens_the_calibration(budget_s, rounds):
+    assert pacing.calibration([steady(10**6)] * 2, budget_s).rounds == rounds
+
+
 def test_a_model_that_takes_seconds_runs_once_a_launch():
     pace = pacing.choose([timings([3 * 10**9])] * 2)
     assert (pace.rounds, pace.warm_up, pace.turn.settle_ns, pace.turn.keep_count) == (1, Turn(), 0, 1)
