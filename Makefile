@@ -11,7 +11,7 @@ test: lint
 	$(BIN)/python -m pytest --numprocesses 3 --maxschedchunk 1
 
 quick: lint
-	$(BIN)/python -m pytest --numprocesses 2 -m "not slow" --quiet
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not slow" --quiet
 
 lint: setup
 	$(BIN)/ruff check .

@@ -66,6 +66,8 @@ def test_the_tutorial_goes_as_it_is_told(tmp_path):
 
 # Other tests run these, with a phone, GitHub, an ETRecord or a longer budget.
 ELSEWHERE = re.compile(r"--serial|--ssh|--target adb|--noise|--etrecord|kleidiai.yaml|^ci_prof (publish|init|lab)")
+# With so wide a gate, noise calls for no overtime.
+BRIEFLY = ("--budget", "0.1", "--threshold", "10000")
 
 
 def test_the_other_commands_run(repository, models, arm_bundle):
@@ -77,7 +79,7 @@ def test_the_other_commands_run(repository, models, arm_bundle):
         tflite_models.save(repository.path / f"{name}.tflite", rows=32 if name == "model" else -1, width=32)
     (held_out := repository.path / "data/held_out").mkdir(parents=True)
     np.savez(held_out / "a.npz", x0=np.ones((1, 32), np.float32))
-    config = "models: {encoder: pte:m.pte}\nmeasure: {budget: 0.1s}"
+    config = "models: {encoder: pte:m.pte}\nmeasure: {budget: 0.1s}\ngates: {latency: off}"
     trace = {"model.etdump": FIXTURES / "traces/executor_runner-1.4.etdump"}
     repository.change({"ci_prof.yaml": config, **given, **trace}, {"m.pte": models / "undelegated.pte"})
     repository.git("update-ref", "refs/remotes/origin/main", "main")
@@ -95,7 +97,7 @@ def test_the_other_commands_run(repository, models, arm_bundle):
     assert len(commands) > 20
     for line in commands:
         words = shlex.split(line.replace("v1.4 main", "v1.4 change"))[1:]
-        outcome = repository.run(*words, *(("--budget", "0.1") if words[0] == "compare" else ()))
+        outcome = repository.run(*words, *(BRIEFLY if words[0] == "compare" else ()))
         assert outcome.code in (0, 1), (line, outcome)
 
 

@@ -9,11 +9,13 @@ from tests.support import onnx_models
 from tests.support.cli import FIXTURES, ci_prof
 
 pytestmark = pytest.mark.slow
+# With so wide a gate, noise calls for no overtime.
+FLAGS = ("--same-outputs", "1", "--budget", "0.1s", "--threshold", "900", "--json")
 
 
 def compare(base, head, *flags):
     """Only the outputs' outcomes and words, since times this short are noise."""
-    case = ci_prof("compare", base, head, "--same-outputs", "1", "--budget", "0.1s", "--json", *flags).case
+    case = ci_prof("compare", base, head, *FLAGS, *flags).case
     assert case["verdict"] != "failed", case["reason"]
     return {check["against"]: (check["outcome"], check["detail"]) for check in case["outputs"]}
 
@@ -87,8 +89,7 @@ def test_a_programs_scalars_and_later_calls_are_compared(models):
 
 
 def test_the_first_wrong_operator_of_a_program_is_named(models):
-    flags = ("--same-outputs", "1", "--budget", "0.1s", "--json")
-    case = ci_prof("compare", models / "table.pte", models / "emptied_table.pte", *flags).case
+    case = ci_prof("compare", models / "table.pte", models / "emptied_table.pte", *FLAGS).case
     assert case["divergence"]["operator"] == "embedding.out"
 
 

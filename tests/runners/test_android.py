@@ -107,7 +107,8 @@ def test_an_aar_supplies_the_library_and_the_phones_own_is_never_loaded(
         archive.writestr(f"jni/arm64-v8a/{name}", content)
     models.save(tmp_path / (model := f"m.{ending}"), rows=4, width=8)
     arguments = ("compare", model, model, f"--{own.RUNNER.runtime}", "app.aar", "--budget", "0.1", "--output", "run")
-    case = ci_prof(*arguments, "--serial", phone.serial, "--json", cwd=tmp_path, lab=lab).case
+    # Emulated times are so noisy that a usual gate would call for overtime.
+    case = ci_prof(*arguments, "--threshold", "900", "--serial", phone.serial, "--json", cwd=tmp_path, lab=lab).case
     assert (case["failure"], case["head_runner"]["platform"], case["launches"] > 0) == (None, "android-arm64", True)
     check_fit_for_android(next(tmp_path.glob("run/runners/*/runner")))
     assert next(tmp_path.glob(f"run/runners/*/{name}")).read_bytes() == content

@@ -2,8 +2,11 @@
 
 import re
 import subprocess
+from array import array
 
 import pytest
+from elftools.elf.constants import SH_FLAGS
+from elftools.elf.elffile import ELFFile
 
 from ci_prof.runners.compiling import SOURCES
 from ci_prof.runtimes.onnxruntime import library
@@ -63,6 +66,13 @@ def tool(name, *arguments):
     return subprocess.run(argv, capture_output=True, text=True, check=True).stdout
 
 
+def distinct_words(path):
+    """In the order in which they first come."""
+    with path.open("rb") as stream:
+        code = [each.data() for each in ELFFile(stream).iter_sections() if each["sh_flags"] & SH_FLAGS.SHF_EXECINSTR]
+    return array("I", dict.fromkeys(array("I", b"".join(code)))).tobytes()
+
+
 @pytest.fixture(scope="module")
 def decoded(fetched, tmp_path_factory):
     """Each distinct instruction of a file, with its multiplies, its bytes, and whether it stores."""
@@ -71,7 +81,9 @@ def decoded(fetched, tmp_path_factory):
     compiler.find().compile([f"-I{SOURCES}", folder / "main.cpp", f"-o{folder / 'decode'}"])
 
     def decode(path):
-        listed = dict(re.findall(r":\t([0-9a-f]{8}) \t(\w.*)", tool("objdump", "-d", path)))
+        (folder / "distinct").write_bytes(distinct_words(path))
+        listing = tool("objdump", "-D", "-b", "binary", "-m", "aarch64", folder / "distinct")
+        listed = dict(re.findall(r":\t([0-9a-f]{8}) \t(\w.*)", listing))
         lines = subprocess.run(folder / "decode", input=" ".join(listed), capture_output=True, text=True).stdout
         return [(text, *map(int, line.split())) for text, line in zip(listed.values(), lines.splitlines(), strict=True)]
 
