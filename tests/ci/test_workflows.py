@@ -20,6 +20,8 @@ PHONE = {"kind": "adb", "runs-on": ["self-hosted", ONLINE], "platform": "linux-x
 BOARD = {"kind": "ssh", "key-from": "BOARD_KEY", "known-hosts-from": "BOARD_HOST_KEY", "platform": "linux-x86_64"}
 RELEASED = FIXTURES / "workflows/b38785e"
 FORK = "stranger/app"
+# With no gate on it, latency gets no overtime.
+UNTIMED = {"outputs": "off", "latency": "off"}
 
 
 def config(targets, **others):
@@ -118,7 +120,7 @@ def test_a_fork_gets_exact_evidence_and_a_device_only_on_request(
 ):
     github, actions.lab = actions.github, lab
     phone = lab.phone()
-    project({"emulated": EMULATED, "phone": PHONE})
+    project({"emulated": EMULATED, "phone": PHONE}, gates=UNTIMED)
     repository.change({}, {"m.pte": models / "undelegated.pte"})
     run = actions.pull_request(flows["pull-request"], FORK)
     check(run, prepare="success", verdict="failure")
@@ -242,7 +244,7 @@ def test_a_plain_adb_target_gets_the_wheels_bundle_with_no_ndk(
 ):
     actions.lab = lab
     arm_phone()
-    project({"phone": {"kind": "adb", "runs-on": ["self-hosted", ONLINE]}})
+    project({"phone": {"kind": "adb", "runs-on": ["self-hosted", ONLINE]}}, gates=UNTIMED)
     repository.change({}, {"m.pte": models / "undelegated.pte"})
 
     run = actions.pull_request(flows["pull-request"])
@@ -273,7 +275,8 @@ def test_private_weights_reach_the_phone_and_nothing_that_is_uploaded(
             fetch[file] = {"sha256": digest, "command": 'cp "$STORE/$CI_PROF_DIGEST" "$CI_PROF_FILE"'}
         secret = dict(zip(("pte", "inputs", "outputs"), fetch, strict=True)) | {"fetch": fetch, "needs": "STORE"}
         own = {"models": {"m": secret, "open": "pte:m.pte"}, "private": private, "export_runs_on": ONLINE}
-        return {"ci_prof.yaml": config({"emulated": EMULATED, "phone": PHONE}, **own), "m.pte": models / "nan.pte"}
+        text = config({"emulated": EMULATED, "phone": PHONE}, gates=UNTIMED, **own)
+        return {"ci_prof.yaml": text, "m.pte": models / "nan.pte"}
 
     repository.write(naming("linear"))
     repository.run("init", *ELSEWHERE, code=0)

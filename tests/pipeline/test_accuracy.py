@@ -14,6 +14,8 @@ INPUTS = np.random.default_rng(1).standard_normal((60, 16), np.float32)
 LABELS = (INPUTS @ WEIGHTS).argmax(axis=1)
 GOOD, BAD = WEIGHTS, WEIGHTS[:, [1, 0, 3, 2, 4]]
 QUICK = {"gates": {"latency": "off", "load_time": "off", "peak_memory": "off"}, "measure": {"budget": "0.1s"}}
+# With so wide a gate, noise calls for no overtime.
+BRIEF = ("--budget", "0.1s", "--threshold", "900")
 SCORER = """
     def right(outputs, label):
         return outputs[0].argmax() == label
@@ -144,7 +146,7 @@ def test_on_a_phone_the_samples_run_there_and_their_labels_stay_here(tmp_path, l
     for name, weights in (("a", GOOD), ("b", BAD)):
         save_model(tmp_path / f"{name}.onnx", weights)
     save_samples(tmp_path / "data")
-    words = ("a.onnx", "b.onnx", "--samples", "data", "--accuracy", "top1", "--target", "adb", "--budget", "0.1s")
+    words = ("a.onnx", "b.onnx", "--samples", "data", "--accuracy", "top1", "--target", "adb", *BRIEF)
     run = ci_prof("compare", *words, "--json", cwd=tmp_path, lab=lab, code=1)
     assert run.case["samples"]["worse"] == (LABELS != 4).sum()
     sent = {path.name for path in phone.data.rglob("*.bin")}
@@ -159,7 +161,7 @@ def compare_two_outputs(folder, order, box):
     save_samples(folder / "elsewhere")
     (folder / "data").mkdir()
     (folder / "data/linked").symlink_to(folder / "elsewhere")
-    flags = ("--samples", "data", "--accuracy", "top1", "--same-outputs", "1", "--budget", "0.1s", "--json")
+    flags = ("--samples", "data", "--accuracy", "top1", "--same-outputs", "1", *BRIEF, "--json")
     return ci_prof("compare", "a.onnx", "b.onnx", *flags, cwd=folder).case
 
 
@@ -179,7 +181,7 @@ def test_without_labels_the_base_is_the_truth(tmp_path, metric):
     for name, weights in (("a", GOOD), ("b", BAD)):
         save_model(tmp_path / f"{name}.onnx", weights)
     save_samples(tmp_path / "data", labelled=False)
-    words = ("a.onnx", "b.onnx", "--samples", "data", "--accuracy", metric, "--budget", "0.1s", "--json")
+    words = ("a.onnx", "b.onnx", "--samples", "data", "--accuracy", metric, *BRIEF, "--json")
     case = ci_prof("compare", *words, cwd=tmp_path, code=1).case
     (accuracy,) = (each for each in case["metrics"] if each["name"] == "accuracy")
     assert (case["samples"]["truth"], accuracy["base"], accuracy["verdict"]) == (
