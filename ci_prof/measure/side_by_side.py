@@ -37,9 +37,12 @@ def compare(case_run: CaseRun, base: Probe, head: Probe) -> tuple[Agreement | No
         comparing.found.append(agreement.with_base(head.outputs, base.outputs, same_types=comparing.same_types))
     gates = case_run.planned.gates
     is_same = same_work(base.result, head.result) and case_run.planned.runs_alike
-    # Further runs are made only where a verdict could come of them.
-    if not (is_same or gates.base_outputs == "off" or gates.output_tolerance_pct is None) and _take_calls(base, head):
-        comparing.go_further(gates.output_tolerance_pct, is_alike=is_alike)
+    if not (is_same or gates.output_tolerance_pct is None) and _take_calls(base, head):
+        if gates.base_outputs != "off":
+            comparing.go_further(gates.output_tolerance_pct, is_alike=is_alike)
+        elif is_alike and not case_run.planned.pair:
+            # No verdict comes of it, but the report must not say that outputs agree on the word of one plain input.
+            comparing.try_generated()
     return agreement.merged(comparing.found) if comparing.found else None, comparing.notes
 
 
@@ -104,14 +107,18 @@ class _Comparing:
                 # Both, since a change could bring an input that hides its fault.
                 for side in (head,) if _is_newly_quantised(base, head) else (base, head):
                     self._try([input_sets.timed(side, head)])
-            if head.result.model.inputs_origin == "generated" and not reference and tensors_of(head) and self.found:
-                self._try_generated()
+            if self.found:
+                self.try_generated()
         if not self.found and not reference and not head.result.model.samples_digest:
             self._add_mismatch("head does not take the inputs that the base takes")
         elif needs_base and self.found and not agreement.merged(self.found).is_within(tolerance_pct):
             self._allow_for_chance(tolerance_pct)
 
-    def _try_generated(self) -> None:
+    def try_generated(self) -> None:
+        """Only a model that was given neither inputs nor reference outputs needs them."""
+        own = self.head.result
+        if own.model.inputs_origin != "generated" or own.reference_agreement or not tensors_of(self.head):
+            return
         sets = input_sets.generated(self.base, self.head)
         if not self._try(sets, head_must_run=True):
             self.notes.append(_REJECTED)

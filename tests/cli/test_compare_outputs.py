@@ -75,6 +75,12 @@ def test_generated_ids_are_spread_over_the_table(tmp_path, models):
     assert compare(models / "table.pte", models / "emptied_table.pte")["base"][0] == "wrong"
 
 
+def test_outputs_that_may_differ_are_still_not_said_to_agree(models):
+    flags = ("--budget", "0.1s", "--threshold", "900", "--json")
+    (check,) = ci_prof("compare", models / "table.pte", models / "emptied_table.pte", *flags, code=0).case["outputs"]
+    assert (check["outcome"], check["error_pct"]) == ("differs", 100)
+
+
 def test_inputs_are_bound_by_name(tmp_path):
     def side(order, operands):
         return graph(f"(float[4] {order[0]}, float[4] {order[1]}) => (float[4] y) {{ y = Sub({operands}) }}")
