@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from pydantic import ValidationError
 
-from ci_prof import runtimes, targets
+from ci_prof import naming, runtimes, targets
 from ci_prof.records.metrics import Gate
 from tests.support.cli import PROJECT
 
@@ -27,6 +27,14 @@ def test_no_code_outside_its_room_tests_for_a_name(room, names):
         if any(isinstance(each, ast.Constant) and each.value in names for each in ast.walk(node))
     ]
     assert found == []
+
+
+def test_a_new_kind_cannot_take_the_name_of_another():
+    class Impostor(type(targets.KINDS["local"])):
+        name = "qemu"
+
+    with pytest.raises(TypeError, match="Impostor and QemuKind are both named 'qemu'"):
+        naming.by_name(*targets.KINDS.values(), Impostor())
 
 
 def test_a_class_name_stands_for_one_thing():

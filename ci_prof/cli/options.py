@@ -92,7 +92,7 @@ only_option = click.option(
     "--only", multiple=True, metavar="PATTERN", help="A case id, a model's or runner's name, or a glob. Repeatable."
 )
 target_option = click.option(
-    "--target", metavar="NAME", help="Only this target. `local`, `qemu`, `adb` and `ssh` always exist."
+    "--target", metavar="NAME", help="Only this target. Each kind, such as `qemu` or `adb`, is also a target."
 )
 threads_option = click.option(
     "--threads", multiple=True, callback=_thread_counts, metavar="N,...", help="Thread counts."

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ci_prof.errors import InputError
+from ci_prof.naming import by_name
 from ci_prof.records.artifacts import RunnerFacts
 from ci_prof.runtimes.executorch import ExecuTorch
 from ci_prof.runtimes.litert import LiteRt
@@ -11,7 +12,7 @@ from ci_prof.runtimes.protocol import Runtime
 
 # It runs the models that ci_prof exports, and any file whose ending no other claims.
 DEFAULT = ExecuTorch()
-RUNTIMES: dict[str, Runtime] = {each.name: each for each in (DEFAULT, OnnxRuntime(), LiteRt())}
+RUNTIMES: dict[str, Runtime] = by_name(DEFAULT, OnnxRuntime(), LiteRt())
 PROGRAMS = {each.program.name: each.program for each in RUNTIMES.values() if each.program}
 
 

@@ -1,6 +1,7 @@
 """Where models run. To add a kind of target, implement protocols.TargetKind and list it here."""
 
 from ci_prof.errors import InputError
+from ci_prof.naming import by_name
 from ci_prof.records.plan import TargetSpec
 from ci_prof.targets.adb import AdbKind
 from ci_prof.targets.local import LocalKind
@@ -8,7 +9,7 @@ from ci_prof.targets.protocols import Target, TargetKind
 from ci_prof.targets.qemu import QemuKind
 from ci_prof.targets.ssh import SshKind
 
-KINDS: dict[str, TargetKind] = {each.name: each for each in (LocalKind(), QemuKind(), AdbKind(), SshKind())}
+KINDS: dict[str, TargetKind] = by_name(LocalKind(), QemuKind(), AdbKind(), SshKind())
 
 
 def kind_of(spec: TargetSpec) -> TargetKind:
