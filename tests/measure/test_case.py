@@ -72,7 +72,8 @@ def test_timing_is_untraced_and_the_trace_holds_no_cold_inference(compare, monke
 
     def recording(self, argv, timeout_s):
         finished = run(self, argv, timeout_s)
-        launches.append(("--trace" in argv, json.loads(finished.stdout)["sides"]))
+        if "--calls" not in argv:
+            launches.append(("--trace" in argv, json.loads(finished.stdout)["sides"]))
         return finished
 
     monkeypatch.setattr(LocalSession, "run", recording)
