@@ -173,7 +173,7 @@ def test_on_arm_hardware_a_case_is_timed_at_its_level_and_its_kernels_are_observ
     monkeypatch.setattr(QemuSession, "run", with_children)
     monkeypatch.setattr(targets, "connect", lambda _: Board(512))
     monkeypatch.setattr(targets, "platform_of", lambda _, **__: "linux-aarch64")
-    options = Options(isa=("sme2", "sme", "neon"), threshold_pct=5000, budget_s=0.1, overtime=False)
+    options = Options(isa=("sme2", "sme", "neon"), threshold_pct=5000, budget_s=0.1)
     with run_folders.new_run_folder(tmp_path) as folder:
         model = models / "linear.pte"
         comparison = direct.compare_files(model, model, direct.FileOptions(), options, folder)
