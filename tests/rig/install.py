@@ -134,7 +134,7 @@ def fetch_provider(_: list[str]) -> None:
 
 
 def build_runners(_: list[str]) -> None:
-    """Those that many tests use."""
+    """Those that many tests use. After an edit to the Python that builds them, each test run builds its own."""
     for runtime in runtimes.RUNTIMES.values():
         for name, own_libc in ((host_platform(), False), (host_platform(), True), (compiler.CROSS_PLATFORM, False)):
             runtime.from_release(runtime.release_for(None), name, own_libc=own_libc, link=())
