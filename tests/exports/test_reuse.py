@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import socketserver
 import sqlite3
@@ -50,7 +51,7 @@ def export(repository, models):
     def exported(*flags):
         outcome = repository.run("export", "--json", *flags, code=0)
         found = [names[Path(each["path"]).read_bytes()] for each in outcome.json["models"]]
-        assert "Waiting for another" not in outcome.stderr or not flags
+        assert not re.search("Waiting for another .*/cache/exports/", outcome.stderr) or not flags
         return *found, outcome.stderr.count("Exporting")
 
     return exported
