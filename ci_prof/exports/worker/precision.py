@@ -127,7 +127,11 @@ def _pt2e(
         quantizer.set_operator_type(torch.ops.aten.linear.default, config)
     else:
         quantizer.set_global(config)
-    prepared = prepare_pt2e(example.export().module(), quantizer)
+    module = example.export().module()
+    if not any("batch_norm" in str(node.target) for node in module.graph.nodes):
+        # The quantiser spends seconds on tracing these patterns, and none could match.
+        quantizer.SUPPORTED_PATTERNS = [each for each in quantizer.SUPPORTED_PATTERNS if "_bn" not in each.name]
+    prepared = prepare_pt2e(module, quantizer)
     observed = replace(example, module=prepared)
     with observed.keeping_buffers(but="activation_post_process"):
         for call in calibration:
