@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import stat
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -17,6 +18,9 @@ from ci_prof.errors import InputError
 # Starts the name of whatever is still being written.
 PARTIAL = ".partial-"
 _LFS_POINTER, _MOST_POINTER_BYTES = b"version https://git-lfs", 1024
+# A file that is younger may change again and keep its time.
+_COARSEST_FILE_TIME_NS = 2_000_000_000
+_verified: set[tuple[int, int, int, int, str]] = set()
 
 
 def checked_size(path: Path, what: str, max_bytes: int | None = None) -> int:
@@ -93,8 +97,19 @@ def verify_folder(folder: Path, digests: Mapping[str, str], remedy: str) -> None
     for name, digest in digests.items():
         if not (folder / name).is_file():
             raise InputError(f"{folder / name} is missing. {remedy}")
-        if digest_file(folder / name) != digest:
+        if not _has_digest(folder / name, digest):
             raise InputError(f"{folder / name} has changed since ci_prof wrote it. {remedy}")
+
+
+def _has_digest(path: Path, digest: str) -> bool:
+    """A run opens one runner for each side of each case, through several links. It is read once unless it changes."""
+    started_ns, status = time.time_ns(), path.stat()
+    known = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, digest)
+    if known not in _verified and digest_file(path) != digest:
+        return False
+    if started_ns - status.st_mtime_ns > _COARSEST_FILE_TIME_NS:
+        _verified.add(known)
+    return True
 
 
 def digest_value(value: object) -> str:
