@@ -34,7 +34,11 @@ def add_programs(
 
 def add_common_parts(compiler: Compiler, platform: str, folder: Path) -> list[str]:
     """Builds the conductor, and on macOS the library that hides CPU features. Returns what a runner links for that."""
-    compiler.compile([_FROM_ANY_FOLDER, SOURCES / "conductor.cpp", "-pthread", f"-o{folder / 'conductor'}"])
+    # In two steps, since ccache keeps no program.
+    with temporary.folder("build") as scratch:
+        compiled = scratch / "conductor.o"
+        compiler.compile([_FROM_ANY_FOLDER, "-c", SOURCES / "conductor.cpp", "-pthread", f"-o{compiled}"])
+        compiler.compile([compiled, "-pthread", f"-o{folder / 'conductor'}"])
     if not platform.startswith("darwin"):
         return []
     shared = ["-dynamiclib", f"-Wl,-install_name,@rpath/{ISA_LIBRARY}"]

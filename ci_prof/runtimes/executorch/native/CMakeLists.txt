@@ -73,7 +73,8 @@ set_target_properties(executor_runner PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${bun
 # Built second, once the kernels are known and listed in kernels/.
 if(CI_PROF_OBSERVER)
   add_program(observer observer.cpp executorch.cpp)
-  target_include_directories(observer PRIVATE "${CMAKE_BINARY_DIR}/kernels")
+  # A relative path lets ccache serve one build folder from another.
+  target_compile_options(observer PRIVATE -Ikernels)
   # With LINKER: this becomes two words, and Clang's driver then reads the file itself.
   target_link_options(observer PRIVATE "-Wl,@kernels/wrap.txt")
   target_link_libraries(observer PRIVATE ${libraries} ${delegates})
