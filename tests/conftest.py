@@ -1,5 +1,7 @@
+import collections
 import functools
 import gc
+import itertools
 import os
 import shutil
 from pathlib import Path
@@ -39,10 +41,17 @@ def pytest_ignore_collect(collection_path, config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Those that run whole commands come first, so that no worker ends alone with a long one."""
+    """Those that run whole commands come first, so that no worker ends alone with a long one.
+
+    Their files take turns. Neighbours need the same things, and side by side would each make them or wait for them.
+    """
+    places, turns = collections.defaultdict(itertools.count), {}
     for item in items:
-        if SLOW_FIXTURES.intersection(item.fixturenames):
+        is_slow = not SLOW_FIXTURES.isdisjoint(item.fixturenames)
+        turns[item] = next(places[item.path]) if is_slow else 0
+        if is_slow:
             item.add_marker("slow")
+    items.sort(key=turns.get)
     for fixtures in ({"tmp_path"}, {"models", "export"}, {"arm_bundle", "repository"}):
         items.sort(key=lambda item: fixtures.isdisjoint(item.fixturenames))
 
@@ -56,6 +65,9 @@ def shared_folder(tmp_path_factory):
         patch.setenv("CI_PROF_CACHE", str(folder / "cache"))
         # numpy's idle threads spin as it loads, in each of a thousand short processes.
         patch.setenv("OPENBLAS_NUM_THREADS", "1")
+        patch.setenv("CCACHE_DIR", str(folder / "ccache"))
+        if (tools.BIN / "ccache").exists():
+            patch.setenv("CXX", tools.cached_compiler())
         patch.setenv("PATH", str(lab_rig.HERE / "offline"), prepend=os.pathsep)
         for name in ("CI_PROF_DEBUG", "EXECUTORCH_DIR", "ONNXRUNTIME_DIR", "ANDROID_NDK", "ANDROID_NDK_HOME"):
             patch.delenv(name, raising=False)

@@ -30,7 +30,7 @@ _SERVICE = '"$RIG_PYTHON" -IS "$RIG_SERVICES" {}'
 # The jobs that use ci_prof's cache on a hosted runner.
 _CACHING_JOBS = ("prepare", "hosted", "check")
 # Everything else is withheld, because act hands its whole environment to the job.
-_INHERITED = ("PATH", "CI_PROF_CACHE", "CXX", "LD_LIBRARY_PATH")
+_INHERITED = ("PATH", "CI_PROF_CACHE", "CXX", "CCACHE_DIR", "LD_LIBRARY_PATH", "OPENBLAS_NUM_THREADS")
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ from tests.rig.tools import (
     PROJECT,
     RIG,
     WHEELHOUSE,
+    cached_compiler,
     libraries_in,
 )
 
@@ -202,7 +203,13 @@ def parts() -> list[Part]:
     found += [
         Part("emulator", for_arm, ARM_CACHE, fetch_for_arm, check_for_arm),
         Part("provider", [providers.WEBGPU_VERSION, *for_arm], ARM_CACHE, fetch_provider, fetch_provider),
-        Part("runners", [*for_arm, *native], ARM_CACHE / "runners", build_runners, build_runners),
+        Part(
+            "runners",
+            [*for_arm, *native, os.environ.get("CXX", "")],
+            ARM_CACHE / "runners",
+            build_runners,
+            build_runners,
+        ),
         conda_part("ndk", NDK_PROGRAMS),
         Part("zig", [metadata.version("ziglang"), str(zig.CACHE)], zig.CACHE, zig.link_a_sample, zig.link_a_sample),
     ]
@@ -222,6 +229,7 @@ def parts() -> list[Part]:
 
 
 if __name__ == "__main__":
-    os.environ["CI_PROF_CACHE"] = str(ARM_CACHE)
+    # A bundle's key has the compiler's command.
+    os.environ |= {"CI_PROF_CACHE": str(ARM_CACHE), "CXX": cached_compiler(), "CCACHE_DISABLE": "1"}
     for each in parts():
         ensure(each)

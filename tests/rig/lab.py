@@ -44,7 +44,7 @@ def until(condition: Callable[[], object], timeout_s: float = 60, ignoring: type
                 return value
         if time.monotonic() > deadline:
             raise TimeoutError("the lab never reached the state that was waited for")
-        time.sleep(0.005)
+        time.sleep(0.01)
 
 
 def is_locked(path: Path) -> bool:
@@ -98,11 +98,12 @@ class Device:
     def processes(self, program: str = "ci_prof") -> list[int]:
         """The host's ids of its processes that work in ci_prof's folder, and whose command has that word."""
         found, folder = [], f"{self.root}/{self.DATA}/{self.OWN}"
-        for path in Path("/proc").glob("[0-9]*"):
+        # Tests poll this, and pathlib would take most of its time.
+        for pid in filter(str.isdecimal, os.listdir("/proc")):  # noqa: PTH208
             with contextlib.suppress(OSError):
-                where = str((path / "cwd").readlink())
-                if where.startswith(folder) and program in where + (path / "cmdline").read_text():
-                    found.append(int(path.name))
+                where = os.readlink(f"/proc/{pid}/cwd")  # noqa: PTH115
+                if where.startswith(folder) and program in where + Path("/proc", pid, "cmdline").read_text():
+                    found.append(int(pid))
         return found
 
     def runners(self) -> list[int]:

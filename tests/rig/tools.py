@@ -1,6 +1,7 @@
 """Where the installed parts of the rig are, and what a test does when one is missing."""
 
 import os
+import shlex
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,11 @@ def program(name: str) -> Path:
     path = BIN / name
     require(path.exists(), f"{name} is not installed: {INSTALL_HINT}")
     return path
+
+
+def cached_compiler() -> str:
+    """CXX for the tests, many of which compile the same sources."""
+    return f"{shlex.quote(str(BIN / 'ccache'))} {os.environ.get('CXX', 'c++')}"
 
 
 def libraries_in(unpacked: Path) -> str:

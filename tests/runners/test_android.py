@@ -23,10 +23,9 @@ from tests.support.repository import Repository
 
 
 @pytest.fixture
-def android(ndk, shared_folder, monkeypatch):
+def android(ndk, monkeypatch):
     monkeypatch.setenv("ANDROID_NDK", str(ndk))
     monkeypatch.setenv("PATH", str(tools.program("ccache").parent), prepend=":")
-    monkeypatch.setenv("CCACHE_DIR", str(shared_folder / "ccache"))
 
 
 def upstream_in(folder):
@@ -105,10 +104,11 @@ def test_an_aar_supplies_the_library_and_the_phones_own_is_never_loaded(
     with zipfile.ZipFile(tmp_path / "app.aar", "w") as archive:
         archive.writestr(f"jni/armeabi-v7a/{name}", "for another processor")
         archive.writestr(f"jni/arm64-v8a/{name}", content)
-    models.save(tmp_path / (model := f"m.{ending}"), rows=4, width=8)
-    arguments = ("compare", model, model, f"--{own.RUNNER.runtime}", "app.aar", "--budget", "0.1", "--output", "run")
-    # Emulated times are so noisy that a usual gate would call for overtime.
-    case = ci_prof(*arguments, "--threshold", "900", "--serial", phone.serial, "--json", cwd=tmp_path, lab=lab).case
+    models.save(tmp_path / f"m.{ending}", rows=4, width=8)
+    config = {"models": {"m": f"{ending}:m.{ending}"}, own.RUNNER.runtime: {"library": "app.aar"}}
+    (tmp_path / "ci_prof.yaml").write_text(json.dumps(config))
+    arguments = ("run", "--budget", "0.1", "--output", "run", "--serial", phone.serial, "--json")
+    case = ci_prof(*arguments, cwd=tmp_path, lab=lab, code=0).case
     assert (case["failure"], case["head_runner"]["platform"], case["launches"] > 0) == (None, "android-arm64", True)
     check_fit_for_android(next(tmp_path.glob("run/runners/*/runner")))
     assert next(tmp_path.glob(f"run/runners/*/{name}")).read_bytes() == content

@@ -1,3 +1,4 @@
+import shlex
 import shutil
 import subprocess
 import zipfile
@@ -34,8 +35,14 @@ def test_a_damaged_bundle_is_rebuilt_to_the_same_bytes_in_another_cache(runner_b
     damaged = shutil.copytree(runner_bundle, tmp_path / "runners" / runner_bundle.name)
     (damaged / "runner").write_bytes(b"half a file")
     monkeypatch.setenv("CI_PROF_CACHE", str(tmp_path))
+    monkeypatch.setenv("CCACHE_DISABLE", "1")
     assert release_bundle.build(sdk.DEFAULT_VERSION, host_platform()) == damaged
     assert bundle.open_bundle(damaged) == bundle.open_bundle(runner_bundle)
+
+
+def test_without_cxx_the_compiler_is_the_one_on_path(monkeypatch):
+    monkeypatch.delenv("CXX", raising=False)
+    assert compiler.find().argv == (shutil.which("c++"),)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +59,7 @@ def test_other_flags_are_another_bundle_and_a_failed_build_leaves_nothing(runner
     (tmp_path / "sdks").symlink_to(runner_bundle.parents[1] / "sdks")
     failed = ci_prof(
         "build",
-        env={"CI_PROF_CACHE": str(tmp_path), "CXX": f"{compiler.find().argv[0]} -include no_such_header.h"},
+        env={"CI_PROF_CACHE": str(tmp_path), "CXX": f"{shlex.join(compiler.find().argv)} -include no_such_header.h"},
         code=3,
     )
     assert "no_such_header.h" in failed.stderr

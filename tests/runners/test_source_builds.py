@@ -25,9 +25,9 @@ from tests.support.repository import Repository
 
 
 @pytest.fixture
-def checkout(arm_bundle, models, shared_folder, tmp_path, monkeypatch):
+def checkout(arm_bundle, models, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tools.program('ccache').parent}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setenv("CCACHE_DIR", str(shared_folder / "ccache"))
+    monkeypatch.setenv("CCACHE_STATSLOG", str(tmp_path / "ccache.log"))
     repository = Repository.create(tmp_path / "my work" / "executorch")
     shutil.copytree(FIXTURES / "executorch", repository.path, dirs_exist_ok=True)
     shutil.copytree(FIXTURES / "delegate", repository.path / "delegate")
@@ -44,7 +44,7 @@ def stock_runner(folder):
     return (ran.stderr + ran.stdout).strip()
 
 
-def test_build_makes_each_variant_once_and_says_that_android_was_skipped(checkout):
+def test_build_makes_each_variant_once_and_says_that_android_was_skipped(checkout, tmp_path):
     built = checkout.run("build", code=0)
     assert "Android skipped" in built.stdout
     assert {folder.name: stock_runner(folder) for folder in (checkout.path / "cmake-out").iterdir()} == {
@@ -57,7 +57,7 @@ def test_build_makes_each_variant_once_and_says_that_android_was_skipped(checkou
     assert manifest["provenance"]["commit"] == checkout.git("rev-parse", "HEAD")
     assert (manifest["provenance"]["XNN_ENABLE_ARM_SME2"], manifest["provenance"]["XNN_ENABLE_KLEIDIAI"]) == ("0", "1")
     assert (manifest["provenance"]["-DEXECUTORCH_BUILD_VULKAN"], manifest["facts"]["built_for"]) == ("ON", "neon")
-    assert "cache_miss\t0" not in subprocess.run(["ccache", "--print-stats"], capture_output=True, text=True).stdout
+    assert "gemm-config.c" in (tmp_path / "ccache.log").read_text()
 
     again = checkout.run("build", "--json", code=0)
     assert ("Building" in again.stderr, list(again.json["skipped"])) == (False, ["android-arm64"])

@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.support.cli import WIDE, ci_prof
 
 _SETTINGS = ("user.name=Test", "user.email=test@example.invalid", "commit.gpgsign=false", "protocol.file.allow=always")
+_SETTINGS += ("maintenance.auto=false",)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """One server of export workers for a whole test session, where each command would start its own and import torch."""
 
 import contextlib
+import json
 import os
 import subprocess
 import sys
@@ -21,6 +22,9 @@ class _Shared:
         self.requests = requests
 
     def send(self, line):
+        """Every command is one of many to this server, so it is always worth warming up."""
+        job = Path(json.loads(line), "job.json")
+        job.write_text(json.dumps(json.loads(job.read_text()) | {"warm_up": True}))
         self.requests.write_text(f"{line}\n")
 
     def is_running(self):

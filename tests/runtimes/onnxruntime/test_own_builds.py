@@ -80,12 +80,9 @@ def test_a_library_of_the_users_is_loaded(project, fetched):
     assert case["head_runner"]["runtime_version"].startswith("build ")
 
 
-def test_build_makes_kleidiai_on_and_off_and_an_old_release_cannot_switch(ndk, shared_folder, tmp_path):
+def test_build_makes_kleidiai_on_and_off_and_an_old_release_cannot_switch(ndk, tmp_path):
     checkout = shutil.copytree(FIXTURES / "onnxruntime", tmp_path / "onnx runtime")
-    env = {
-        "PATH": f"{tools.program('ccache').parent}{os.pathsep}{os.environ['PATH']}",
-        "CCACHE_DIR": str(shared_folder / "ccache"),
-    }
+    env = {"PATH": f"{tools.program('ccache').parent}{os.pathsep}{os.environ['PATH']}"}
     env |= {"ONNXRUNTIME_DIR": str(checkout), "ANDROID_NDK": str(ndk)}
     ci_prof("build", "--platform", "android-arm64", cwd=tmp_path, env=env, code=0)
     on, off = sorted((checkout / "cmake-out").iterdir())
