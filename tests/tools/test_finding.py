@@ -1,3 +1,5 @@
+import shlex
+
 import pytest
 
 from ci_prof.errors import BuildError, ToolError
@@ -43,7 +45,7 @@ def test_a_failed_fetch_names_the_remedy_and_leaves_nothing(empty_cache, tmp_pat
 
 
 def test_a_cross_compiler_for_another_machine_is_refused(monkeypatch):
-    monkeypatch.setenv("CI_PROF_CROSS_CXX", compiler.find().argv[0])
+    monkeypatch.setenv("CI_PROF_CROSS_CXX", shlex.join(compiler.find().argv))
     with pytest.raises(BuildError, match=r"compiles for x86_64.*not aarch64"):
         compiler.obtain("linux-aarch64")
 
