@@ -1,13 +1,11 @@
 """One launch: the conductor starts a runner for each side on the target, and they take turns."""
 
 import json
-import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from ci_prof import temporary
-from ci_prof.errors import DeviceLostError
 from ci_prof.launching import failures
 from ci_prof.launching.side import Side
 from ci_prof.launching.timings import Timings, Turn
@@ -57,8 +55,6 @@ class Conductor:
         try:
             reply = json.loads(finished.stdout)
         except ValueError:
-            if finished.code == -signal.SIGKILL:
-                raise DeviceLostError("The system killed the conductor. Check the device's free memory.") from None
             raise failures.of_conductor(self.owner, finished) from None
         if failure := reply.get("failure"):
             side, log, ending = sides[failure["side"]], self._log(failure["side"]), failure["ending"]

@@ -4,7 +4,15 @@ import re
 import signal
 
 from ci_prof import process
-from ci_prof.errors import CiProfError, CoresError, RunnerCrashError, RunnerError, RunnerHangError, RunnerStartError
+from ci_prof.errors import (
+    CiProfError,
+    CoresError,
+    DeviceLostError,
+    RunnerCrashError,
+    RunnerError,
+    RunnerHangError,
+    RunnerStartError,
+)
 from ci_prof.launching.side import Side
 from ci_prof.records.cases import SideName
 from ci_prof.units import format_cpus, format_isa
@@ -67,8 +75,13 @@ def explain(side: Side, phase: str, ending: int | None, messages: str, timeout_s
     return SideError(side.name, phase, error)
 
 
-def of_conductor(owner: Side, finished: process.Finished) -> RunnerError | CoresError:
+def of_conductor(owner: Side, finished: process.Finished) -> RunnerError | CoresError | DeviceLostError:
     """It ended with no result."""
+    if finished.code == -signal.SIGKILL:
+        return DeviceLostError("The system killed the conductor. Check the device's free memory.")
+    if finished.code in _FROM_OUTSIDE:
+        remedy = "Check whether the device was shutting down, or another job ends processes on it."
+        return DeviceLostError(f"The conductor {finished.ending}. {remedy}")
     if _UNPINNED in finished.stderr:
         return _refused_cores(owner)
     if finished.stderr.startswith("conductor:"):

@@ -2,6 +2,8 @@ import signal
 
 import pytest
 
+from ci_prof import process
+from ci_prof.errors import RunnerStartError
 from ci_prof.launching import failures
 from ci_prof.launching.side import Side
 from ci_prof.records.artifacts import RunnerBundle
@@ -28,3 +30,18 @@ SIDE = Side("head", None, RunnerBundle(facts=records.RUNNER, digests={}), None, 
 def test_each_ending_of_a_runner_has_its_remedy(ending, log, kind, said):
     error = failures.explain(SIDE, "inference", ending, log, timeout_s=9).error
     assert (error.kind, said in error.message, "executorch:" in error.evidence) == (kind, True, False)
+
+
+@pytest.mark.parametrize(
+    ("ending", "kind", "said"),
+    [
+        (-signal.SIGKILL, "device-lost", "free memory"),
+        (-signal.SIGTERM, "device-lost", "killed by SIGTERM"),
+        (-signal.SIGINT, "device-lost", "killed by SIGINT"),
+        (-signal.SIGHUP, "device-lost", "killed by SIGHUP"),
+        (-signal.SIGSEGV, RunnerStartError.kind, "does not start here"),
+    ],
+)
+def test_a_conductor_that_another_process_ended_is_not_said_to_be_built_wrongly(ending, kind, said):
+    error = failures.of_conductor(SIDE, process.Finished(ending, "", ""))
+    assert (error.kind, said in error.message) == (kind, True)
