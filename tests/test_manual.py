@@ -12,7 +12,7 @@ from ci_prof.config import loader, reference
 from ci_prof.config.json_schema import json_schema
 from examples import command_reference
 from tests.support import onnx_models, pages, tflite_models
-from tests.support.cli import FIXTURES, PROJECT
+from tests.support.cli import BRIEF, FIXTURES, PROJECT
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
 TEXT = "\n".join(page.read_text() for page in PAGES)
@@ -66,8 +66,7 @@ def test_the_tutorial_goes_as_it_is_told(tmp_path):
 
 # Other tests run these, with a phone, GitHub, an ETRecord or a longer budget.
 ELSEWHERE = re.compile(r"--serial|--ssh|--target adb|--noise|--etrecord|kleidiai.yaml|^ci_prof (publish|init|lab)")
-# With so wide a gate, noise calls for no overtime.
-BRIEFLY = ("--budget", "0.1", "--threshold", "10000")
+BRIEFLY = {"compare": BRIEF, "profile": ["--budget", "0.1s"]}
 
 
 def test_the_other_commands_run(repository, models, arm_bundle):
@@ -97,7 +96,7 @@ def test_the_other_commands_run(repository, models, arm_bundle):
     assert len(commands) > 20
     for line in commands:
         words = shlex.split(line.replace("v1.4 main", "v1.4 change"))[1:]
-        outcome = repository.run(*words, *(BRIEFLY if words[0] == "compare" else ()))
+        outcome = repository.run(*words, *BRIEFLY.get(words[0], ()))
         assert outcome.code in (0, 1), (line, outcome)
 
 

@@ -6,11 +6,11 @@ import pytest
 
 from benchmarks.catalogue.pieces import graph, matrix
 from tests.support import onnx_models
-from tests.support.cli import FIXTURES, ci_prof
+from tests.support.cli import BRIEF, FIXTURES, ci_prof
 
 pytestmark = pytest.mark.slow
 # With so wide a gate, noise calls for no overtime.
-FLAGS = ("--same-outputs", "1", "--budget", "0.1s", "--threshold", "900", "--json")
+FLAGS = ("--same-outputs", "1", *BRIEF, "--json")
 
 
 def compare(base, head, *flags):
@@ -76,7 +76,7 @@ def test_generated_ids_are_spread_over_the_table(tmp_path, models):
 
 
 def test_outputs_that_may_differ_are_still_not_said_to_agree(models):
-    flags = ("--budget", "0.1s", "--threshold", "900", "--json")
+    flags = (*BRIEF, "--json")
     (check,) = ci_prof("compare", models / "table.pte", models / "emptied_table.pte", *flags, code=0).case["outputs"]
     assert (check["outcome"], check["error_pct"]) == ("differs", 100)
 

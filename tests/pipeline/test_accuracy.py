@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.catalogue.pieces import graph, matrix
-from tests.support.cli import ci_prof
+from tests.support.cli import BRIEF, ci_prof
 
 pytestmark = pytest.mark.slow
 WEIGHTS = matrix(16, 5)
@@ -14,8 +14,6 @@ INPUTS = np.random.default_rng(1).standard_normal((60, 16), np.float32)
 LABELS = (INPUTS @ WEIGHTS).argmax(axis=1)
 GOOD, BAD = WEIGHTS, WEIGHTS[:, [1, 0, 3, 2, 4]]
 QUICK = {"gates": {"latency": "off", "load_time": "off", "peak_memory": "off"}, "measure": {"budget": "0.1s"}}
-# With so wide a gate, noise calls for no overtime.
-BRIEF = ("--budget", "0.1s", "--threshold", "900")
 SCORER = """
     def right(outputs, label):
         return outputs[0].argmax() == label

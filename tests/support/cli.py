@@ -18,6 +18,8 @@ TIMEOUT_S = 600
 _READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG")
 # Far below the differences between the test models, and far above any noise, so every run stops at an early look.
 WIDE = ["--threshold", "40", "--budget", "10min"]
+# For a test that judges no time. With so wide a gate, noise calls for no overtime.
+BRIEF = ["--budget", "0.1s", "--threshold", "1000000"]
 
 
 @dataclass(frozen=True)
