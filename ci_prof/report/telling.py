@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ci_prof.compare.judged import JudgedCase, KernelVerdict, OutputVerdict
-from ci_prof.compare.verdict import run
+from ci_prof.compare.verdict import idle_gates, run
 from ci_prof.records.comparison import CaseComparison, CaseFigures, Comparison, KernelCheck, OutputCheck
 from ci_prof.records.plan import Plan
 from ci_prof.records.results import CaseResult
@@ -12,7 +12,11 @@ from ci_prof.report import advice, checks, sentences, wording
 
 def comparison(plan: Plan, results: Mapping[str, CaseResult | None]) -> Comparison:
     whole, cases = run.judge(plan, results)
-    return whole.replace(cases=tuple(map(told, cases)))
+    idle = (
+        f"The gate `{name}` checked nothing, since none of its cases in this run has that figure."
+        for name in idle_gates.of_run(plan.cases, cases)
+    )
+    return whole.replace(cases=tuple(map(told, cases)), notes=(*whole.notes, *idle))
 
 
 def told(case: JudgedCase) -> CaseComparison:

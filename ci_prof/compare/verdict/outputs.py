@@ -48,6 +48,8 @@ def judge(
         checks.append(_check("reference", head.reference_agreement, tolerance, of_reference))
     if base and between:
         check = _check("base", between, tolerance, of_base)
+        if not between.each and gates.base_outputs == "always":
+            check = check.replace(outcome="wrong")
         is_new_model = base.model.digest != head.model.digest and gates.base_outputs == "auto"
         checks.append(
             check.replace(circumstance="may-be-meant") if check.outcome == "wrong" and is_new_model else check

@@ -23,13 +23,14 @@ def judged(case: JudgedCase, sides: ComparedSides) -> JudgedCase:
     )
     if result.unchecked:
         checks = [each.replace(circumstance="not-computed") for each in checks]
+    has_compared = any(each.against == "finite" or (each.agreement and each.agreement.each) for each in checks)
     has_fallen = scored is not None and scored.change.verdict == "regressed"
     return case.replace(
         metrics=(*([scored.change] if scored else []), *case.metrics),
         unchecked=result.unchecked,
         samples=scored.samples if scored else None,
         outputs=tuple(checks),
-        checked_on=_checked_on(case, head) if scored or (checks and not result.unchecked) else None,
+        checked_on=_checked_on(case, head) if scored or (has_compared and not result.unchecked) else None,
         divergence=result.divergence if has_fallen or any(each.outcome == "wrong" for each in checks) else None,
     )
 
