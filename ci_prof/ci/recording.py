@@ -8,7 +8,6 @@ from ci_prof.baselines import branch
 from ci_prof.ci import alerts, gathering, handover
 from ci_prof.ci.workspace import Part, Workspace
 from ci_prof.commands import history, saving
-from ci_prof.compare.history import trends
 from ci_prof.compare.verdict import against_baselines
 from ci_prof.errors import CiProfError, ExitCode, InputError
 from ci_prof.github import api, clone, event, issues, job, publishing, runs
@@ -16,6 +15,7 @@ from ci_prof.pipeline import projects
 from ci_prof.records.base import Failure
 from ci_prof.records.comparison import CaseComparison, Comparison
 from ci_prof.records.history import Drift, StoredRun
+from ci_prof.records.metrics import FOLLOWED
 from ci_prof.report import dashboard, escaping
 from ci_prof.units import plural
 
@@ -87,7 +87,7 @@ def _store(workspace: Workspace, comparison: Comparison) -> tuple[StoredRun, dic
 def _drift(case: CaseComparison) -> Drift | None:
     if case.reference is None:
         return None
-    changes = {each.name: each.change_pct for each in case.metrics if each.change_pct and each.name in trends.FOLLOWED}
+    changes = {each.name: each.change_pct for each in case.metrics if each.change_pct and each.name in FOLLOWED}
     return Drift(reference=case.reference, verdict=case.verdict, changes_pct=changes)
 
 

@@ -109,8 +109,10 @@ def seal(
         inputs_origin="given" if parts.given else "generated",
         size_bytes=sum((folder / name).stat().st_size for name in program_files),
         runtime=runtime,
-        **{"planned_memory_bytes": 0, "delegate_calls": 0, "portable_operators": {}, **figures},
-    )
+        planned_memory_bytes=0,
+        delegate_calls=0,
+        portable_operators={},
+    ).replace(**figures)
     artifact = ModelArtifact(
         facts=facts.placed(facts.placement) if facts.placement else facts,
         method=method,

@@ -348,7 +348,9 @@ def _skip(planned: PlannedCase, name: SideName, environment: Environment, side: 
     if not (
         planned.measuring.timed or planned.measuring.logs_kernels or side.observable(emulated=environment.emulated)
     ):
-        reason = f"its kernels are unproven, since they cannot be observed on {environment.platform}; use --target qemu"
+        why = f"they cannot be observed on {environment.platform}; use --target qemu"
+        why = "its runner has no observer; use a target that times it" if environment.emulated else why
+        reason = f"its kernels are unproven, since {why}"
         return Skip(state="unproven", reason=reason)
     return None
 

@@ -90,6 +90,8 @@ def build(
 ) -> Path:
     """The cached bundle."""
     built = _built(runtime, origin, target, kleidiai=kleidiai, python=python)
+    if (sealed_for := RunnerBundle.load(built / BUNDLE_FILE).facts.runtime) != runtime.name:
+        raise TypeError(f"The runner of {runtime.title} is marked as {sealed_for}'s. Give bundle.seal its `runtime`.")
     return runtime.with_linked(built, origin.link) if origin.link else built
 
 

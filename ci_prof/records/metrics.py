@@ -1,7 +1,7 @@
 """Every metric, declared once: what it is called, where it is read from, and its default gate."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import NonNegativeFloat
 
@@ -27,6 +27,7 @@ class Gate(Record):
 class Metric:
     """A noisy metric is read from the field `of_launch` of each Launch, and one of the files from ModelFacts.
 
+    Either field is None where the figure is unknown, as in older baselines. A noisy figure is above 0.
     One with a default `gate` has a key under `gates` in the config, which `about` describes. A `large_rise` is told
     even with no gate.
     """
@@ -41,6 +42,12 @@ class Metric:
     large_rise: Gate | None = None
     short_label: str | None = None
     higher_is_better: bool = False
+
+    def __post_init__(self) -> None:
+        if self.gate and self.unit not in ("ns", "bytes", "count"):
+            raise TypeError(f"The metric '{self.label}' has a gate, so its unit must be ns, bytes or count.")
+        if self.higher_is_better and (self.gate or self.of_launch or self.of_files):
+            raise TypeError(f"Only a rise fails a gate, so declare the inverse of '{self.label}', such as a time.")
 
 
 METRICS: dict[MetricName, Metric] = {
@@ -98,4 +105,8 @@ METRICS: dict[MetricName, Metric] = {
     # Its gate is an AccuracyRule, and its changes are in points.
     "accuracy": Metric("accuracy", "%", exact=True, higher_is_better=True),
 }  # fmt: skip
+if unmatched := METRICS.keys() ^ set(get_args(MetricName)):
+    raise TypeError(f"List {', '.join(sorted(unmatched))} in both MetricName and METRICS.")
+# Those that `history` follows, in the order of their importance. Load time varies too much between jobs for a trend.
+FOLLOWED: tuple[MetricName, ...] = ("latency", "instructions", "accuracy", "size", "planned_memory", "peak_memory")
 DEFAULT_GATES = {name: metric.gate for name, metric in METRICS.items() if metric.gate}

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from ci_prof.compare.history import trends
 from ci_prof.compare.history.trends import Break, Sample, Step
-from ci_prof.records.metrics import METRICS, MetricName
+from ci_prof.records.metrics import FOLLOWED, METRICS, MetricName
 from ci_prof.report import terminal, wording
 from ci_prof.report.wording import NOTHING
 from ci_prof.units import format_change, format_quantity
@@ -41,13 +41,13 @@ class Trend:
     @classmethod
     def of(cls, case_id: str, samples: Sequence[Sample]) -> "Trend":
         table = trends.Columns(samples)
-        steps = [step for name in trends.FOLLOWED for step in trends.steps(table, name)]
+        steps = [step for name in FOLLOWED for step in trends.steps(table, name)]
         return cls(case_id, samples, table, steps, trends.breaks(samples))
 
     @property
     def metrics(self) -> list[MetricName]:
         """Those of the newest run. The first is latency, or under emulation instructions."""
-        return [name for name in trends.FOLLOWED if name in self.samples[-1].point.values]
+        return [name for name in FOLLOWED if name in self.samples[-1].point.values]
 
     @property
     def main(self) -> MetricName:

@@ -3,16 +3,15 @@
 from pathlib import Path
 
 from ci_prof.errors import InputError
-from ci_prof.naming import by_name
 from ci_prof.records.artifacts import RunnerFacts
 from ci_prof.runtimes.executorch import ExecuTorch
 from ci_prof.runtimes.litert import LiteRt
 from ci_prof.runtimes.onnxruntime import OnnxRuntime
-from ci_prof.runtimes.protocol import Runtime
+from ci_prof.runtimes.protocol import Runtime, table_of
 
 # It runs the models that ci_prof exports, and any file whose ending no other claims.
 DEFAULT = ExecuTorch()
-RUNTIMES: dict[str, Runtime] = by_name(DEFAULT, OnnxRuntime(), LiteRt())
+RUNTIMES: dict[str, Runtime] = table_of(DEFAULT, OnnxRuntime(), LiteRt())
 PROGRAMS = {each.program.name: each.program for each in RUNTIMES.values() if each.program}
 
 

@@ -19,6 +19,7 @@ from ci_prof.models.feeds import Feeder
 from ci_prof.models.layers import Layer
 from ci_prof.models.outputs import Output
 from ci_prof.models.uses import Use
+from ci_prof.naming import by_name
 from ci_prof.records.artifacts import RELEASE_PATTERN, ModelArtifact, ModelFacts, RunnerFacts
 from ci_prof.records.cases import CPU_BACKENDS, Case
 from ci_prof.records.metrics import MetricName
@@ -135,14 +136,15 @@ class Runtime(ABC):
     key: str
     about_key: str
     other_endings: tuple[str, ...] = ()
-    # Of the keys that not every model takes, those that go with such a file.
-    file_keys = frozenset({"inputs", "outputs"})
+    # Of the keys that not every model takes, those that `pack` honours, such as `inputs` and `outputs`.
+    file_keys: frozenset[str] = frozenset()
     # Whether it takes `llm`, `scenario` and `dims`, and whether a file may have several methods.
     follows_scripts = False
     has_methods = False
     # The entries of a model's `session` that are refused, and why.
     refused_settings: Mapping[str, str] = MappingProxyType({})
-    file_metrics: tuple[MetricName, ...] = ("size",)
+    # Of the figures of a model's files, those that it reports even where they are 0.
+    file_metrics: tuple[MetricName, ...] = ()
 
     # By the names that `backend` takes for them, beside CPU_BACKENDS.
     delegates: Mapping[str, Delegate] = MappingProxyType({})
@@ -302,3 +304,15 @@ class Runtime(ABC):
     def delegation_advice(self, operator: str) -> str:
         """How to bring it into the delegate."""
         return ""
+
+
+def table_of(*listed: Runtime) -> dict[str, Runtime]:
+    """By name. Of two with one ending, either might be given the other's models."""
+    owners: dict[str, Runtime] = {}
+    for each in listed:
+        if not (each.name.isidentifier() and each.key.isidentifier()):
+            raise TypeError(f"The `name` and `key` of {each.title} may have only letters, digits and underscores.")
+        for ending in each.endings:
+            if (first := owners.setdefault(ending, each)) is not each:
+                raise TypeError(f"{each.title} and {first.title} both take {ending} files. Give one another `key`.")
+    return by_name(*listed)

@@ -106,6 +106,8 @@ def with_keys(keys: Mapping[str, tuple[Any, Any]], *, before: str) -> Callable[[
     """Adds keys to a section that follow from a table, such as the runtimes'. Each has its type and its Field."""
 
     def extended(section: type[S]) -> type[S]:
+        if taken := keys.keys() & section.model_fields.keys():
+            raise TypeError(f"{section.__name__} already has the key {', '.join(sorted(taken))}. Choose another name.")
         fields: dict[str, Any] = dict(keys)
         whole = create_model(section.__name__, __base__=section, __doc__=section.__doc__, **fields)
         own = list(section.model_fields)

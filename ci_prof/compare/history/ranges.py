@@ -8,6 +8,7 @@ from ci_prof.compare.history import trends
 from ci_prof.compare.history.trends import Sample
 from ci_prof.records.cases import Gates
 from ci_prof.records.comparison import CaseComparison, MetricChange
+from ci_prof.records.metrics import FOLLOWED
 
 MOST_RANGES = 3
 _COMPARED = ("unchanged", "improved", "inconclusive", "regressed")
@@ -39,7 +40,7 @@ def locate(
     # A loss of accuracy is found by the sweeps' verdicts, as wrong outputs are.
     metric = None if metric and metric.name == "accuracy" else metric
     whole = math.log1p((metric.change_pct or 0) / 100) if metric else 0
-    if metric and metric.name in trends.FOLLOWED and whole > 0:
+    if metric and metric.name in FOLLOWED and whole > 0:
         steps = [
             step
             for step in trends.steps(trends.Columns(samples), metric.name, gates.metrics.get(metric.name))

@@ -13,10 +13,8 @@ from numpy.typing import NDArray
 from ci_prof.compare.verdict import statistics
 from ci_prof.errors import ToolError
 from ci_prof.records.history import Point
-from ci_prof.records.metrics import DEFAULT_GATES, METRICS, Gate, MetricName
+from ci_prof.records.metrics import DEFAULT_GATES, FOLLOWED, METRICS, Gate, MetricName
 
-# In the order of their importance. Load time varies too much between jobs to show a trend.
-FOLLOWED: tuple[MetricName, ...] = ("latency", "instructions", "accuracy", "size", "planned_memory", "peak_memory")
 # In points.
 ACCURACY_STEP = Gate(floor=1)
 # The runs that a level needs, so that one or two disturbed jobs make no step.
@@ -47,7 +45,7 @@ class Columns:
     def comparable(self, metric: MetricName) -> list[NDArray[np.intp]]:
         """The samples that have the metric, in groups within which it compares. A file's figures compare anywhere."""
         known = np.flatnonzero(self.values[metric])
-        settings = self._settings[known] * (metric not in ("size", "planned_memory"))
+        settings = self._settings[known] * (METRICS[metric].of_files is None)
         return [known[settings == each] for each in np.unique(settings)]
 
 

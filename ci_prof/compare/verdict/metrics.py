@@ -73,12 +73,16 @@ def settled_ns(runs: Sequence[SustainedRun]) -> float:
 
 
 def exact_values(model: ModelFacts) -> dict[MetricName, float]:
-    names = list(runtimes.named(model.runtime).file_metrics)
-    if model.placement:
-        names += OF_PLACEMENT
-    elif model.delegate_calls or model.portable_operators:
-        names.append("portable_operators")
-    return {name: getattr(model, str(METRICS[name].of_files)) for name in names}
+    """Three figures are 0 for a model to which they do not apply. Any other is then None."""
+    always = runtimes.named(model.runtime).file_metrics
+    applies = {
+        "planned_memory": model.planned_memory_bytes,
+        "portable_operators": model.placement or model.delegate_calls or model.portable_operators,
+        "partitions": model.placement,
+    }
+    values = {name: getattr(model, metric.of_files) for name, metric in METRICS.items() if metric.of_files}
+    known = (name for name, value in values.items() if value is not None)
+    return {name: values[name] for name in known if name in always or applies.get(name, True)}
 
 
 def new_portable_operators(base: ModelFacts, head: ModelFacts) -> dict[str, int]:

@@ -50,9 +50,9 @@ class ExecuTorch(Runtime):
     key = "pte"
     about_key = "A ready .pte or .bpte, or with `command`, the one that it writes."
     other_endings = (".bpte",)
-    file_keys = Runtime.file_keys | {"data", "etrecord"}
+    file_keys = frozenset({"inputs", "outputs", "data", "etrecord"})
     follows_scripts = has_methods = True
-    file_metrics = ("size", "planned_memory", "portable_operators")
+    file_metrics = ("planned_memory", "portable_operators")
     delegates = delegates.KNOWN
     files_hold_delegates = True
     trace_ending = ".etdump"

@@ -43,7 +43,7 @@ class LiteRt(Runtime):
     section = LitertSection
     key = "tflite"
     about_key = "A ready .tflite, or with `command`, the one that it writes. LiteRT runs it."
-    file_keys = Runtime.file_keys | {"args", "shapes"}
+    file_keys = frozenset({"inputs", "outputs", "args", "shapes"})
     has_methods = True
     delegates = MappingProxyType({"gpu": accelerator.GPU})
     placing_settings = accelerator.PLACING

@@ -36,7 +36,7 @@ class OnnxRuntime(Runtime):
     key = "onnx"
     about_key = "A ready .onnx or .ort, or with `command`, the one that it writes. ONNX Runtime runs it."
     other_endings = (".ort",)
-    file_keys = Runtime.file_keys | {"args", "shapes", "kleidiai", "session"}
+    file_keys = frozenset({"inputs", "outputs", "args", "shapes", "kleidiai", "session"})
     refused_settings = MappingProxyType(
         {library.DISABLE_KLEIDIAI: "old releases ignore mlas.disable_kleidiai without a word. Write `kleidiai: off`."}
     )
