@@ -174,10 +174,12 @@ class _Run:
     def completed(self, result: CaseResult, opened: Opened) -> CaseResult:
         """With all that the files tell, whatever became of the case on its device."""
         usable = {name: side for name, side in opened.items() if isinstance(side, SideFolders)}
-        notes = [note for side in self.sides.get(result.case.id, {}).values() for note in side.notes]
+        own = self.sides.get(result.case.id, {})
+        notes = [note for side in own.values() for note in side.notes]
         of_head, of_base = (usable[name].artifact.notes if name in usable else () for name in ("head", "base"))
         warnings = (*of_head, *(f"In the base: {each}" for each in of_base if each not in of_head))
-        result = result.replace(notes=(*notes, *result.notes), warnings=warnings)
+        exported = {name: side.exported for name, side in own.items()}
+        result = result.replace(notes=(*notes, *result.notes), warnings=warnings, exported=exported)
         for name, side in result.sides.items() if self.plan.private else ():
             result = result.replace(**{name: side.replace(scores=side.scores and side.scores.anonymous())})
         if result.head is None:

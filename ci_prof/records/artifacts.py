@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, StringConstraints
 
+from ci_prof import files
 from ci_prof.records.base import Document, Failure, FileName, Record
 from ci_prof.records.cases import Isa, SideName
 from ci_prof.records.placement import Placement
@@ -166,11 +167,11 @@ class RunnerBundle(Document):
 
 
 class LinkedFiles(Document):
-    """`paths` are the files to link, within the folder. The sources' headers lie beside them."""
+    """`paths` are the files to link, within the folder. What a source includes lies where it looks for that."""
 
     noun = "list of files to link"
 
-    paths: tuple[Annotated[str, StringConstraints(pattern=r"^\d+/[^/]+$")], ...]
+    paths: tuple[Annotated[str, StringConstraints(pattern=r"^\d+(/([^/.]|\.[^/.]|\.\.[^/])[^/]*)+$")], ...]
 
 
 class Procedure(Record):
@@ -198,6 +199,11 @@ class SideFiles(Record):
     procedure: Procedure | None = None
     failure: Failure | None = None
     notes: tuple[str, ...] = ()
+
+    @property
+    def exported(self) -> str:
+        """Stands for what the export settled. Each machine may build a wheel's runner for itself."""
+        return files.digest_value([self.model, self.runtime_version or self.runner, self.link])[:16]
 
 
 class Sides(Document):

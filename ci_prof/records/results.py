@@ -266,6 +266,8 @@ class CaseResult(Document):
     notes: tuple[str, ...] = ()
     # What the exports said.
     warnings: tuple[str, ...] = ()
+    # Each side's SideFiles.exported, which tells a result that was copied from another run.
+    exported: dict[SideName, str] = Field(default_factory=dict)
 
     @property
     def sides(self) -> dict[SideName, SideResult]:

@@ -1,6 +1,7 @@
 """The layout of a run folder, through which the stages hand on their work."""
 
 import contextlib
+import functools
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,10 @@ _START = '{\n "format_version"'
 def log_file(side: SideName) -> str:
     """What a user's program printed."""
     return f"{side}.log"
+
+
+# Each of a run's hundreds of results is checked against the same text.
+_parsed_sides = functools.lru_cache(maxsize=1)(Sides.parse)
 
 
 @dataclass(frozen=True)
@@ -97,7 +102,17 @@ class RunFolder:
 
     def result(self, case_id: str) -> CaseResult | None:
         path = self.cases / case_id / RESULT_FILE
-        return CaseResult.load(path) if path.exists() else None
+        if not path.exists():
+            return None
+        result = CaseResult.load(path)
+        if result.exported and self.sides_file.exists():
+            own = _parsed_sides(files.read_or_empty(self.sides_file), self.sides_file).cases.get(case_id, {})
+            if result.exported != {name: side.exported for name, side in own.items()}:
+                raise InputError(
+                    f"{path} is of other models or runners than this run's. Copy the right shard's cases here, or "
+                    f"measure it again with `ci_prof run {self.path} --resume`."
+                )
+        return result
 
     def discard_result(self, case_id: str) -> None:
         """So that a run that is cut short leaves no earlier result to be taken for its own."""

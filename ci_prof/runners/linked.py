@@ -1,5 +1,6 @@
 """The user's own operators and delegates, as files to link into the runner."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,19 +8,21 @@ from pathlib import Path
 from ci_prof import files
 from ci_prof.errors import InputError
 from ci_prof.records.artifacts import LINK_FILE, LinkedFiles
+from ci_prof.runners import includes
 from ci_prof.tools import binaries
 
-_SHARED, _SOURCES, _HEADERS = (".so", ".dylib"), (".cpp", ".cc", ".cxx"), (".h", ".hpp", ".inc")
+_SHARED, _SOURCES = (".so", ".dylib"), (".cpp", ".cc", ".cxx")
 
 
 def fingerprint(paths: Sequence[Path]) -> list[object]:
-    """A source counts with the headers in its folder and below."""
+    """A source counts with the files that it includes."""
     for path in paths:
         files.checked_size(path, "file to link")
         if path.suffix not in (".a", *_SHARED, *_SOURCES):
             raise InputError(f"`link` has {path.name}. Name C++ sources, or libraries that end in .a, .so or .dylib.")
-    headers = [each for folder in _source_folders(paths) for each in _headers_in(folder)]
-    return [(path.name, files.digest_file(path)) for path in (*paths, *headers)]
+    return [
+        (os.path.relpath(each, path.parent), files.digest_file(each)) for path in paths for each in _with_includes(path)
+    ]
 
 
 def flags(paths: Sequence[Path], platform: str, folder: Path) -> list[str]:
@@ -47,17 +50,17 @@ def into_bundle(path: Path, folder: Path) -> Path:
 
 
 def pack(paths: Sequence[Path], parent: Path) -> str:
-    """Copies them with their headers, for another machine to build. Returns the name of their folder in `parent`."""
+    """Copies them and what they include, for another machine to build. Returns their folder's name in `parent`."""
     name = files.digest_value(fingerprint(paths))[:16]
-    numbers = {folder: number for number, folder in enumerate(dict.fromkeys(path.parent for path in paths))}
-    places = {path: f"{numbers[path.parent]}/{path.name}" for path in paths}
+    places = []
     with files.building(parent / name) as partial:
-        copies = dict(places)
-        for folder in _source_folders(paths):
-            copies |= {each: f"{numbers[folder]}/{each.relative_to(folder)}" for each in _headers_in(folder)}
-        for path, place in copies.items():
-            files.write_bytes(partial / place, path.read_bytes())
-        LinkedFiles(paths=tuple(places.values())).save(partial / LINK_FILE)
+        for number, path in enumerate(paths):
+            plain = {each: Path(os.path.normpath(each)) for each in _with_includes(path)}
+            top = os.path.commonpath([each.parent for each in plain.values()])
+            for each, spelling in plain.items():
+                files.write_bytes(partial / str(number) / spelling.relative_to(top), each.read_bytes())
+            places.append(f"{number}/{plain[path].relative_to(top)}")
+        LinkedFiles(paths=tuple(places)).save(partial / LINK_FILE)
     return name
 
 
@@ -65,9 +68,5 @@ def unpack(folder: Path) -> list[Path]:
     return [folder / place for place in LinkedFiles.load(folder / LINK_FILE).paths]
 
 
-def _source_folders(paths: Sequence[Path]) -> list[Path]:
-    return list(dict.fromkeys(path.parent for path in paths if path.suffix in _SOURCES))
-
-
-def _headers_in(folder: Path) -> list[Path]:
-    return [each for each in sorted(folder.rglob("*")) if each.suffix in _HEADERS]
+def _with_includes(path: Path) -> list[Path]:
+    return [path, *(includes.of(path) if path.suffix in _SOURCES else ())]

@@ -170,6 +170,19 @@ def test_each_stage_runs_alone_and_a_missing_shard_never_passes(repository, mode
     assert {case["metrics"][0]["verdict"] for case in ci_prof("report", folder, "--json").json["cases"]} == {"improved"}
 
 
+def test_a_result_from_another_run_is_refused_and_measured_again(repository, models, tmp_path):
+    config = ONE + "\ngates: {latency: off, outputs: off}\nmeasure: {budget: 0.1s}"
+    repository.change({"ci_prof.yaml": config, "m.pte": models / "linear.pte"}, {"README": ""})
+    repository.run("check", "--base", "main", "--output", tmp_path / "old", code=0)
+    repository.commit({"m.pte": models / "wider.pte"})
+    repository.run("export", "--base", "main", "--output", run := tmp_path / "run", code=0)
+    ci_prof("build", run, code=0)
+    shutil.copytree(tmp_path / "old/cases", run / "cases", dirs_exist_ok=True)
+    for command in (["report"], ["baseline", "save"]):
+        assert "is of other models or runners" in repository.run(*command, run, code=2).stderr
+    assert "size +" in repository.run("run", run, "--resume", "--json", code=1).case["reason"]
+
+
 def test_the_same_commit_on_both_sides_is_pointed_out_and_exact_limits_still_hold(repository, models):
     repository.commit({"ci_prof.yaml": ONE + "\ngates: {size: 1kB}", "m.pte": models / "fast.pte"})
     outcome = repository.check(code=1)

@@ -1,0 +1,37 @@
+"""The files that a user's C++ source includes. No compiler is asked, since only a Mac may have the right one."""
+
+import codecs
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ci_prof import files
+
+_HEADERS = (".h", ".hpp", ".inc")
+# With its continuation lines. A `#define` may name the file that an `#include` takes.
+_DIRECTIVE = re.compile(rb"^[ \t]*#(?:.*\\\r?\n)*.*", re.MULTILINE)
+_QUOTED = re.compile(rb'"([^"\0\n]{1,1000})"')
+
+
+def of(source: Path) -> list[Path]:
+    """Those that it names, directly or through others and under any `#if`, and the headers in its folder and below."""
+    nearby = (each for each in sorted(source.parent.rglob("*")) if each.suffix in _HEADERS and each.is_file())
+    return list(dict.fromkeys([*_reached_from(source), *nearby]))
+
+
+def _reached_from(source: Path) -> list[Path]:
+    waiting = [source]
+    found: dict[Path, Path] = {}
+    for path in waiting:
+        is_file = os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises for a long name
+        # A link counts apart from its target, since what it includes is looked for beside the link.
+        if is_file and (place := files.real_path(path.parent) / path.name) not in found:
+            found[place] = path
+            waiting += _named_in(path)
+    return list(found.values())[1:]
+
+
+def _named_in(path: Path) -> Iterator[Path]:
+    for directive in _DIRECTIVE.findall(path.read_bytes().removeprefix(codecs.BOM_UTF8)):
+        yield from (path.parent / os.fsdecode(name) for name in _QUOTED.findall(directive))
