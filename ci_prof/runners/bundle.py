@@ -67,7 +67,9 @@ def seal(
 
 def open_bundle(folder: Path) -> RunnerBundle:
     bundle = RunnerBundle.load(folder / BUNDLE_FILE)
-    files.verify_folder(folder, bundle.digests, "Run `ci_prof build` again.")
+    files.verify_folder(
+        folder, bundle.digests, "Run `ci_prof build` again, or `export` if the runner has code of your own."
+    )
     _restore_execute_bits(folder, bundle.facts)
     return bundle
 

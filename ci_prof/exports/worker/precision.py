@@ -40,8 +40,8 @@ def convert(example: Example, request: dict[str, Any], calibration: Iterable[Arg
         else _pt2e(example, precision, calibration if is_static else [example.fresh_inputs()], kept)
     )
     note = (
-        f"As {precision}, {1 - share:.0%} of the weights stay unquantised, as those of embeddings do. The model is "
-        "larger than that precision suggests."
+        f"As {precision}, {1 - share:.0%} of the weights stay unquantised, since the quantiser skips some layers, "
+        "such as embeddings. The model is larger than that precision suggests."
     )
     return converted, [note] if share < 0.5 else []
 
