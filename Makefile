@@ -8,6 +8,7 @@ demo: .venv/.ready
 
 # More workers than a small machine has cores, since many tests wait for a lock or a phone.
 test: lint
+	$(BIN)/python -m tests.rig.runners
 	$(BIN)/python -m pytest --numprocesses 3 --maxschedchunk 1
 
 quick: lint

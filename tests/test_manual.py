@@ -78,7 +78,7 @@ def test_the_other_commands_run(repository, models, arm_bundle):
         tflite_models.save(repository.path / f"{name}.tflite", rows=32 if name == "model" else -1, width=32)
     (held_out := repository.path / "data/held_out").mkdir(parents=True)
     np.savez(held_out / "a.npz", x0=np.ones((1, 32), np.float32))
-    config = "models: {encoder: pte:m.pte}\nmeasure: {budget: 0.1s}\ngates: {latency: off}"
+    config = "models: {encoder: pte:m.pte}\nmeasure: {budget: 0.1s}\ngates: {latency: off, peak_memory: off}"
     trace = {"model.etdump": FIXTURES / "traces/executor_runner-1.4.etdump"}
     repository.change({"ci_prof.yaml": config, **given, **trace}, {"m.pte": models / "undelegated.pte"})
     repository.git("update-ref", "refs/remotes/origin/main", "main")

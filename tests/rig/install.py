@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from ci_prof import files, runtimes, seals
+from ci_prof import files, seals
 from ci_prof.runtimes.executorch import sdk
 from ci_prof.runtimes.litert import library as litert_library
 from ci_prof.runtimes.onnxruntime import library, providers
@@ -34,7 +34,6 @@ from tests.rig.tools import (
     PROJECT,
     RIG,
     WHEELHOUSE,
-    cached_compiler,
     libraries_in,
 )
 
@@ -134,13 +133,6 @@ def fetch_provider(_: list[str]) -> None:
     providers.webgpu_library(host_platform())
 
 
-def build_runners(_: list[str]) -> None:
-    """Those that many tests use. After an edit to the Python that builds them, each test run builds its own."""
-    for runtime in runtimes.RUNTIMES.values():
-        for name, own_libc in ((host_platform(), False), (host_platform(), True), (compiler.CROSS_PLATFORM, False)):
-            runtime.from_release(runtime.release_for(None), name, own_libc=own_libc, link=())
-
-
 def check_for_arm(_: list[str]) -> None:
     with tempfile.TemporaryDirectory() as name:
         source, program = Path(name, "main.cpp"), Path(name, "main")
@@ -199,17 +191,9 @@ def parts() -> list[Part]:
         str(LITERT_GLIBC),
         seals.SEAL_FILE,
     ]
-    native = map(files.digest_file, sorted(PROJECT.glob("ci_prof/**/native/*.*")))
     found += [
         Part("emulator", for_arm, ARM_CACHE, fetch_for_arm, check_for_arm),
         Part("provider", [providers.WEBGPU_VERSION, *for_arm], ARM_CACHE, fetch_provider, fetch_provider),
-        Part(
-            "runners",
-            [*for_arm, *native, os.environ.get("CXX", "")],
-            ARM_CACHE / "runners",
-            build_runners,
-            build_runners,
-        ),
         conda_part("ndk", NDK_PROGRAMS),
         Part("zig", [metadata.version("ziglang"), str(zig.CACHE)], zig.CACHE, zig.link_a_sample, zig.link_a_sample),
     ]
@@ -229,7 +213,6 @@ def parts() -> list[Part]:
 
 
 if __name__ == "__main__":
-    # A bundle's key has the compiler's command.
-    os.environ |= {"CI_PROF_CACHE": str(ARM_CACHE), "CXX": cached_compiler(), "CCACHE_DISABLE": "1"}
+    os.environ["CI_PROF_CACHE"] = str(ARM_CACHE)
     for each in parts():
         ensure(each)
