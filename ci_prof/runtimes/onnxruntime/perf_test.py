@@ -49,7 +49,8 @@ class PerfTest(StockProgram):
             f"{{ ln {pair} || cp {pair}; }}" for pair in (shlex.join([str(path), to]) for path, to in places.items())
         ]
         made = self.session.run(
-            ["sh", "-c", " && ".join([f"mkdir -p {folder}/test_data_set_0", *steps])], self.timeout_s
+            ["sh", "-c", " && ".join([f"rm -rf {folder}", f"mkdir -p {folder}/test_data_set_0", *steps])],
+            self.timeout_s,
         )
         if not made.ok:
             raise RunnerError(
