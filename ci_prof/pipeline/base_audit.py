@@ -54,7 +54,7 @@ class BaseAudit:
                 if (self.head.checkout.root / path).is_file():
                     return SideFiles(failure=Failure.of(ExportError(message)))
                 notes.append(message)
-        return base.files.replace(notes=tuple(notes))
+        return base.files.replace(notes=(*base.files.notes, *notes))
 
     @cached_property
     def _ignored(self) -> list[str]:

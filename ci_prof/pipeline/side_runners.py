@@ -9,9 +9,9 @@ from ci_prof import runtimes, targets
 from ci_prof.config.schema import Config
 from ci_prof.errors import CiProfError
 from ci_prof.exports.environment import SideEnvironment
-from ci_prof.pipeline import building, runner_origins
+from ci_prof.pipeline import building, runner_gaps, runner_origins
 from ci_prof.pipeline.projects import Project
-from ci_prof.pipeline.runner_origins import Chooser, Library, Release
+from ci_prof.pipeline.runner_origins import Chooser, Library, Origin, Release
 from ci_prof.records.artifacts import Procedure, SideFiles
 from ci_prof.records.base import Failure
 from ci_prof.records.cases import Case
@@ -51,18 +51,23 @@ class SideRunners:
     def _stock(self, name: str) -> SideFiles:
         section = (self.head.runners | self.project.config.runners)[name]
         program = section.program
-        if section.path:
-            built = stock_bundle.around(self._chooser.built_file(section.path), program.name, program.facts_of)
-        else:
+        procedure = Procedure(runs=section.runs, warmup=section.warmup, args=section.args)
+        if not section.path:
             assert program.on_the_phone
-            built = stock_bundle.on_the_phone(program.on_the_phone)
-        return self._with(built).replace(
-            procedure=Procedure(runs=section.runs, warmup=section.warmup, args=section.args)
-        )
+            return self._with(stock_bundle.on_the_phone(program.on_the_phone)).replace(procedure=procedure)
+        path = self._chooser.built_file(section.path)
+        built = stock_bundle.around(path, program.name, program.facts_of)
+        carried = [path, *stock_bundle.libraries_beside(path)]
+        notes = runner_gaps.notes(self.project.checkout, [path], carried, "Put it beside the program.")
+        return self._with(built).replace(procedure=procedure, notes=notes)
 
     def _ours(self, case: Case, target: TargetSpec) -> SideFiles:
-        runtime = runtimes.named(case.runtime)
-        origin = self._chooser.origin(runtime, target)
+        origin = self._chooser.origin(runtimes.named(case.runtime), target)
+        named = [*([origin.path] if isinstance(origin, Library) else ()), *origin.link]
+        own = self._from(origin, case, target)
+        return own.replace(notes=runner_gaps.notes(self.project.checkout, named, named, "Name it in the config too."))
+
+    def _from(self, origin: Origin, case: Case, target: TargetSpec) -> SideFiles:
         match origin:
             case Release(version, ()):
                 return SideFiles(runtime_version=version)
@@ -72,7 +77,7 @@ class SideRunners:
                 return SideFiles(
                     runtime_version=building.OWN_LIBRARY, link=linked.pack([path, *link], self.folder.links)
                 )
-        python = str(self.environment.python)
+        runtime, python = runtimes.named(case.runtime), str(self.environment.python)
         return self._with(runner_origins.build(runtime, origin, target, kleidiai=case.kleidiai, python=python))
 
     def _with(self, built: Path) -> SideFiles:

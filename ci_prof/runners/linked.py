@@ -15,13 +15,13 @@ _SHARED, _SOURCES = (".so", ".dylib"), (".cpp", ".cc", ".cxx")
 
 
 def fingerprint(paths: Sequence[Path]) -> list[object]:
-    """A source counts with the files that it includes."""
+    """A source counts with the files that it includes, and a thin archive with its objects."""
     for path in paths:
         files.checked_size(path, "file to link")
         if path.suffix not in (".a", *_SHARED, *_SOURCES):
             raise InputError(f"`link` has {path.name}. Name C++ sources, or libraries that end in .a, .so or .dylib.")
     return [
-        (os.path.relpath(each, path.parent), files.digest_file(each)) for path in paths for each in _with_includes(path)
+        (os.path.relpath(each, path.parent), files.digest_file(each)) for path in paths for each in _with_parts(path)
     ]
 
 
@@ -55,7 +55,7 @@ def pack(paths: Sequence[Path], parent: Path) -> str:
     places = []
     with files.building(parent / name) as partial:
         for number, path in enumerate(paths):
-            plain = {each: Path(os.path.normpath(each)) for each in _with_includes(path)}
+            plain = {each: Path(os.path.normpath(each)) for each in _with_parts(path)}
             top = os.path.commonpath([each.parent for each in plain.values()])
             for each, spelling in plain.items():
                 files.write_bytes(partial / str(number) / spelling.relative_to(top), each.read_bytes())
@@ -68,5 +68,7 @@ def unpack(folder: Path) -> list[Path]:
     return [folder / place for place in LinkedFiles.load(folder / LINK_FILE).paths]
 
 
-def _with_includes(path: Path) -> list[Path]:
+def _with_parts(path: Path) -> list[Path]:
+    if path.suffix == ".a":
+        return [path, *binaries.members_outside(path)]
     return [path, *(includes.of(path) if path.suffix in _SOURCES else ())]

@@ -15,9 +15,10 @@ from ci_prof.tools import binaries
 def around(path: Path, program: str, facts_of: Callable[[Path, Sequence[Path]], dict[str, Any]]) -> Path:
     """With the libraries that lie beside it. `facts_of` gives further RunnerFacts from the program and those."""
     if not path.exists():
-        raise InputError(f"The runner {path} does not exist. Build it with `ci_prof build`, or set EXECUTORCH_DIR.")
+        remedy = "Fix its path, or for the kit's runner, build it with `ci_prof build` or set EXECUTORCH_DIR."
+        raise InputError(f"The runner {path} does not exist. {remedy}")
     files.checked_size(path, "runner")
-    beside = [each for each in sorted(path.parent.iterdir()) if each.is_file() and {".so", ".dylib"} & {*each.suffixes}]
+    beside = libraries_beside(path)
     contents = {program: path} | {each.name: each for each in beside}
     digests = {name: files.digest_file(each) for name, each in contents.items()}
     version, about = f"build {digests[program][:7]}", facts_of(path, beside) | _known_of(path, digests[program])
@@ -30,6 +31,10 @@ def around(path: Path, program: str, facts_of: Callable[[Path, Sequence[Path]], 
         )
 
     return bundle.cached([digests, about], fill)
+
+
+def libraries_beside(path: Path) -> list[Path]:
+    return [each for each in sorted(path.parent.iterdir()) if each.is_file() and {".so", ".dylib"} & {*each.suffixes}]
 
 
 def on_the_phone(place: PurePosixPath) -> Path:

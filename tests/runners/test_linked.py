@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 from pydantic import ValidationError
 
@@ -69,3 +71,11 @@ def test_a_change_to_an_included_file_alone_is_built_and_judged(repository, mode
     repository.change(base, {"include/factor.inl": factor(3)})
     case = repository.run("check", "--base", "main", "--budget", "0.1", "--json", code=1).case
     assert [check["outcome"] for check in case["outputs"]] == ["wrong"]
+
+
+def test_a_thin_archive_counts_with_its_objects(tmp_path):
+    files.write_text(tmp_path / "objects/core é.o", "1")
+    subprocess.run(["ar", "rcTD", "libcore.a", "objects/core é.o"], cwd=tmp_path, check=True)
+    before = linked.fingerprint([tmp_path / "libcore.a"])
+    (tmp_path / "objects/core é.o").write_text("2")
+    assert linked.fingerprint([tmp_path / "libcore.a"]) != before
