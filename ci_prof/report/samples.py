@@ -32,7 +32,8 @@ def checked_on(case: CaseFigures) -> list[str]:
     output = f" It scores the output `{own.output}`." if own.output and not own.output.isdecimal() else ""
     told = [f"{figure}, on {count} against {_TRUTHS[own.truth]}.{output}"]
     if own.relabelled and own.truth == "labels":
-        told.append(f"This change renames or relabels {own.relabelled:,}; the base's labels count until it is merged.")
+        whose = "each side has its own labels" if change.evidence == "stored" else "the base's labels count"
+        told.append(f"This change renames or relabels {own.relabelled:,}; {whose} until it is merged.")
     if own.paired and own.scored > own.paired:
         told.append(f"Head has {own.scored - own.paired:,} more, which the base lacks.")
     if own.other_inputs:

@@ -47,6 +47,10 @@ _FIXED: dict[PlainKind, Said] = {
         "this change alters the model and takes samples away",
         ", so a loss on those would go unseen. Remove or rename samples in a change of their own",
     ),
+    "samples-relabelled": Said(
+        "this change alters the model and renames or relabels samples",
+        ", which a stored baseline cannot follow. Do that in a change of its own, or check against the base itself",
+    ),
 }
 _BEFORE_FAILURE = {
     "optional-target": "its target is not required, and gave no result",

@@ -79,6 +79,20 @@ def test_a_change_cannot_drop_the_rule_with_the_samples(repository, change):
     assert "takes samples away" in check(repository, 3)[0]["reason"]
 
 
+@pytest.mark.parametrize(("hiding", "said"), [("drop", "takes samples away"), ("relabel", "relabels samples")])
+def test_against_stored_baselines_samples_cannot_hide_a_loss(hiding, said, repository):
+    save_samples(repository.path / "data")
+    save_model(repository.path / "m.onnx", GOOD)
+    repository.commit(config())
+    repository.run("baseline", "save", code=0)
+    for number in np.flatnonzero(LABELS != 4):
+        (path := repository.path / f"data/cat_{number:02}.npz").unlink()
+        if hiding == "relabel":
+            np.savez(path, x=INPUTS[number], label=(INPUTS[number] @ BAD).argmax())
+    save_model(repository.path / "m.onnx", BAD)
+    assert said in repository.run("run", "--json", code=3).case["reason"]
+
+
 def test_the_function_that_scores_is_the_bases(repository, change):
     base = config({"accuracy": "scores:right"}) | {"scores.py": SCORER}
     change(BAD, base, {"scores.py": "def right(outputs, label):\n    return 1\n"})

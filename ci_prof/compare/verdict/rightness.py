@@ -39,6 +39,8 @@ def doubt(sides: ComparedSides) -> tuple[Statement | None, bool]:
     """With whether the case may not pass for it. More launches bring no more samples, so only a grave one blocks."""
     if sides.drops_samples:
         return Plain("samples-dropped"), True
+    if sides.relabels_stored_samples:
+        return Plain("samples-relabelled"), True
     if not (sides.scored and accuracy.is_suspect(change := sides.scored.change)):
         return None, False
     accepted = sides.planned.accepted

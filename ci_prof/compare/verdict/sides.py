@@ -60,11 +60,23 @@ class ComparedSides:
     @property
     def drops_samples(self) -> bool:
         """A change that alters the model may not take away the samples that would show how."""
-        base, rule = self.result.base, self.planned.gates.accuracy
+        has_fewer = self.scored.samples.dropped > 0 if self.scored else not self.head.model.samples_digest
+        return has_fewer and self._needs_bases_samples
+
+    @property
+    def relabels_stored_samples(self) -> bool:
+        """Nor may it relabel them where the base is stored, since only head's own labels are there to score it by."""
+        own = self.scored.samples if self.scored and not self.result.base else None
+        return bool(own and own.relabelled and own.truth == "labels") and self._needs_bases_samples
+
+    @property
+    def _needs_bases_samples(self) -> bool:
+        """A stored base's runner may differ by the machine that built it, so there only the model counts."""
+        base, rule = self.base, self.planned.gates.accuracy
         if not (base and base.model.samples_digest and rule and rule.fall is not None) or self.planned.pair:
             return False
-        is_same = (base.model.digest, base.runner.digest) == (self.head.model.digest, self.head.runner.digest)
-        return not is_same and (self.scored.samples.dropped > 0 if self.scored else not self.head.model.samples_digest)
+        has_other_runner = bool(self.result.base) and base.runner.digest != self.head.runner.digest
+        return has_other_runner or base.model.digest != self.head.model.digest
 
     @property
     def identical(self) -> bool:
