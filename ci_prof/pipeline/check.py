@@ -1,7 +1,9 @@
 """The stages one after another."""
 
 import dataclasses
+import shlex
 
+from ci_prof import progress, temporary
 from ci_prof.errors import InputError
 from ci_prof.measure.case_run import OwnFunction
 from ci_prof.pipeline import (
@@ -54,10 +56,26 @@ def _export(
 
 def check_resumable(options: Options, folder: RunFolder) -> None:
     """Whether the run in the folder is the one that these options would start."""
-    plan, head = folder.plan(), projects.open_head(options.config).revision
+    plan, head = folder.plan(), projects.open_head(options.config)
     flags = dataclasses.replace(options, serial=None, remote_device=None, ssh=None).arguments()
-    if plan.head != head or not set(flags) <= set(plan.reproduce):
+    if plan.head != head.revision or not set(flags) <= set(plan.reproduce):
         raise InputError(f"{folder.path} holds a run of another commit or with other flags. Leave out --resume.")
+    # The commit says nothing of uncommitted or ignored files.
+    if plan.config_digest and not (plan.config_digest == head.config_digest and _exports_alike(head, options, folder)):
+        raise InputError(f"The config or a model has changed since the run in {folder.path}. Leave out --resume.")
+    progress.step(f"Going on with `ci_prof {shlex.join(plan.reproduce)}`")
+
+
+def _exports_alike(head: Project, options: Options, folder: RunFolder) -> bool:
+    """A folder that the config names may also keep the cases of models that are gone."""
+    plan = folder.plan()
+    plan = plan.replace(cases=tuple(each for each in plan.cases if each.case.model in head.config.models))
+    with temporary.folder("resume") as scratch:
+        _, now = exporting.export_models(plan, head, None, options, RunFolder(scratch))
+    earlier = folder.sides().cases
+    return all(
+        side.exported == earlier[case][name].exported for case, own in now.cases.items() for name, side in own.items()
+    )
 
 
 def measure_and_report(

@@ -57,9 +57,10 @@ def export_models(
     secrets = {*head.config.secrets, *(base.config.secrets if base else ())}
     for planned in plan.cases:
         for side, each in sides.get(planned.case.id, {}).items():
-            if each.failure:
-                failure = credentials.unless_excused(each.failure, planned.case, base.config if base else None)
-                sides[planned.case.id][side] = each.replace(failure=credentials.masked(failure, secrets))
+            if failure := each.failure:
+                failure = credentials.unless_excused(failure, planned.case, base.config if base else None)
+                failure = credentials.masked(failure, secrets)
+            sides[planned.case.id][side] = each.replace(failure=failure, settings=planned.settings_digest)
     cases = tuple(p.replace(sides=("head",), added=True) if p.case.id in added else p for p in plan.cases)
     return plan.replace(cases=cases), Sides(cases=sides)
 

@@ -102,12 +102,13 @@ class _Connections:
 
 
 def _is_finished(planned: PlannedCase, folder: RunFolder) -> bool:
-    """A model that failed has its result. A case whose device failed has not."""
+    """A model that failed has its result. A case whose device failed has not, nor one whose files did not open."""
     try:
         result = folder.result(planned.case.id)
     except InputError:
         return False
-    return result is not None and not (result.head_failure and result.head_failure.blames_device)
+    failure = result and result.head_failure
+    return result is not None and not (failure and (failure.blames_device or result.head is None))
 
 
 def from_files(plan: Plan, folder: RunFolder) -> Iterator[tuple[CaseResult, bool]]:

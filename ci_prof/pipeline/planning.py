@@ -48,6 +48,7 @@ def make_plan(head: Project, base: Project | None, options: Options, review: Rev
         reproduce=_reproduce(head, base, options),
         only=options.only,
         notes=planner.notes(cases),
+        config_digest=head.config_digest,
         private=PrivateStore(**store.model_dump()) if store else None,
     )
     uses_stored = options.timed and options.with_baselines and not review and (base is None or options.stored)
@@ -101,6 +102,9 @@ class _Planner:
         config = self.head.config
         if config.gates.accuracy and not any(model.samples for model in config.models.values()):
             notes.append("`gates.accuracy` checks nothing, because no model has `samples`. Add them to a model.")
+        if not any(model.llm for model in config.models.values()):
+            idle = (key for key in ("time_to_first_token", "prefill_rate", "decode_rate") if getattr(config.gates, key))
+            notes += (f"`gates.{key}` checks nothing, because no model has `llm`." for key in idle)
         return tuple(notes)
 
     def _rules_of(self, case: Case) -> CaseRules:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_prof import process
+from ci_prof import files, process
 from ci_prof.baselines.branch import DataBranch
 from ci_prof.checkouts import git, worktree
 from ci_prof.checkouts.checkout import Checkout
@@ -33,6 +33,10 @@ class Project:
     def __post_init__(self) -> None:
         """Before any of its code can run."""
         process.withhold(self.config.device_secrets, shared=self.config.secrets)
+
+    @property
+    def config_digest(self) -> str:
+        return files.digest_value(self.config.model_dump(mode="json"))[:16]
 
     @property
     def baselines(self) -> Path:

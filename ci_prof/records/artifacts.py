@@ -199,11 +199,13 @@ class SideFiles(Record):
     procedure: Procedure | None = None
     failure: Failure | None = None
     notes: tuple[str, ...] = ()
+    # Its case's `settings_digest` when it was exported.
+    settings: str | None = None
 
     @property
     def exported(self) -> str:
         """Stands for what the export settled. Each machine may build a wheel's runner for itself."""
-        return files.digest_value([self.model, self.runtime_version or self.runner, self.link])[:16]
+        return files.digest_value([self.model, self.runtime_version or self.runner, self.link, self.settings])[:16]
 
 
 class Sides(Document):

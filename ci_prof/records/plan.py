@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field, PositiveFloat, PositiveInt
 
+from ci_prof import files
 from ci_prof.records.artifacts import Procedure
 from ci_prof.records.base import Document, Failure, FileName, Record
 from ci_prof.records.cases import Acceptance, Case, Gates, Look, Revision, SideName, State, Verdict
@@ -170,6 +171,13 @@ class PlannedCase(Record):
         parts = {"threads", "isa", "cores", "kleidiai", "runner"}
         return self.case_of("base").model_dump(include=parts) == self.case.model_dump(include=parts)
 
+    @property
+    def settings_digest(self) -> str:
+        """Of what decides which figures a result has. The device, the budget and the other cases are no part of it."""
+        records = (self.case, self.base_case, self.gates)
+        written = [each and each.model_dump(mode="json") for each in records]
+        return files.digest_value([written, self.target.vector_bits, self.measuring.sustained_s])[:16]
+
     def case_of(self, side: SideName) -> Case:
         return self.base_case if side == "base" and self.base_case else self.case
 
@@ -190,6 +198,8 @@ class Plan(Document):
     head: Revision
     policy: Policy
     skip_identical: bool
+    # Of head's config, so that a run is not resumed under another.
+    config_digest: str | None = None
     cases: tuple[PlannedCase, ...] = Field(min_length=1)
     # The arguments of the command that repeats this run, and apart from them its --only patterns.
     reproduce: tuple[str, ...]

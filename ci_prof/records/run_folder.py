@@ -109,8 +109,8 @@ class RunFolder:
             own = _parsed_sides(files.read_or_empty(self.sides_file), self.sides_file).cases.get(case_id, {})
             if result.exported != {name: side.exported for name, side in own.items()}:
                 raise InputError(
-                    f"{path} is of other models or runners than this run's. Copy the right shard's cases here, or "
-                    f"measure it again with `ci_prof run {self.path} --resume`."
+                    f"{path} is of other models, runners or settings than this run's. Copy the right shard's cases "
+                    f"here, or measure it again with `ci_prof run {self.path} --resume`."
                 )
         return result
 

@@ -3,6 +3,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from examples import demo
 from tests.support.cli import PROJECT, WIDE, ci_prof
 
@@ -158,6 +160,7 @@ def test_each_stage_runs_alone_and_a_missing_shard_never_passes(repository, mode
     repository.run("export", "--base", "main", *WIDE, "--output", tmp_path / "made", code=0)
     assert "Run `ci_prof build" in ci_prof("run", tmp_path / "made", code=2).stdout
     ci_prof("build", tmp_path / "made", code=0)
+    assert "Measuring" in ci_prof("run", tmp_path / "made", "--resume", "--target", "two").stderr
 
     # As a CI artifact arrives on a device host: no modes, no repository, no compiler and no cache.
     folder = shutil.copytree(tmp_path / "made", tmp_path / "arrived", copy_function=shutil.copyfile)
@@ -179,8 +182,29 @@ def test_a_result_from_another_run_is_refused_and_measured_again(repository, mod
     ci_prof("build", run, code=0)
     shutil.copytree(tmp_path / "old/cases", run / "cases", dirs_exist_ok=True)
     for command in (["report"], ["baseline", "save"]):
-        assert "is of other models or runners" in repository.run(*command, run, code=2).stderr
+        assert "is of other models, runners or settings" in repository.run(*command, run, code=2).stderr
     assert "size +" in repository.run("run", run, "--resume", "--json", code=1).case["reason"]
+
+
+def test_a_result_under_other_gates_is_refused(repository, models, tmp_path):
+    repository.commit({"ci_prof.yaml": ONE + "\ngates: {outputs: off}", "m.pte": models / "linear.pte"})
+    repository.run("run", "--budget", "0.1", "--output", tmp_path / "old", code=0)
+    repository.commit({"ci_prof.yaml": ONE})
+    repository.run("export", "--output", tmp_path / "run", code=0)
+    shutil.copytree(tmp_path / "old/cases", tmp_path / "run/cases", dirs_exist_ok=True)
+    assert "or settings" in ci_prof("report", tmp_path / "run", code=2).stderr
+
+
+@pytest.mark.parametrize("edit", ["model", "config"])
+def test_a_run_is_not_resumed_after_an_edit_that_git_does_not_show(edit, repository, models, tmp_path):
+    repository.commit({".gitignore": "m.pte\nci_prof.yaml", "ci_prof.yaml": ONE, "m.pte": models / "linear.pte"})
+    flags = ("run", "--budget", "0.1", "--output", tmp_path / "run")
+    repository.run(*flags, code=0)
+    assert "Measuring" not in repository.run(*flags, "--resume", env={"PYTHONHASHSEED": "7"}, code=0).stderr
+    repository.write(
+        {"m.pte": models / "wider.pte"} if edit == "model" else {"ci_prof.yaml": ONE + "\ngates: {size: 1B}"}
+    )
+    assert "has changed since the run" in repository.run(*flags, "--resume", code=2).stderr
 
 
 def test_the_same_commit_on_both_sides_is_pointed_out_and_exact_limits_still_hold(repository, models):
@@ -190,9 +214,10 @@ def test_the_same_commit_on_both_sides_is_pointed_out_and_exact_limits_still_hol
     assert "Is the right branch checked out?" in outcome.json["notes"][0]
 
 
-def test_an_accuracy_gate_with_no_samples_is_pointed_out(repository, models):
-    repository.commit({"ci_prof.yaml": ONE + "\ngates: {accuracy: {limit: 85%}}", "m.pte": models / "fast.pte"})
-    assert "`gates.accuracy` checks nothing" in repository.check(code=0).json["notes"][-1]
+@pytest.mark.parametrize(("key", "limit"), [("accuracy", "85%"), ("decode_rate", "20/s")])
+def test_a_gate_that_no_model_has_a_figure_for_is_pointed_out(key, limit, repository, models):
+    repository.commit({"ci_prof.yaml": ONE + f"\ngates: {{{key}: {{limit: {limit}}}}}", "m.pte": models / "fast.pte"})
+    assert f"`gates.{key}` checks nothing" in repository.check(code=0).json["notes"][-1]
 
 
 def test_moving_the_config_or_changing_the_threads_does_not_escape_the_comparison(repository, models):
