@@ -3,7 +3,7 @@
 import codecs
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ci_prof import files
@@ -14,14 +14,13 @@ _DIRECTIVE = re.compile(rb"^[ \t]*#(?:.*\\\r?\n)*.*", re.MULTILINE)
 _QUOTED = re.compile(rb'"([^"\0\n]{1,1000})"')
 
 
-def of(source: Path) -> list[Path]:
-    """Those that it names, directly or through others and under any `#if`, and the headers in its folder and below."""
-    nearby = (each for each in sorted(source.parent.rglob("*")) if each.suffix in _HEADERS and each.is_file())
-    return list(dict.fromkeys([*_reached_from(source), *nearby]))
+def headers_in(folder: Path) -> list[Path]:
+    return [each for each in sorted(folder.rglob("*")) if each.suffix in _HEADERS and each.is_file()]
 
 
-def _reached_from(source: Path) -> list[Path]:
-    waiting = [source]
+def reached_from(sources: Sequence[Path]) -> list[Path]:
+    """The sources, and the files that they name, directly or through others and under any `#if`."""
+    waiting = list(sources)
     found: dict[Path, Path] = {}
     for path in waiting:
         is_file = os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises for a long name
@@ -29,7 +28,7 @@ def _reached_from(source: Path) -> list[Path]:
         if is_file and (place := files.real_path(path.parent) / path.name) not in found:
             found[place] = path
             waiting += _named_in(path)
-    return list(found.values())[1:]
+    return list(found.values())
 
 
 def _named_in(path: Path) -> Iterator[Path]:

@@ -1,5 +1,6 @@
 """The user's own operators and delegates, as files to link into the runner."""
 
+import itertools
 import os
 import shutil
 from collections.abc import Sequence
@@ -21,7 +22,9 @@ def fingerprint(paths: Sequence[Path]) -> list[object]:
         if path.suffix not in (".a", *_SHARED, *_SOURCES):
             raise InputError(f"`link` has {path.name}. Name C++ sources, or libraries that end in .a, .so or .dylib.")
     return [
-        (os.path.relpath(each, path.parent), files.digest_file(each)) for path in paths for each in _with_parts(path)
+        (os.path.relpath(each, own[0].parent), files.digest_file(each))
+        for own in _by_folder(paths)
+        for each in _with_parts(own)
     ]
 
 
@@ -54,12 +57,12 @@ def pack(paths: Sequence[Path], parent: Path) -> str:
     name = files.digest_value(fingerprint(paths))[:16]
     places = []
     with files.building(parent / name) as partial:
-        for number, path in enumerate(paths):
-            plain = {each: Path(os.path.normpath(each)) for each in _with_parts(path)}
+        for number, own in enumerate(_by_folder(paths)):
+            plain = {each: Path(os.path.normpath(each)) for each in _with_parts(own)}
             top = os.path.commonpath([each.parent for each in plain.values()])
             for each, spelling in plain.items():
                 files.write_bytes(partial / str(number) / spelling.relative_to(top), each.read_bytes())
-            places.append(f"{number}/{plain[path].relative_to(top)}")
+            places += [f"{number}/{plain[path].relative_to(top)}" for path in own]
         LinkedFiles(paths=tuple(places)).save(partial / LINK_FILE)
     return name
 
@@ -68,7 +71,14 @@ def unpack(folder: Path) -> list[Path]:
     return [folder / place for place in LinkedFiles.load(folder / LINK_FILE).paths]
 
 
-def _with_parts(path: Path) -> list[Path]:
-    if path.suffix == ".a":
-        return [path, *binaries.members_outside(path)]
-    return [path, *(includes.of(path) if path.suffix in _SOURCES else ())]
+def _by_folder(paths: Sequence[Path]) -> list[list[Path]]:
+    """In their order. The sources of one folder share its headers."""
+    return [list(own) for _, own in itertools.groupby(paths, lambda path: path.parent)]
+
+
+def _with_parts(paths: Sequence[Path]) -> list[Path]:
+    """`paths` are of one folder."""
+    parts = [each for path in paths if path.suffix == ".a" for each in binaries.members_outside(path)]
+    if sources := [path for path in paths if path.suffix in _SOURCES]:
+        parts += [*includes.reached_from(sources), *includes.headers_in(sources[0].parent)]
+    return list(dict.fromkeys([*paths, *parts]))

@@ -43,6 +43,12 @@ def test_an_included_file_counts_and_travels(source, between, edited, tmp_path):
     assert linked.fingerprint(paths) not in (before, after)
 
 
+def test_the_sources_of_one_folder_share_its_headers(tmp_path):
+    paths = [*project(tmp_path, '#include "size.h"', {"ops/size.h": "1", "ops/two.cpp": ";"}), tmp_path / "ops/two.cpp"]
+    assert [name for name, _ in linked.fingerprint(paths)] == ["op.cpp", "two.cpp", "size.h"]
+    assert linked.fingerprint(linked.unpack(tmp_path / linked.pack(paths, tmp_path))) == linked.fingerprint(paths)
+
+
 def test_a_header_in_a_linked_folder_counts(tmp_path):
     paths = project(tmp_path, '#include "shared/size.h"', {"elsewhere/size.h": "1"})
     (tmp_path / "ops/shared").symlink_to("../elsewhere")
