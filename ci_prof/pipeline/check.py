@@ -61,14 +61,15 @@ def check_resumable(options: Options, folder: RunFolder) -> None:
     if plan.head != head.revision or not set(flags) <= set(plan.reproduce):
         raise InputError(f"{folder.path} holds a run of another commit or with other flags. Leave out --resume.")
     # The commit says nothing of uncommitted or ignored files.
-    if plan.config_digest and not (plan.config_digest == head.config_digest and _exports_alike(head, options, folder)):
+    if plan.config_digest and not _is_current(plan, head, options, folder):
         raise InputError(f"The config or a model has changed since the run in {folder.path}. Leave out --resume.")
     progress.step(f"Going on with `ci_prof {shlex.join(plan.reproduce)}`")
 
 
-def _exports_alike(head: Project, options: Options, folder: RunFolder) -> bool:
-    """A folder that the config names may also keep the cases of models that are gone."""
-    plan = folder.plan()
+def _is_current(plan: Plan, head: Project, options: Options, folder: RunFolder) -> bool:
+    if plan.config_digest != head.config_digest:
+        return False
+    # A folder that the config names may also keep the cases of models that are gone.
     plan = plan.replace(cases=tuple(each for each in plan.cases if each.case.model in head.config.models))
     with temporary.folder("resume") as scratch:
         _, now = exporting.export_models(plan, head, None, options, RunFolder(scratch))

@@ -9,6 +9,7 @@ from pathlib import Path
 from ci_prof import files
 from ci_prof.errors import InputError
 from ci_prof.records.artifacts import ARTIFACT_FILE, BUNDLE_FILE, LINK_FILE, Sides
+from ci_prof.records.base import MAX_DOCUMENT_BYTES
 from ci_prof.records.cases import SideName
 from ci_prof.records.plan import Plan
 from ci_prof.records.results import CaseResult
@@ -106,7 +107,8 @@ class RunFolder:
             return None
         result = CaseResult.load(path)
         if result.exported and self.sides_file.exists():
-            own = _parsed_sides(files.read_or_empty(self.sides_file), self.sides_file).cases.get(case_id, {})
+            text = files.read_text(self.sides_file, Sides.noun, MAX_DOCUMENT_BYTES)
+            own = _parsed_sides(text, self.sides_file).cases.get(case_id, {})
             if result.exported != {name: side.exported for name, side in own.items()}:
                 raise InputError(
                     f"{path} is of other models, runners or settings than this run's. Copy the right shard's cases "
