@@ -9,7 +9,6 @@ from tests.support import onnx_models
 from tests.support.cli import BRIEF, FIXTURES, ci_prof
 
 pytestmark = pytest.mark.slow
-# With so wide a gate, noise calls for no overtime.
 FLAGS = ("--same-outputs", "1", *BRIEF, "--json")
 
 
